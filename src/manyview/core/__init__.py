@@ -1,0 +1,1 @@
+"""Views, scaling, calibration and the maths that the estimators share."""

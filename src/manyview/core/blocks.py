@@ -1,0 +1,131 @@
+"""One view's data: checking it, and the operations that differ between dense and sparse."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from manyview.core.types import Array, Block
+from manyview.errors import InputError
+
+_CHUNK_CELLS = 2**21
+
+
+def is_frame(data: object) -> bool:
+    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_dataframe(data)
+
+
+def as_block(data: Any, name: str) -> tuple[Block, list[str] | None]:
+    """Check one view, and return it with its column names, if it has any. Arrays of numbers are not copied."""
+    columns = None
+    if is_frame(data):
+        data, columns = _frame_values(data, name)
+    block = _as_csr(data) if sparse.issparse(data) else _as_array(data, name)
+    if block.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: view {name!r} must hold real numbers.")
+    if block.ndim not in (2, 3, 4):
+        raise InputError(
+            f"View {name!r} has shape {block.shape}: Reshape your data to samples x features, or N x C x H x W."
+        )
+    if width(block) == 0:
+        raise InputError(f"View {name!r} has 0 feature(s) (shape={block.shape}) while a minimum of 1 is required.")
+    values = block.data if sparse.issparse(block) else block
+    if _may_be_nonfinite(values) and np.isinf(values).any():
+        row = int(np.flatnonzero(count_per_row(block, np.isinf))[0])
+        raise InputError(f"View {name!r} holds infinity, first in row {row} (counting from 0).")
+    return block, columns
+
+
+def _frame_values(data: Any, name: str) -> tuple[Array, list[str]]:
+    try:
+        frame = nw.from_native(data, eager_only=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"View {name!r} has two columns with one name.") from error
+    schema = frame.schema
+    if not all(dtype.is_float() for dtype in schema.values()):
+        frame = frame.with_columns(_as_floats(frame.get_column(column), name) for column in schema)
+    return frame.to_numpy(), [str(column) for column in schema]
+
+
+def _as_floats(column: Any, name: str) -> Any:
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype == nw.Boolean or column.null_count() == len(column):
+        return column.cast(nw.Float64)
+    raise InputError(
+        f"Column {column.name!r} of view {name!r} holds {dtype}, not numbers: encode it, or read the file with mv.read."
+    )
+
+
+def _as_csr(data: Any) -> Block:
+    block = sparse.csr_array(data)
+    if block.dtype.kind in "biu":
+        block = block.astype(np.result_type(block.dtype, np.float32))
+    if not block.has_canonical_format:
+        block = block.copy()
+        block.sum_duplicates()
+    return block
+
+
+def _as_array(data: Any, name: str) -> Array:
+    try:
+        array = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+        if array.dtype.kind in "OUS":
+            return array.astype(np.float64)
+    except ValueError as error:
+        raise InputError(f"View {name!r} is not a table of numbers ({error}).") from error
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"View {name!r} holds {array.dtype}, not numbers.")
+    return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def _may_be_nonfinite(values: Array) -> bool:
+    """A test for NaN and infinity that takes no memory."""
+    if values.dtype.kind != "f" or not values.size:
+        return False
+    return not (np.isfinite(values.min()) and np.isfinite(values.max()))
+
+
+def has_nan(block: Block) -> bool:
+    return _may_be_nonfinite(block.data if sparse.issparse(block) else block)
+
+
+def width(block: Block) -> int:
+    return prod(block.shape[1:])
+
+
+def flat(block: Block) -> Block:
+    """The view as samples x features."""
+    return block if block.ndim == 2 else block.reshape(block.shape[0], width(block))
+
+
+def dense(block: Block) -> Array:
+    return block.toarray() if sparse.issparse(block) else block
+
+
+def count_per_row(block: Block, test: Any) -> Array:
+    """How many cells of each row pass `test`, which must fail for zero."""
+    if sparse.issparse(block):
+        return np.diff(np.r_[0, np.cumsum(test(block.data))][block.indptr])
+    return np.count_nonzero(test(flat(block)), axis=1)
+
+
+def present_rows(block: Block) -> Array:
+    """False where a row is all NaN, which marks the view as missing."""
+    if not has_nan(block):
+        return np.ones(block.shape[0], bool)
+    return count_per_row(block, np.isnan) < width(block)
+
+
+def stack_rows(blocks: Sequence[Block]) -> Block:
+    if any(sparse.issparse(block) for block in blocks):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.concatenate(blocks)
+
+
+def row_chunks(n_rows: int, row_width: int, cells: int = _CHUNK_CELLS) -> Iterator[slice]:
+    """Slices of rows that are small enough to make dense."""
+    step = max(1, cells // max(1, row_width))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))

@@ -1,0 +1,188 @@
+"""The detectors' common interface: validation, scaling, late fusion, calibration and explanation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from manyview.core import blocks as ops
+from manyview.core.calibration import MOST_HELD_OUT, Calibrator, check_rate, discoveries, evenly_spaced, held_out_folds
+from manyview.core.estimator import MultiViewEstimator
+from manyview.core.scaling import Scaler
+from manyview.core.stored import drop_caches
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.detect.explanation import Explanation
+from manyview.detect.late_fusion import LateFusion
+from manyview.detect.normal_range import NormalRange
+from manyview.errors import InputError
+
+
+class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
+    """A subclass supplies `_fit`, `_terms` and `_feature_errors`.
+
+    Terms are the numbers that a sample's score is made from. By default there is one a view: its error, or NaN.
+    """
+
+    false_alarm_rate: float
+    calibration: str | None
+    scaling: str
+    late_fusion = "mean"
+
+    @abstractmethod
+    def _fit(self, views: Views) -> None:
+        """Learn from these rows alone, scaling included. Rebind attributes, since folds work on shallow copies."""
+
+    @abstractmethod
+    def _terms(self, views: Views) -> Array:
+        """Samples x terms, in double precision, for a chunk of rows."""
+
+    @abstractmethod
+    def _feature_errors(self, views: Views, view: int) -> Array:
+        """Samples x features of one view, larger where a feature is more out of place, for a chunk of rows."""
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Learn from normal samples; `y` is ignored. Rows of one group are held out together for calibration."""
+        check_rate(self.false_alarm_rate)
+        views = self._training_views(X)
+        normal_terms = self._fit_and_hold_out(views, groups)
+        self._fit_fusion(normal_terms)
+        self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
+        self.calibrator_: Calibrator | None = None
+        if self.calibration is not None:
+            self.calibrator_ = Calibrator(self._fuse(normal_terms))
+            self.calibrator_.warn_if_too_few(self.false_alarm_rate)
+        return self
+
+    def calibrate(self, X: Any) -> Self:
+        """Reset the threshold from normal samples that the detector was not fitted on."""
+        self.calibrator_ = Calibrator(self.anomaly_score(X))
+        self.calibrator_.warn_if_too_few(self.false_alarm_rate)
+        return self
+
+    def anomaly_score(self, X: Any) -> Array:
+        """Higher is more anomalous."""
+        return self._fuse(self._all_terms(self._new_views(X)))
+
+    def p_values(self, X: Any) -> Array:
+        """The share of normal samples that are at least as strange: about uniform on unseen normal data."""
+        return self._calibrator.p_values(self.anomaly_score(X))
+
+    def predict(self, X: Any) -> Array:
+        """-1 where the p-value is at most `false_alarm_rate`, else +1."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def discoveries(self, X: Any, false_discovery_rate: float = 0.1) -> Array:
+        """A mask of anomalies in this batch, of which at most about `false_discovery_rate` are expected to be false."""
+        return discoveries(self.p_values(X), false_discovery_rate)
+
+    def score_samples(self, X: Any) -> Array:
+        """Higher is more normal, as in scikit-learn."""
+        return -self.anomaly_score(X)
+
+    def decision_function(self, X: Any) -> Array:
+        """Negative for anomalies."""
+        return self.score_samples(X) - self.offset_
+
+    @property
+    def threshold_(self) -> float:
+        """Anomaly scores above this are flagged. It follows `false_alarm_rate` with no new fit."""
+        return self._calibrator.threshold(self.false_alarm_rate)
+
+    @property
+    def offset_(self) -> float:
+        return -self.threshold_
+
+    def explain(self, X: Any, n_features: int = 3) -> Explanation:
+        """For each sample: which view is at fault, whether the views disagree, and which features stand out."""
+        views = self._new_views(X)
+        terms = self._all_terms(views)
+        scores = self._fuse(terms)
+        view_scores, disagreement = self._blame(terms)
+        top = np.where(np.isnan(view_scores), -np.inf, view_scores).argmax(1)
+        p_values = self.calibrator_.p_values(scores) if self.calibrator_ else np.full(len(views), np.nan)
+        names = np.array(views.names, object)
+        features = self._top_features(views, top, n_features)
+        return Explanation(views.names, scores, p_values, view_scores, disagreement, names[top], *features)
+
+    @property
+    def _calibrator(self) -> Calibrator:
+        self._check_fitted()
+        if self.calibrator_ is None:
+            raise NotCalibratedError("This detector was fitted with calibration=None: it gives scores, but no alarms.")
+        return self.calibrator_
+
+    def _fit_scalers(self, views: Views) -> None:
+        self.scalers_ = [Scaler(block, self.scaling) for block in views.blocks.values()]
+
+    def _fit_and_hold_out(self, views: Views, groups: Any) -> Array:
+        """Fit, and return the terms of normal rows: unseen ones, unless calibration is off."""
+        folds = [] if self.calibration is None else held_out_folds(len(views), groups, self.calibration)
+        if len(folds) == 1 and views.present[~folds[0]].any(0).all():
+            self._fit(views[~folds[0]])
+            unseen = np.flatnonzero(folds[0])
+            return self._all_terms(views[unseen[evenly_spaced(len(unseen), MOST_HELD_OUT)]])
+        if len(folds) == 1:
+            folds = held_out_folds(len(views), groups, "kfold")
+        held_out = [
+            model._all_terms(views[fold]) for model, fold in zip(self._fit_folds(views, folds), folds, strict=True)
+        ]
+        self._fit(views)
+        return np.concatenate(held_out) if folds else self._all_terms(views[evenly_spaced(len(views), 256)])
+
+    def _fit_folds(self, views: Views, folds: list[Array]) -> Iterator[Self]:
+        """A model for each fold, fitted on the other rows."""
+        for fold in folds:
+            model = copy(self)
+            drop_caches(model)
+            model._fit(views[~fold])
+            yield model
+
+    def _fit_fusion(self, normal_terms: Array) -> None:
+        self.fusion_ = LateFusion(normal_terms, self.late_fusion)
+
+    def _fuse(self, terms: Array) -> Array:
+        return self.fusion_(terms)
+
+    def _blame(self, terms: Array) -> tuple[Array, Array]:
+        """Each view's score and the views' disagreement: here, how far the worst view is above the others."""
+        scores = self.fusion_.standardise(terms)
+        return scores, np.nanmax(scores, axis=1) - np.nanmean(scores, axis=1)
+
+    def _chunks(self, views: Views) -> Iterator[slice]:
+        return ops.row_chunks(*views.shape)
+
+    def _all_terms(self, views: Views) -> Array:
+        chunks = list(self._chunks(views))
+        return self._terms(views) if len(chunks) == 1 else np.concatenate([self._terms(views[c]) for c in chunks])
+
+    def _top_features(self, views: Views, top: Array, count: int) -> tuple[Array, Array, Array, Array]:
+        names = np.full((len(views), count), "", object)
+        values, low, high = np.full((3, len(views), count), np.nan)
+        for view in np.unique(top) if count else []:
+            name, blamed, normal = views.names[view], np.flatnonzero(top == view), self.normal_ranges_[view]
+            feature_names = np.array(self.schema_.feature_names(name), object)
+            for chunk in ops.row_chunks(len(blamed), views.shape[1]):
+                rows = blamed[chunk]
+                part = views[rows]
+                cells = ops.dense(ops.flat(part[name]))
+                errors = np.where(np.isnan(cells), -np.inf, self._feature_errors(part, view))
+                worst = _largest_first(errors, count)
+                place = np.s_[rows, : worst.shape[1]]
+                values[place] = np.take_along_axis(cells, worst, axis=1)
+                names[place] = np.where(np.isnan(values[place]), "", feature_names[worst])
+                low[place], high[place] = normal.low[worst], normal.high[worst]
+        return names, values, low, high
+
+
+class NotCalibratedError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr(detector, "offset_")` answers."""
+
+
+def _largest_first(errors: Array, count: int) -> Array:
+    count = min(count, errors.shape[1])
+    largest = np.argpartition(-errors, count - 1, axis=1)[:, :count]
+    return np.take_along_axis(largest, np.argsort(-np.take_along_axis(errors, largest, axis=1), axis=1), axis=1)

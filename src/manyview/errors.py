@@ -1,0 +1,37 @@
+"""The errors that a user can fix, each told in one sentence."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Data, a file or an option is wrong."""
+
+
+class MissingExtraError(ImportError):
+    """A feature needs libraries that are not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import in the block into advice on what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{feature} needs {error.name}: run pip install '.[{extra}]' in manyview's folder."
+        ) from error
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Quote the first few items for a message."""
+    quoted = [repr(str(item)) for item in items]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
+
+
+def unknown(kind: str, name: object, known: Collection[object]) -> InputError:
+    """The error for a name that is not one of `known`."""
+    close = get_close_matches(str(name), [str(item) for item in known], n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    return InputError(f"Unknown {kind} {str(name)!r}{hint}; the choices are {listing(known)}.")

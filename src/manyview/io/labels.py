@@ -1,0 +1,42 @@
+"""Match labels as people type them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+
+
+def label_text(label: object) -> str:
+    """One spelling for a label: 0, 0.0 and "0.0" are all "0". An absent label is empty."""
+    text = "" if label is None else str(label).strip()
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return "" if np.isnan(number) else str(int(number)) if number.is_integer() and abs(number) < 2**53 else text
+
+
+def label_texts(labels: Array) -> Array:
+    distinct, codes = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    texts = np.array([label_text(label) for label in distinct], str)[codes]
+    return np.where(np.equal(labels, None), "", texts) if labels.dtype == object else texts  # type: ignore[call-overload]
+
+
+def normal_rows(
+    labels: Array, normal: Sequence[object], class_names: Mapping[str, str] | None = None, *, must_match: bool = True
+) -> Array:
+    """A mask of the rows whose label, or whose class's name, is one of `normal`."""
+    texts = label_texts(labels)
+    present = [text for text in np.unique(texts).tolist() if text]
+    names = class_names or {}
+    chosen = []
+    for value in map(label_text, normal):
+        matches = [text for text in present if text == value] or [
+            text for text in present if value.casefold() in (text.casefold(), names.get(text, text).casefold())
+        ]
+        if must_match and not matches:
+            raise InputError(f"No row has the label {value!r}; the labels are {listing(present)}.")
+        chosen += matches
+    return np.isin(texts, chosen)

@@ -1,0 +1,1 @@
+"""A model: how the input is read, its extractor and its estimator."""

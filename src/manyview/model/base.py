@@ -1,0 +1,123 @@
+"""The steps from files to scored rows that every kind of input shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from manyview.core.files import PathLike
+from manyview.core.progress import log
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import InputError, listing
+from manyview.io.dataset import Dataset, Samples
+from manyview.io.labels import label_texts, normal_rows
+from manyview.model.scores import Picture, Scores, classifier_columns, detector_columns, with_gaps
+
+S = TypeVar("S", bound=Samples)
+Paths = PathLike | Sequence[PathLike]
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    found = [Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]
+    for path in found:
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}.")
+    return found
+
+
+class Model(ABC, Generic[S]):
+    """How the input is read (`options`), its `extractor` if it has one, and its `estimator`.
+
+    A subclass a kind of input supplies the reading and the extraction.
+    """
+
+    extractor: Any = None
+
+    def __init__(self, estimator: Any, options: Any):
+        self.estimator = estimator
+        self.options = options
+
+    @abstractmethod
+    def read_training(self, paths: list[Path]) -> S:
+        """Read all the samples, and learn how to read later input the same way."""
+
+    @abstractmethod
+    def read(self, paths: list[Path]) -> Iterator[S]:
+        """Read new input as the training input was read, in batches of bounded size. Labels come too, if present."""
+
+    @abstractmethod
+    def fit_views(self, samples: S) -> Views:
+        """Fit the extractor on the training samples, and return their views."""
+
+    @abstractmethod
+    def views_of(self, samples: S) -> Views:
+        """New samples' views. A sample that cannot be read has NaN in all of them."""
+
+    def fit(self, paths: Paths, normal: Sequence[str] = ()) -> "Model[S]":
+        """Fit on the files' training rows; for a detector, on those whose label is one of `normal`."""
+        samples = self.read_training(as_paths(paths))
+        for note in samples.notes:
+            log.info(note)
+        self.normal_ = list(normal)
+        self.fit_samples(samples[self._training_rows(samples)])
+        return self
+
+    def fit_samples(self, samples: S) -> None:
+        views = self.fit_views(samples)
+        usable = views.present.any(1)
+        if not usable.all():
+            views, samples = views[usable], samples[usable]
+        if is_classifier(self.estimator):
+            assert samples.labels is not None
+            self.estimator.fit(views, label_texts(samples.labels))
+        else:
+            self.estimator.fit(views, groups=samples.groups)
+
+    def score(self, paths: Paths) -> Iterator[Scores]:
+        """Score the files, a batch at a time."""
+        for samples in self.read(as_paths(paths)):
+            yield from self.score_samples(samples)
+
+    def score_samples(self, samples: S) -> Iterator[Scores]:
+        views = self.views_of(samples)
+        scored = views.present.any(1)
+        columns_of = classifier_columns if is_classifier(self.estimator) else detector_columns
+        columns = with_gaps(columns_of(self.estimator, views if scored.all() else views[scored]), scored)
+        yield Scores({"id": samples.ids, **samples.carried, **columns}, samples, views)
+
+    def extract(self, paths: Paths) -> Dataset:
+        """The files' views, with the extractor fitted on their training split alone."""
+        raise InputError("Only images and videos have views to extract.")
+
+    @property
+    def threshold(self) -> float:
+        """Output rows with a higher `anomaly_score` are flagged."""
+        return float(self.estimator.threshold_)
+
+    def events(self, columns: dict[str, Array]) -> dict[str, Array] | None:
+        """Runs of flagged rows in the whole output table, where rows are in time order."""
+        return None
+
+    def pictures(self, sample: S) -> list[Picture]:
+        """What the report shows of one sample: `scores.samples[[row]]`."""
+        return []
+
+    def _training_rows(self, samples: S) -> Array:
+        rows = np.ones(len(samples), bool) if samples.split is None else samples.split == "train"
+        if samples.labels is None:
+            if is_classifier(self.estimator) or self.normal_:
+                raise InputError("The data has no labels: say where they are with --label.")
+            return rows
+        texts = label_texts(samples.labels)
+        if is_classifier(self.estimator):
+            return rows & (texts != "")
+        if not self.normal_:
+            present = np.unique(texts[rows]).tolist()
+            if len(present) > 1:
+                raise InputError(f"The data has the labels {listing(present)}: say which is normal with --normal.")
+            self.normal_ = present
+        return rows & normal_rows(samples.labels, self.normal_, samples.class_names)

@@ -1,0 +1,69 @@
+"""A model's verdicts on a run of samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.io.dataset import Samples
+
+
+@dataclass
+class Scores:
+    """`columns` is the output table, and `samples` and `views` have the same rows.
+
+    An unscored row has NaN and empty text. `views` is None where a row is not one sample, as for a video's frames.
+    """
+
+    columns: dict[str, Array]
+    samples: Samples
+    views: Views | None = None
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+
+@dataclass
+class Picture:
+    """An H x W x 3 array of bytes, for the report."""
+
+    caption: str
+    pixels: Array
+
+
+def concatenate_columns(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def detector_columns(detector: Any, views: Views) -> dict[str, Array]:
+    explanation = detector.explain(views, n_features=0)
+    return {
+        "anomaly_score": explanation.anomaly_score,
+        "p_value": explanation.p_values,
+        "is_anomaly": (explanation.p_values <= detector.false_alarm_rate).astype(np.int8),
+        "top_view": explanation.top_view,
+        **{f"score_{name}": explanation.view_scores[:, v] for v, name in enumerate(explanation.view_names)},
+    }
+
+
+def classifier_columns(classifier: Any, views: Views) -> dict[str, Array]:
+    probabilities = classifier.predict_proba(views)
+    return {
+        "prediction": classifier.classes_[probabilities.argmax(1)],
+        "probability": probabilities.max(1),
+        "p_value": classifier.p_values(views),
+    }
+
+
+def with_gaps(columns: dict[str, Array], scored: Array) -> dict[str, Array]:
+    """Spread the scored rows' values over all rows."""
+    if scored.all():
+        return columns
+    spread = {}
+    for name, values in columns.items():
+        spread[name] = np.full(len(scored), np.nan) if values.dtype.kind in "fi" else np.full(len(scored), "", object)
+        spread[name][scored] = values
+    return spread
