@@ -1,0 +1,50 @@
+"""What the speed cases share.
+
+A module in `cases/` has functions whose names start with `case_`. Each takes a scratch folder and yields `Result`s.
+"""
+
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass
+class Result:
+    """Ours beside a peer, in one unit where less is better. `target` is the least wanted peer / ours."""
+
+    work: str
+    peer_name: str
+    ours: float
+    peer: float
+    target: float | None = None
+    unit: str = "s"
+
+
+def seconds(work, repeats=1):
+    """The shortest of a few wall-clock times."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def command(*arguments):
+    """Run `manyview` as a user would."""
+    subprocess.run([Path(sys.executable).with_name("manyview"), *map(str, arguments)], check=True, capture_output=True)
+
+
+def related_views(n, widths, classes=5, seed=0):
+    """Views that are noisy, nonlinear images of one clustered latent vector, and each row's cluster."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(classes, size=n)
+    latent = (rng.normal(size=(classes, 8))[labels] + 0.7 * rng.normal(size=(n, 8))).astype("f4")
+    views = [np.tanh(latent @ rng.standard_normal((8, d), "f4") / 3) for d in widths]
+    for view in views:
+        view += 0.2 * rng.standard_normal(view.shape, "f4")
+    return views, labels

@@ -1,0 +1,1 @@
+"""Extractors: scikit-learn transformers that turn images and video into Views."""
