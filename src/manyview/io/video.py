@@ -1,0 +1,105 @@
+"""Find the videos among a user's files: video files, and folders of frames."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from manyview.errors import InputError
+
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+    *(".wmv", ".asf", ".flv", ".ogv", ".3gp", ".mxf", ".h264", ".264", ".h265", ".hevc", ".mjpeg", ".y4m"),
+}
+FRAME_SUFFIXES = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".webp"}
+MASK_FOLDER_ENDING = "_gt"
+_UCSD_FOLDER = re.compile(r"(Train|Test)\d{3}")
+_UCSD_FRAME_RATE = 10.0
+_SPLIT_FOLDER = re.compile(r"(train|test)(ing)?([ _-]videos)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Video:
+    """A video file, or a folder of frames, which has a `frame_rate`. `label` and `split` come from folder names."""
+
+    path: Path
+    name: str
+    frame_rate: float | None = None
+    label: str = ""
+    split: str = ""
+
+
+def holds_video(paths: list[Path]) -> bool:
+    """Whether there is a video file, or one of UCSD's folders. Other folders of images are taken for stills."""
+    return any(next(_search(path, None), None) for path in paths)
+
+
+def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Video]:
+    """The videos in or under `paths`. With a `frame_rate`, every folder of images is one."""
+    if frame_rate is not None and not 0 < frame_rate < 1e6:
+        raise InputError(f"The frame rate must be above 0, such as 25, not {frame_rate}.")
+    found: dict[Path, tuple[Path, Path]] = {}
+    for root in paths:
+        # A file that is named outright is tried whatever its suffix.
+        under = [root] if root.is_file() else list(_search(root, frame_rate))
+        if not under:
+            raise InputError(f"There is no video in {root}; to read folders of frames, give their --frame-rate.")
+        for path in under:
+            found.setdefault(path.resolve(), (path, root))
+    names = [_relative_name(path, root) for path, root in found.values()]
+    counts = Counter(names)
+    return [
+        Video(
+            path.absolute(),
+            name if counts[name] == 1 else path.as_posix(),
+            frame_rate or _UCSD_FRAME_RATE if path.is_dir() else None,
+            *_label_and_split(path, root),
+        )
+        for (path, root), name in zip(found.values(), names, strict=True)
+    ]
+
+
+def frame_files(folder: Path) -> list[Path | None]:
+    """A folder's images in order of their numbers, with None where a run of consecutive numbers lacks one."""
+    files = [path for path in _children(folder) if path.suffix.lower() in FRAME_SUFFIXES]
+    numbers = [int(digits[-1]) for path in files if (digits := re.findall(r"\d+", path.stem))]
+    counted = len(files) > 0 and len(numbers) == len(files) and numbers == sorted(set(numbers))
+    if not counted or numbers[-1] - numbers[0] > 1.25 * len(files):
+        return list(files)
+    by_number = dict(zip(numbers, files, strict=True))
+    return [by_number.get(number) for number in range(numbers[0], numbers[-1] + 1)]
+
+
+def _search(path: Path, frame_rate: float | None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if not path.is_dir():
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            yield path
+        return
+    real = path.resolve()
+    if real in above or (above and path.name.endswith(MASK_FOLDER_ENDING)):
+        return
+    children = _children(path)
+    frames = FRAME_SUFFIXES if frame_rate else {".tif"} if _UCSD_FOLDER.fullmatch(real.name) else set()
+    if any(child.suffix.lower() in frames for child in children):
+        yield path
+    for child in children:
+        yield from _search(child, frame_rate, (*above, real))
+
+
+def _children(folder: Path) -> list[Path]:
+    """What is not hidden, with 2 before 10."""
+    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted(visible, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(30), path.name))
+
+
+def _relative_name(path: Path, root: Path) -> str:
+    return path.resolve().name if path == root else path.relative_to(root).as_posix()
+
+
+def _label_and_split(path: Path, root: Path) -> tuple[str, str]:
+    """The first folder under the split's is the label; for a video that is directly in `root`, its own folder is."""
+    folders = list(path.relative_to(root).parts[:-1])
+    splits = [match[1].lower() for folder in folders if (match := _SPLIT_FOLDER.fullmatch(folder))]
+    labels = [folder for folder in folders or [path.absolute().parent.name] if not _SPLIT_FOLDER.fullmatch(folder)]
+    return labels[0] if labels else "", splits[0] if splits else ""
