@@ -1,0 +1,106 @@
+"""Maps from one view's raw rows to coordinates."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from scipy import linalg, sparse
+
+from manyview.core import blocks as ops
+from manyview.core.scaling import Scaler
+from manyview.core.stored import stored
+from manyview.core.types import Array, Block
+
+# Variance under this share of the largest is rounding: the direction lies outside the view's rank.
+RANK_TOLERANCE = 1e-11
+
+
+class ViewMap(Protocol):
+    def transform(self, block: Block, dtype: type) -> Block: ...
+
+
+def compact(points: Block) -> Block:
+    """The points in the storage that multiplies faster."""
+    filled = points.nnz if sparse.issparse(points) else np.count_nonzero(points)
+    return sparse.csr_array(points) if filled < 0.04 * np.prod(points.shape) else points
+
+
+def inner_products(points: Block, landmarks: Block) -> Array:
+    return ops.dense((sparse.csr_array(points) if sparse.issparse(landmarks) else points) @ landmarks.T)
+
+
+def squared_lengths(points: Block) -> Array:
+    return (points * points).sum(axis=1) if sparse.issparse(points) else np.einsum("ij,ij->i", points, points)
+
+
+def squared_distances(points: Block, landmarks: Block) -> Array:
+    distances = inner_products(-2 * points, landmarks)
+    distances += squared_lengths(points)[:, None]
+    distances += squared_lengths(landmarks)
+    return np.maximum(distances, 0, out=distances)
+
+
+def orthonormaliser(gram: Array) -> tuple[Array, Array]:
+    """Independent rows of a Gram matrix, and the weights W over them for which W' G W is the identity."""
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=RANK_TOLERANCE * gram.diagonal().max())
+    if not rank:
+        return np.zeros(1, int), np.zeros((1, 1))
+    return pivots[:rank] - 1, np.triu(linalg.lapack.dtrtri(factor[:rank, :rank])[0])
+
+
+@stored("metric")
+@dataclass
+class LinearMap:
+    """Scaled rows times a matrix."""
+
+    scaler: Scaler
+    weights: Array
+
+    def transform(self, block: Block, dtype: type = np.float64) -> Array:
+        return self.scaler.transform(block, dtype) @ self.weights
+
+
+@stored("metric")
+@dataclass
+class LandmarkMap:
+    """Orthonormal coordinates in the span of some landmarks (Nystrom's map).
+
+    The kernel is exp(-squared distance / bandwidth), or the inner product where there is no bandwidth.
+    """
+
+    scaler: Scaler
+    landmarks: Block
+    weights: Array
+    bandwidth: float | None
+
+    @classmethod
+    def spanning(cls, scaler: Scaler, points: Block, relative_bandwidth: float | None = None) -> "LandmarkMap":
+        """From scaled points. The bandwidth is given in their mean squared distance."""
+        points, bandwidth = compact(points), None
+        if relative_bandwidth is None:
+            gram = inner_products(points, points)
+        else:
+            distances = squared_distances(points, points)
+            bandwidth = relative_bandwidth * float(distances.mean()) or 1.0
+            gram = np.exp(-distances / bandwidth)
+        kept, weights = orthonormaliser(gram)
+        return cls(scaler, points[kept], weights, bandwidth)
+
+    def transform(self, block: Block, dtype: type = np.float64) -> Array:
+        points = self.scaler.transform(block, dtype)
+        if self.bandwidth is None:
+            return inner_products(points, self.landmarks) @ self.weights
+        return np.exp(squared_distances(points, self.landmarks) / -self.bandwidth) @ self.weights
+
+
+def followed_by(first: Scaler | LandmarkMap, weights: Array) -> LinearMap | LandmarkMap:
+    """One map that does `first` and then multiplies by `weights`."""
+    if isinstance(first, Scaler):
+        return LinearMap(first, weights)
+    if first.bandwidth is None:
+        return LinearMap(first.scaler, first.landmarks.T @ (first.weights @ weights))
+    return replace(first, weights=first.weights @ weights)
+
+
+def output_width(to: Scaler | LandmarkMap) -> int:
+    return len(to.factor) if isinstance(to, Scaler) else int(to.weights.shape[1])

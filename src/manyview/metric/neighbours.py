@@ -1,0 +1,21 @@
+"""Nearest neighbours in an embedding, and their votes."""
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from manyview.core.types import Array
+
+_TIE_BREAK = 1e-6
+
+
+def nearest(gallery: Array, queries: Array, count: int) -> tuple[Array, Array]:
+    """Distances to each query's nearest rows of the gallery, and their positions, nearest first."""
+    return NearestNeighbors(n_neighbors=min(count, len(gallery)), algorithm="brute").fit(gallery).kneighbors(queries)
+
+
+def vote_shares(neighbour_codes: Array, n_classes: int) -> Array:
+    """Queries x classes, from the neighbours' classes. Of tied classes, the one with the nearest member leads."""
+    n, count = neighbour_codes.shape
+    weights = 1 + _TIE_BREAK * 0.5 ** np.arange(count)
+    cells = neighbour_codes + n_classes * np.arange(n)[:, None]
+    return np.bincount(cells.ravel(), np.tile(weights / weights.sum(), n), n * n_classes).reshape(n, n_classes)
