@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from manyview.errors import InputError
+from manyview.io.image_folders import IMAGE_SUFFIXES, visible_children
 
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
     *(".wmv", ".asf", ".flv", ".ogv", ".3gp", ".mxf", ".h264", ".264", ".h265", ".hevc", ".mjpeg", ".y4m"),
 }
-FRAME_SUFFIXES = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".webp"}
+NORMAL, ABNORMAL = "normal", "abnormal"
 MASK_FOLDER_ENDING = "_gt"
 _UCSD_FOLDER = re.compile(r"(Train|Test)\d{3}")
 _UCSD_FRAME_RATE = 10.0
@@ -54,7 +55,8 @@ def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Vide
             path.absolute(),
             name if counts[name] == 1 else path.as_posix(),
             frame_rate or _UCSD_FRAME_RATE if path.is_dir() else None,
-            *_label_and_split(path, root),
+            _label(path, root, several_folders=len(paths) > 1),
+            _split(path, root),
         )
         for (path, root), name in zip(found.values(), names, strict=True)
     ]
@@ -62,7 +64,7 @@ def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Vide
 
 def frame_files(folder: Path) -> list[Path | None]:
     """A folder's images in order of their numbers, with None where a run of consecutive numbers lacks one."""
-    files = [path for path in _children(folder) if path.suffix.lower() in FRAME_SUFFIXES]
+    files = [path for path in visible_children(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
     numbers = [int(digits[-1]) for path in files if (digits := re.findall(r"\d+", path.stem))]
     counted = len(files) > 0 and len(numbers) == len(files) and numbers == sorted(set(numbers))
     if not counted or numbers[-1] - numbers[0] > 1.25 * len(files):
@@ -79,27 +81,32 @@ def _search(path: Path, frame_rate: float | None, above: tuple[Path, ...] = ()) 
     real = path.resolve()
     if real in above or (above and path.name.endswith(MASK_FOLDER_ENDING)):
         return
-    children = _children(path)
-    frames = FRAME_SUFFIXES if frame_rate else {".tif"} if _UCSD_FOLDER.fullmatch(real.name) else set()
+    children = visible_children(path)
+    frames = IMAGE_SUFFIXES if frame_rate else {".tif"} if _UCSD_FOLDER.fullmatch(real.name) else set()
     if any(child.suffix.lower() in frames for child in children):
         yield path
     for child in children:
         yield from _search(child, frame_rate, (*above, real))
 
 
-def _children(folder: Path) -> list[Path]:
-    """What is not hidden, with 2 before 10."""
-    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    return sorted(visible, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(30), path.name))
-
-
 def _relative_name(path: Path, root: Path) -> str:
     return path.resolve().name if path == root else path.relative_to(root).as_posix()
 
 
-def _label_and_split(path: Path, root: Path) -> tuple[str, str]:
-    """The first folder under the split's is the label; for a video that is directly in `root`, its own folder is."""
+def _split(path: Path, root: Path) -> str:
+    folders = (_home(path, root).name, *path.relative_to(root).parts[:-1])
+    return next((match[1].lower() for name in folders[::-1] if (match := _SPLIT_FOLDER.fullmatch(name))), "")
+
+
+def _label(path: Path, root: Path, several_folders: bool) -> str:
+    """The first folder under `root` that is not a split. Training videos with no such folder are normal."""
+    home = _home(path, root).name
     folders = list(path.relative_to(root).parts[:-1])
-    splits = [match[1].lower() for folder in folders if (match := _SPLIT_FOLDER.fullmatch(folder))]
-    labels = [folder for folder in folders or [path.absolute().parent.name] if not _SPLIT_FOLDER.fullmatch(folder)]
-    return labels[0] if labels else "", splits[0] if splits else ""
+    if not folders and (home.lower() in (NORMAL, ABNORMAL) or (several_folders and path != root)):
+        folders = [home]
+    unnamed = NORMAL if _split(path, root) == "train" else ""
+    return next((name for name in folders if not _SPLIT_FOLDER.fullmatch(name)), unnamed)
+
+
+def _home(path: Path, root: Path) -> Path:
+    return root.resolve().parent if path == root else root.resolve()

@@ -72,11 +72,6 @@ def read_frames(video: Video, *, quiet: bool = False) -> Iterator[Frame]:
         log.warning(f"{video.name}: {n_lost} frame(s) are damaged or missing, starting with {listing(lost)}.")
 
 
-def read_frame(video: Video, number: int) -> Frame:
-    """One frame. Only counting from the start gives the numbers of `read_frames`."""
-    return next(frame for frame in read_frames(video, quiet=True) if frame.number == number)
-
-
 def _folder_images(folder: Path, rate: float) -> Iterator[tuple[float, Any]]:
     for number, path in enumerate(frame_files(folder)):
         yield number / rate, path and _image_file(path)

@@ -1,0 +1,189 @@
+"""Videos in, a row for each object out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from manyview.core.progress import log, track
+from manyview.core.stored import drop_caches, stored
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import InputError, unknown
+from manyview.extract.video.boxes import blur, find_objects, moving_pixels
+from manyview.extract.video.flow import flow_method
+from manyview.extract.video.presets import PRESETS
+from manyview.extract.video.streams import batches, thinned, with_neighbours
+from manyview.io.video import Video, find_videos
+from manyview.io.video_frames import Frame, frame_rate_of, read_frames
+
+NOTHING_MOVES = "Nothing moves in the training videos; for objects that stand still, use --object-detector."
+_SMALLEST_SIDE = 32
+_LARGEST_SIDE = 4096
+_MOST_FRAMES_A_MOMENT = 24
+_RUN_MOMENTS = 50
+
+
+@dataclass(eq=False)
+class Moment:
+    """A few consecutive frames, and the objects in the one of them, `key`, that was looked at.
+
+    `boxes` are left, top, right and bottom, as shares of the frame. `measured` has a record for each.
+    `still` is the key frame as a JPEG.
+    """
+
+    video: Video
+    frames: Array
+    times: Array
+    readable: Array
+    key: int
+    boxes: Array
+    measured: Array
+    still: Array | None = None
+
+
+@dataclass
+class _Look:
+    moment: Moment
+    time: float
+    pixels: Array | None
+    blurred: Array | None
+
+
+@stored("video")
+class VideoObjects(TransformerMixin, BaseEstimator):
+    """Finds the objects in a fixed camera's videos, and describes each by several views.
+
+    X is a path or a list of paths. The parameters are those of `VideoOptions`. `fit` learns the size of the frames
+    and, for the preset `auto`, the scene's perspective.
+    """
+
+    def __init__(
+        self,
+        preset: str = "auto",
+        *,
+        frame_rate: float | None = None,
+        frame_size: int = 480,
+        flow: str = "dis",
+        object_detector: str | None = None,
+    ):
+        self.preset = preset
+        self.frame_rate = frame_rate
+        self.frame_size = frame_size
+        self.flow = flow
+        self.object_detector = object_detector
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        videos = self._videos(X)
+        return self.prepare(videos[0]).fit_moments(self.sample(map(self.moments, videos)))
+
+    def transform(self, X: Any) -> Views:
+        """A row an object, in order of time."""
+        return self.views([moment for video in self._videos(X) for moment in self.moments(video)])
+
+    def prepare(self, video: Video) -> Self:
+        """The first half of `fit`: take the size of the frames from this video. After it, `moments` works."""
+        if self.preset not in PRESETS:
+            raise unknown("preset", self.preset, PRESETS)
+        drop_caches(self)
+        self.describer_ = PRESETS[self.preset]()
+        self.size_ = self._working_size(video)
+        return self
+
+    def fit_moments(self, moments: Sequence[Moment]) -> Self:
+        """The second half: learn from normal objects. After it, `views` works."""
+        if not any(len(moment.boxes) for moment in moments):
+            raise InputError(NOTHING_MOVES)
+        self.describer_.fit(np.concatenate([moment.measured for moment in moments]))
+        return self
+
+    def sample(self, streams: Iterable[Iterable[Moment]]) -> list[Moment]:
+        """The stretches in which something happens; if they are many, an even spread of them."""
+        runs = (run for stream in streams for run in batches(stream, _RUN_MOMENTS) if any(len(m.boxes) for m in run))
+        sized = ((run, sum(max(1, len(moment.boxes)) for moment in run)) for run in runs)
+        kept, every = thinned(sized, self.describer_.most_training_objects)
+        if every > 1:
+            log.info(f"The video is long, so one stretch in {every} is used.")
+        return [moment for run in kept for moment in run]
+
+    def moments(self, video: Video, *, stills: bool = False) -> Iterator[Moment]:
+        """Stream a video. Every frame is in exactly one moment."""
+        check_is_fitted(self)
+        if max(self.size_) > _LARGEST_SIDE:
+            raise InputError(f"Frames are analysed at up to {_LARGEST_SIDE} pixels a side: lower --frame-size.")
+        step = max(1, round(frame_rate_of(video) / self.describer_.looks_a_second))
+        groups = batches(track(read_frames(video), video.name), min(step, _MOST_FRAMES_A_MOMENT))
+        looks = (self._look(video, group) for group in groups)
+        for look, near in with_neighbours(looks, 2):
+            moment = self._with_objects(look, [other for other in near if other.blurred is not None][:2])
+            if stills and look.pixels is not None:
+                moment.still = cv2.imencode(".jpg", look.pixels[..., ::-1])[1]
+            yield moment
+
+    def views(self, moments: Sequence[Moment]) -> Views:
+        return self.describer_.views(np.concatenate([moment.measured for moment in moments]))
+
+    def _videos(self, X: Any) -> list[Video]:
+        return find_videos([Path(path) for path in ([X] if isinstance(X, str | PathLike) else X)], self.frame_rate)
+
+    def _working_size(self, video: Video) -> tuple[int, int]:
+        size = next(frame.size for frame in read_frames(video) if frame.image is not None)
+        width, height = (round(side * min(1, self.frame_size / max(size))) for side in size)
+        if min(width, height) < _SMALLEST_SIDE:
+            raise InputError(
+                f"Frames of {width} x {height} are too small to follow motion in: "
+                f"the video and --frame-size must leave {_SMALLEST_SIDE} pixels a side."
+            )
+        return width, height
+
+    def _look(self, video: Video, frames: list[Frame]) -> _Look:
+        readable = [frame for frame in frames if frame.image is not None]
+        key = readable[len(readable) // 2] if readable else frames[0]
+        if readable and not 0.9 < key.size[0] * self.size_[1] / (key.size[1] * self.size_[0]) < 1.1:
+            raise InputError(
+                f"{video.name} has frames of {key.size[0]} x {key.size[1]}, unlike the first training video's "
+                f"{self.size_[0]} x {self.size_[1]} in shape: a model serves one camera."
+            )
+        pixels = key.pixels(self.size_) if readable else None
+        moment = Moment(
+            video,
+            np.array([frame.number for frame in frames]),
+            np.array([frame.time for frame in frames]),
+            np.array([frame.image is not None for frame in frames]),
+            key.number,
+            np.empty((0, 4)),
+            np.empty(0, self.describer_.record),
+        )
+        return _Look(moment, key.time, pixels, None if pixels is None else blur(pixels))
+
+    def _with_objects(self, look: _Look, near: list[_Look]) -> Moment:
+        pixels, trails = look.pixels, self.describer_.trails
+        if pixels is None or look.blurred is None or not near:
+            return replace(look.moment, readable=np.zeros_like(look.moment.readable))
+        moving = moving_pixels(
+            look.blurred, [other.blurred for other in near if other.blurred is not None], trails=trails
+        )
+        detected = self._detect(pixels) if self.object_detector else np.empty((0, 4), int)
+        boxes, masks = find_objects(moving, detected, close_gaps=not trails)
+        if not masks:
+            return look.moment
+        velocity = self._flow(pixels, near[0].pixels) / np.float32(near[0].time - look.time)
+        measured = self.describer_.measure(pixels, velocity, boxes, masks)
+        return replace(look.moment, boxes=boxes / (*self.size_, *self.size_), measured=measured)
+
+    @cached_property
+    def _flow(self) -> Any:
+        return flow_method(self.flow)
+
+    @cached_property
+    def _detect(self) -> Any:
+        from manyview.extract.video.pretrained import ObjectDetector
+
+        return ObjectDetector(str(self.object_detector))
