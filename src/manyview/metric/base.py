@@ -19,7 +19,7 @@ _WORKING_WIDTH = 1024
 
 
 class MetricLearner(TransformerMixin, MultiViewEstimator, ABC):
-    """A map to a space where Euclidean distance is the learned metric. A subclass supplies `_fit` and `_embed`."""
+    """A map to a space where Euclidean distance is the learned metric. A subclass supplies `_fit` and `transform`."""
 
     n_features_out_: int
 
@@ -28,8 +28,8 @@ class MetricLearner(TransformerMixin, MultiViewEstimator, ABC):
         """Learn from rows and their classes, numbered from 0, and set `n_features_out_`."""
 
     @abstractmethod
-    def _embed(self, views: Views) -> Array:
-        """The embedding of a chunk of rows."""
+    def transform(self, X: Any) -> Array:
+        """Samples x components. A missing view is estimated from the others."""
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metric from samples and their classes."""
@@ -39,14 +39,6 @@ class MetricLearner(TransformerMixin, MultiViewEstimator, ABC):
         if not self.n_features_out_:
             raise InputError("Every column is constant, so there is no metric to learn.")
         return self
-
-    def transform(self, X: Any) -> Array:
-        """Samples x components. A missing view is estimated from the others."""
-        views = self._new_views(X)
-        embedding = np.empty((len(views), self.n_features_out_))
-        for rows in chunks(views):
-            embedding[rows] = self._embed(views[rows])
-        return embedding
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         self._check_fitted()

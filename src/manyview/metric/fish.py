@@ -42,7 +42,9 @@ class FishBase(MetricLearner):
         check_range("lambda1", lambda1)
         check_range("lambda2", lambda2, low=0)
 
-    def _embed(self, views: Views) -> Array:
+    def transform(self, X: Any) -> Array:
+        """The projected views side by side. A missing view is estimated from the others."""
+        views = self._new_views(X)
         return self.projector_(views)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -148,7 +150,7 @@ class KernelFishMML(FishBase):
     def __init__(
         self,
         n_components: int | None = None,
-        lambda1: float = -0.1,
+        lambda1: float = -0.5,
         lambda2: float = 0.01,
         *,
         bandwidth: float = 1.0,

@@ -13,6 +13,8 @@ from manyview.core.types import Array, Block
 
 # Variance under this share of the largest is rounding: the direction lies outside the view's rank.
 RANK_TOLERANCE = 1e-11
+_SPARSE_SHARE = 0.04
+_MOST_MADE_DENSE = 2**22
 
 
 class ViewMap(Protocol):
@@ -20,9 +22,11 @@ class ViewMap(Protocol):
 
 
 def compact(points: Block) -> Block:
-    """The points in the storage that multiplies faster."""
-    filled = points.nnz if sparse.issparse(points) else np.count_nonzero(points)
-    return sparse.csr_array(points) if filled < 0.04 * np.prod(points.shape) else points
+    """The points in the storage that multiplies faster, except that a large sparse matrix stays sparse."""
+    cells, filled = np.prod(points.shape), points.nnz if sparse.issparse(points) else np.count_nonzero(points)
+    if filled < _SPARSE_SHARE * cells:
+        return sparse.csr_array(points)
+    return ops.dense(points) if cells <= _MOST_MADE_DENSE else points
 
 
 def inner_products(points: Block, landmarks: Block) -> Array:
@@ -38,6 +42,12 @@ def squared_distances(points: Block, landmarks: Block) -> Array:
     distances += squared_lengths(points)[:, None]
     distances += squared_lengths(landmarks)
     return np.maximum(distances, 0, out=distances)
+
+
+def mean_squared_distance(points: Block) -> float:
+    if sparse.issparse(points):
+        return 2 * max(0.0, float(squared_lengths(points).mean() - (points.mean(axis=0) ** 2).sum()))
+    return 2 * float(points.var(0).sum())
 
 
 def orthonormaliser(gram: Array) -> tuple[Array, Array]:
@@ -80,9 +90,8 @@ class LandmarkMap:
         if relative_bandwidth is None:
             gram = inner_products(points, points)
         else:
-            distances = squared_distances(points, points)
-            bandwidth = relative_bandwidth * float(distances.mean()) or 1.0
-            gram = np.exp(-distances / bandwidth)
+            bandwidth = relative_bandwidth * mean_squared_distance(points) or 1.0
+            gram = np.exp(squared_distances(points, points) / -bandwidth)
         kept, weights = orthonormaliser(gram)
         return cls(scaler, points[kept], weights, bandwidth)
 

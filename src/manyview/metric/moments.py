@@ -24,6 +24,11 @@ def class_sums(values: Block, codes: Array, n_classes: int) -> Block:
     return sparse.csr_array((np.ones(n), (codes, np.arange(n))), shape=(n_classes, n)) @ values
 
 
+def class_means(points: Block, codes: Array) -> Array:
+    sizes = np.bincount(codes)
+    return ops.dense(class_sums(points, codes, len(sizes))) / np.maximum(sizes, 1)[:, None]
+
+
 @stored("metric")
 class Moments:
     """Sums about an origin near the mean, so that a large offset does not cancel the variance."""

@@ -8,6 +8,7 @@ from scipy import linalg
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.metric.base import chunks
 from manyview.metric.maps import followed_by
 from manyview.metric.moments import spans
 from manyview.metric.scatter import Maps, Scatter
@@ -34,6 +35,12 @@ class Projector:
         return spans(self.widths)
 
     def __call__(self, views: Views) -> Array:
+        embedding = np.empty((len(views), sum(self.widths)))
+        for rows in chunks(views):
+            embedding[rows] = self._project(views[rows])
+        return embedding
+
+    def _project(self, views: Views) -> Array:
         parts = [to.transform(block) for to, block in zip(self.maps, views.blocks.values(), strict=True)]
         embedding = (np.hstack(parts) - self.mean) * np.repeat(self.gains, self.widths)
         for pattern in np.unique(views.present[~views.present.all(1)], axis=0):

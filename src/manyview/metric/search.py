@@ -13,7 +13,7 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
-from manyview.metric.base import check_counts, check_range, chunks, rank_in_class, stratified_sample
+from manyview.metric.base import check_counts, check_range, rank_in_class, stratified_sample
 from manyview.metric.fish import FishMML, LinearFish
 from manyview.metric.maps import output_width
 from manyview.metric.moments import Moments
@@ -115,8 +115,7 @@ class FishMMLCV(LinearFish):
         leading = max(_SEARCH_AXES, max(count for count, _, _ in grid))
         scatter = scatter.within([_search_space(between, leading) for between in scatter.between])
         project = Projector(maps, scatter, [np.eye(rank) for rank in scatter.ranks])
-        sample = views[np.r_[gallery, queries]]
-        points = np.vstack([project(sample[rows]) for rows in chunks(sample)])
+        points = project(views[np.r_[gallery, queries]])
         results = []
         for point in track(grid, "Tuning FISH-MML", len(grid)):
             bases, _ = maximise(scatter, *point, _SEARCH_SWEEPS, self.tol)
