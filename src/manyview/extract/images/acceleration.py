@@ -1,0 +1,60 @@
+"""Make a network quicker to run, with the same features."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from itertools import pairwise
+
+import numpy as np
+import torch
+from timm.layers import BatchNormAct2d
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from manyview.core.types import Array
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies in bfloat16 itself. Emulated, it is slower than float32."""
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))
+
+
+def folded(module: nn.Module) -> nn.Module:
+    """A copy in which each batch norm that is declared just after a convolution is part of it.
+
+    Layers need not run in the order in which they are declared, so check the result.
+    """
+    shared = {id(tensor): tensor for tensor in module.parameters()}
+    module = deepcopy(module, shared)
+    for parent in list(module.modules()):
+        for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
+            foldable = isinstance(convolution, nn.Conv2d) and type(norm) in (nn.BatchNorm2d, BatchNormAct2d)
+            if foldable and convolution.out_channels == norm.num_features:
+                setattr(parent, first, fuse_conv_bn_eval(convolution, norm))  # type: ignore[type-var, arg-type]
+                setattr(parent, second, getattr(norm, "act", nn.Identity()))
+    return module
+
+
+def same_features(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and bool(np.linalg.norm(first - second) <= 1e-3 * np.linalg.norm(second))
+
+
+def to_bfloat16(module: nn.Module) -> nn.Module:
+    """Convert the products' weights once, rather than at every batch. Normalisation stays in float32."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.to(torch.bfloat16)
+    return module
+
+
+@contextmanager
+def arithmetic(device: torch.device, bfloat16: bool) -> Iterator[None]:
+    """Inference in bfloat16, or in true float32: by default a GPU's convolutions would round to 10 bits."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode())
+        if bfloat16:
+            stack.enter_context(torch.autocast(device.type, torch.bfloat16))
+        elif device.type == "cuda":
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        yield

@@ -1,0 +1,87 @@
+"""Small copies of training images, to show a flagged image beside the nearest normal one."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+
+from manyview.core import blocks as ops
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import InputError
+from manyview.extract.images.backbones import PATCH_VIEW
+from manyview.extract.images.base import Roll
+from manyview.extract.images.local import unit_length
+from manyview.io.image_pixels import Shape, resized
+
+SHOWN_SIDE = 192
+MOST_KEPT = 300
+_WIDEST_KEY = 4096
+
+
+@stored("images")
+class Gallery:
+    """Up to 300 of one camera's training images, as JPEG, with the features by which the nearest is found."""
+
+    def __init__(self, roll: Roll, size: tuple[int, int], views: Views, ids: Array):
+        self.side = min(max(size), SHOWN_SIDE)
+        self.shown_size = tuple(max(1, round(SHOWN_SIDE * length / max(size))) for length in size)
+        # The patch view does not say what an image looks like, and the widest views would cost megabytes.
+        widths = {
+            name: width
+            for name, width in zip(views.names, views.widths, strict=True)
+            if name.rpartition(".")[0] == roll.camera and name != roll.view_name(PATCH_VIEW)
+        }
+        self.view_names = [name for name, width in widths.items() if width <= max(_WIDEST_KEY, min(widths.values()))]
+        rows: list[int] = []
+        self.jpegs: list[Array] = []
+        for batch, (pixels,) in roll.batches([self._shape], 8, roll.spread(MOST_KEPT), quiet=True):
+            rows += batch.tolist()
+            self.jpegs += map(_as_jpeg, pixels)
+        self.ids = ids[rows]
+        self.keys = self._keys(views[rows]).astype(np.float16)
+
+    def shown(self, roll: Roll) -> Array | None:
+        """The roll's first image as the report shows it, if it can be read."""
+        batches = list(roll.batches([self._shape], 1, np.array([0]), quiet=True))
+        return self._enlarged(batches[0][1][0][0]) if batches else None
+
+    def nearest(self, views: Views) -> tuple[str, Array]:
+        """The id and the pixels of the kept image that is nearest to one sample."""
+        best = int(np.argmax(self.keys @ self._keys(views)[0]))
+        with Image.open(BytesIO(self.jpegs[best].tobytes()), formats=["JPEG"]) as image:
+            if max(image.size) > SHOWN_SIDE:
+                raise _damaged()
+            return str(self.ids[best]), self._enlarged(np.asarray(image))
+
+    @property
+    def _shape(self) -> Shape:
+        return self.side, "bicubic"
+
+    def _enlarged(self, pixels: Array) -> Array:
+        height, width = self.shown_size
+        if max(height, width) > SHOWN_SIDE:
+            raise _damaged()
+        return resized(pixels, (height, width))
+
+    def _keys(self, views: Views) -> Array:
+        return np.hstack([unit_length(ops.dense(views[name])) for name in self.view_names])
+
+
+def overlaid(pixels: Array, heat: Array) -> Array:
+    """The image in grey, coloured from yellow to red where `heat` goes from 0 to 1."""
+    heat = heat.clip(0, 1)[..., None]
+    colour = (1 - heat) * [255, 220, 0] + heat * [220, 0, 0]
+    opacity = 0.75 * np.sqrt(heat)
+    return ((1 - opacity) * pixels.mean(2, keepdims=True) + opacity * colour).round().astype(np.uint8)
+
+
+def _as_jpeg(pixels: Array) -> Array:
+    buffer = BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=85)
+    return np.frombuffer(buffer.getvalue(), np.uint8)
+
+
+def _damaged() -> InputError:
+    return InputError("The model's pictures are damaged: fit it again.")

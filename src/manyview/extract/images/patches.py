@@ -1,0 +1,80 @@
+"""Compare each patch of an image with the nearest patch of normal images, as PatchCore and AnomalyDINO do."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import isqrt
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
+from torch.nn import functional
+
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.errors import InputError
+
+# The bank is as large as this many whole images.
+_DEPTH = 32
+# The view has the mean distance of each of these shares of an image's strangest patches.
+_SHARES = (1 / 256, 1 / 64, 1 / 16)
+_FLOOR_QUANTILE = 0.2
+
+
+def reference_count(patch_count: int) -> int:
+    """How many training images lend their patches."""
+    return min(max(2**15 // patch_count, 8), 4 * _DEPTH)
+
+
+@stored("images")
+class PatchBank:
+    """Patch features of training images, of length one, and the row that each came from.
+
+    They are thinned by a fixed pattern and not chosen for coverage, so that leaving an image out is a fair test.
+    """
+
+    width = len(_SHARES)
+
+    def __init__(self, batches: Sequence[tuple[Array, torch.Tensor]]):
+        if not batches:
+            raise InputError("None of the images tried can be read.")
+        rows = np.concatenate([rows for rows, _ in batches])
+        features = np.concatenate([patches.half().cpu().numpy() for _, patches in batches])
+        side = isqrt(features.shape[1])
+        diagonal = np.add.outer(np.arange(side), np.arange(side)).ravel()
+        turn = np.add.outer(np.arange(len(rows)), diagonal) * _DEPTH % len(rows)
+        images, places = np.nonzero(turn < _DEPTH)
+        self.features, self.owners = features[images, places], rows[images]
+
+    def learn_scale(self, training_strangeness: Array) -> None:
+        self.floor = np.nanquantile(training_strangeness, _FLOOR_QUANTILE, axis=0).astype(np.float32)
+        self.usual_peak = float(np.exp(np.nanmedian(training_strangeness[:, 0])))
+
+    def strangeness(self, patches: torch.Tensor, training_rows: Array | None) -> Array:
+        """Images x `width`. A training image is not compared with itself."""
+        ordered = -np.sort(-self._distances(patches, training_rows), axis=1)
+        means = [ordered[:, : max(1, round(share * ordered.shape[1]))].mean(1) for share in _SHARES]
+        return np.log(np.column_stack(means))
+
+    def floored(self, strangeness: Array) -> Array:
+        """To be closer than usual to the training images, as a copy of one is, must not count as strange."""
+        return np.maximum(strangeness, self.floor)
+
+    def heat_maps(self, patches: torch.Tensor, size: tuple[int, int]) -> Array:
+        side = isqrt(patches.shape[1])
+        coarse = torch.from_numpy(self._distances(patches, None) / self.usual_peak).reshape(-1, 1, side, side)
+        maps = functional.interpolate(coarse, size, mode="bilinear")[:, 0].numpy()
+        return gaussian_filter(maps, (0, size[0] / side / 4, size[1] / side / 4))
+
+    def _distances(self, patches: torch.Tensor, training_rows: Array | None) -> Array:
+        bank = self._bank.to(patches.device)
+        nearest = []
+        for image, own in enumerate(patches):
+            similarity = bank @ own.T
+            if training_rows is not None:
+                similarity[np.flatnonzero(self.owners == training_rows[image]).tolist()] = -1
+            nearest.append(similarity.amax(0))
+        return (1 - torch.stack(nearest)).clamp(min=1e-4).cpu().numpy()
+
+    @cached_property
+    def _bank(self) -> torch.Tensor:
+        return functional.normalize(torch.tensor(self.features, dtype=torch.float32))

@@ -1,0 +1,121 @@
+"""Decode an image of any common kind into squares of RGB bytes."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from manyview.core.types import Array
+from manyview.errors import InputError, needs_extra
+
+with needs_extra("vision", "Reading images"):
+    from PIL import Image, ImageOps
+
+MOST_PIXELS = 80_000_000
+# Pillow's other formats include some that it hands to outside programs.
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_DEEP_MODES = ("I", "F")
+_FULL_SCALES = (1, 255, 65535)
+
+# The values that become black and white in an image of more than 8 bits.
+Levels: TypeAlias = tuple[float, float] | None
+# A square's side, and the name of Pillow's filter that resizes to it.
+Shape: TypeAlias = tuple[int, str]
+
+
+class UnreadableImageError(InputError):
+    """One image cannot be decoded."""
+
+
+def squares(source: Any, shapes: Sequence[Shape], levels: Levels = None) -> list[Array]:
+    """The whole image, upright, stretched to each shape. `source` is a path, an array or a Pillow image."""
+    pixels = _decode(source, max(side for side, _ in shapes))
+    if pixels.dtype != np.uint8:
+        pixels = _to_bytes(pixels, levels)
+    if pixels.shape[2] in (2, 4):
+        opacity = pixels[..., -1:] / np.float32(255)
+        pixels = (pixels[..., :-1] * opacity + 255 * (1 - opacity)).round().astype(np.uint8)
+    if pixels.shape[2] == 1:
+        pixels = pixels.repeat(3, axis=2)
+    return [resized(pixels, (side, side), resampling) for side, resampling in shapes]
+
+
+def resized(pixels: Array, size: tuple[int, int], resampling: str = "bicubic") -> Array:
+    """`size` is the height and the width."""
+    if pixels.shape[:2] == size:
+        return pixels
+    return np.asarray(Image.fromarray(pixels).resize(size[::-1], Image.Resampling[resampling.upper()]))
+
+
+def measure(sources: Iterable[Any]) -> tuple[tuple[int, int], Levels]:
+    """The images' usual height and width, up to a scale beyond 512 pixels, and the levels for those of over 8 bits."""
+    sizes, extremes = [], []
+    for source in sources:
+        try:
+            pixels = _decode(source, 256)
+        except UnreadableImageError:
+            continue
+        sizes.append(pixels.shape[:2])
+        if pixels.dtype != np.uint8 and (finite := pixels[np.isfinite(pixels)]).size:
+            extremes += [float(finite.min()), float(finite.max())]
+    if not sizes:
+        raise InputError("None of the images tried can be read: they are damaged, or in a format such as HEIC.")
+    height, width = np.median(sizes, axis=0).astype(int).tolist()
+    return (height, width), _levels_for(min(extremes), max(extremes)) if extremes else None
+
+
+def _levels_for(low: float, high: float) -> tuple[float, float]:
+    """The full scale if the values use it; else, as for 12-bit and thermal cameras, their range with room to spare."""
+    for white in _FULL_SCALES:
+        if low >= 0 and high <= white and high - low >= white / 4:
+            return 0, white
+    margin = (high - low) / 4 or 1
+    return low - margin, high + margin
+
+
+def _to_bytes(pixels: Array, levels: Levels) -> Array:
+    values = np.nan_to_num(pixels.astype(np.float32))
+    if levels is None:
+        sixteen_bits = pixels.dtype.kind == "u" and pixels.itemsize == 2
+        levels = 0, next((white for white in _FULL_SCALES if values.max() <= white and not sixteen_bits), 65535)
+    black, white = levels
+    return ((values.clip(black, white) - black) * (255 / (white - black))).round().astype(np.uint8)
+
+
+def _decode(source: Any, side: int) -> Array:
+    """H x W x channels, as deep as the source is."""
+    if isinstance(source, str | PathLike):
+        source = _read_file(source, side)
+    elif isinstance(source, Image.Image):
+        source = _values(source)
+    pixels = np.asarray(source)
+    if pixels.ndim == 3 and pixels.shape[2] > 4 and pixels.shape[0] in (1, 3, 4):
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+    if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size or pixels.dtype.kind not in "buif":
+        raise InputError(f"An image is a path, or H x W or H x W x C numbers, not an array of shape {pixels.shape}.")
+    return pixels
+
+
+def _read_file(path: str | PathLike[str], side: int) -> Array:
+    Image.init()
+    try:
+        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+            # A JPEG can be decoded at a half, a quarter or an eighth of its size, in a fraction of the time.
+            image.draft(None, (2 * side, 2 * side))
+            if image.width * image.height > MOST_PIXELS:
+                raise ValueError(f"it has over {MOST_PIXELS:,} pixels")
+            return _values(image)
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableImageError(f"Cannot read {path}: it is not an image in a known format.") from error
+    except Exception as error:  # Pillow's decoders raise many kinds.
+        raise UnreadableImageError(f"Cannot read {path}: {error}.") from error
+
+
+def _values(image: Image.Image) -> Array:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(_DEEP_MODES):
+        return np.asarray(image)
+    return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))

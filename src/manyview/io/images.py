@@ -1,0 +1,125 @@
+"""Find the images among a user's files, with their ids, labels and splits. No image file is decoded here."""
+
+import atexit
+import shutil
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from manyview.core.files import PathLike
+from manyview.core.types import Array
+from manyview.errors import InputError
+from manyview.io.dataset import Samples
+from manyview.io.image_arrays import is_array_file, read_array_files
+from manyview.io.image_folders import Entry, is_image_file, list_entries, match_cameras, splits_of, walk
+from manyview.io.limits import Allowance, refusing_damage
+
+_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip")
+_TABLES = {".csv", ".tsv", ".dat", ".parquet", ".xlsx", ".xls"}
+_GLANCE = 500
+
+
+@dataclass(kw_only=True)
+class ImageSet(Samples):
+    """`images` holds a path or an array a sample; with cameras, a dict of camera to path."""
+
+    images: Array
+
+
+def holds_images(paths: list[Path]) -> bool:
+    """Whether these are images. In a folder that also has tables, the more numerous kind decides."""
+    files = [file for path in paths for file in islice(walk(path), _GLANCE)]
+    images = sum(map(is_image_file, files))
+    if images and images >= sum(file.suffix.lower() in _TABLES for file in files):
+        return True
+    return any(map(_is_image_archive, paths)) or any(map(is_array_file, files))
+
+
+def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] = False) -> ImageSet:
+    """List the images in files, folders and archives. `cameras` is True to find the cameras' folders, or names them."""
+    given = [Path(path) for path in (paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths])]
+    roots = [_unpacked(path.absolute(), path.stat().st_mtime_ns) if _is_image_archive(path) else path for path in given]
+    packed = [file for root in roots for file in walk(root) if is_array_file(file)]
+    if packed and not cameras:
+        return _from_arrays(packed)
+    entries = list_entries(roots)
+    if not entries:
+        raise InputError(f"There are no images in {', '.join(map(str, given))}.")
+    if cameras:
+        entries = match_cameras(entries, None if cameras is True else cameras)
+    return _from_entries(entries)
+
+
+def object_array(items: Iterable[object]) -> Array:
+    """A 1-D array of the items, even where they are arrays themselves."""
+    return np.fromiter(items, object)
+
+
+def _from_entries(entries: list[Entry]) -> ImageSet:
+    split = splits_of(entries)
+    labels = np.array([entry.label(split is not None) for entry in entries])
+    notes = []
+    if isinstance(entries[0].source, dict):
+        notes.append(f"Cameras: {', '.join(entries[0].source)}.")
+    if split is not None and "train" not in split:
+        split = None
+    return ImageSet(
+        ids=np.array([entry.id for entry in entries]),
+        images=object_array(entry.source for entry in entries),
+        labels=labels if (labels != "").any() else None,
+        split=split,
+        notes=notes,
+    )
+
+
+def _from_arrays(files: list[Path]) -> ImageSet:
+    parts = list(read_array_files(files))
+    split = np.concatenate([np.full(len(part.images), part.split) for part in parts])
+    labels = [part.labels for part in parts if part.labels is not None]
+    return ImageSet(
+        ids=np.array([f"{part.name}:{row}" for part in parts for row in range(len(part.images))]),
+        images=object_array(image for part in parts for image in part.images),
+        labels=np.concatenate(labels) if len(labels) == len(parts) else None,
+        class_names=parts[0].class_names,
+        split=split if "train" in split else None,
+    )
+
+
+def _is_image_archive(path: Path) -> bool:
+    if not (path.name.lower().endswith(_ARCHIVES) and path.is_file()):
+        return False
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(is_image_file(Path(name)) for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return path.suffix.lower() != ".zip"
+
+
+@cache
+def _unpacked(path: Path, _modified: int) -> Path:
+    """The archive's contents, in a folder that lasts as long as the process."""
+    folder = Path(tempfile.mkdtemp(prefix="manyview-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    contents = folder / path.name
+    contents.mkdir()
+    allowance = Allowance(path)
+    with refusing_damage(path, "an archive that can be unpacked"):
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as zipped:
+                allowance.claim(sum(member.file_size for member in zipped.infolist()))
+                zipped.extractall(contents)
+        else:
+            with tarfile.open(path) as tar:
+                for member in tar:
+                    allowance.claim(member.size)
+                    if member.isfile():
+                        tar.extract(member, contents, filter="data")
+    inside = [child for child in contents.iterdir() if child.name != "__MACOSX"]
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else contents

@@ -1,0 +1,18 @@
+"""How images are read and turned into views."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(kw_only=True)
+class ImageOptions:
+    """With neither `backbone` nor `descriptors`, images of up to 64 pixels get descriptors and others backbones."""
+
+    backbone: list[str] = field(default_factory=list)
+    """A pretrained network, a view each: a timm name, NAME@PIXELS, NAME=WEIGHTS_FILE, 'default' or 'paper'."""
+    descriptors: bool = False
+    """Use the six descriptors (colour, GIST, HOG2x2, HOG3x3, LBP, SIFT), which need no download."""
+    cameras: bool = False
+    """There is a folder a camera, and files of one name show one object."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The backbones' arithmetic; auto is bfloat16 where the processor has it."""
