@@ -11,7 +11,6 @@ import numpy as np
 from manyview.core.progress import log
 from manyview.core.types import Array
 from manyview.errors import InputError, listing, needs_extra
-from manyview.io.arrays.reader import load_variables
 from manyview.io.image_folders import visible_children
 from manyview.io.limits import refusing_damage
 from manyview.io.video import MASK_FOLDER_ENDING, Video, frame_files
@@ -103,6 +102,8 @@ def _read_image(path: Path | None, folder: Path) -> Array:
 
 def _read_array(path: Path) -> Any:
     """Frames x H x W, a number a frame, or Avenue's cell of matrices."""
+    from manyview.io.arrays.reader import load_variables
+
     if path.suffix.lower() not in _ARRAY_SUFFIXES:
         raise InputError(f"{path} is not a mask: give a folder of images, or a .npy, .npz or .mat file.")
     with refusing_damage(path, "an array of masks"):

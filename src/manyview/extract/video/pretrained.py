@@ -1,5 +1,7 @@
 """The optional networks: an object detector and RAFT. Their weights are fetched on first use."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -45,7 +47,8 @@ class Raft:
 
     def __init__(self) -> None:
         try:
-            network = optical_flow.raft_small(weights=optical_flow.Raft_Small_Weights.DEFAULT, progress=False)
+            with redirect_stdout(sys.stderr):  # PyTorch announces a download where the results go.
+                network = optical_flow.raft_small(weights=optical_flow.Raft_Small_Weights.DEFAULT, progress=False)
         except OSError as error:
             raise InputError("Cannot download RAFT's weights: connect to the internet, or use --flow dis.") from error
         self.network = network.to(_DEVICE).eval()
