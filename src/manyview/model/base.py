@@ -3,18 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from sklearn.base import is_classifier
 
+from manyview.core.calibration import Calibrator
 from manyview.core.files import PathLike
+from manyview.core.fingerprints import row_fingerprints
 from manyview.core.progress import log
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
 from manyview.io.dataset import Dataset, Samples
 from manyview.io.labels import label_texts, normal_rows
+from manyview.model.fingerprints import TrainingRows
 from manyview.model.scores import Picture, Scores, classifier_columns, detector_columns, with_gaps
 
 S = TypeVar("S", bound=Samples)
@@ -36,6 +39,8 @@ class Model(ABC, Generic[S]):
     """
 
     extractor: Any = None
+    normal_: Sequence[str] = ()
+    trained_on_: TrainingRows | None = None
 
     def __init__(self, estimator: Any, options: Any):
         self.estimator = estimator
@@ -57,25 +62,45 @@ class Model(ABC, Generic[S]):
     def views_of(self, samples: S) -> Views:
         """New samples' views. A sample that cannot be read has NaN in all of them."""
 
-    def fit(self, paths: Paths, normal: Sequence[str] = ()) -> "Model[S]":
+    @property
+    def classifies(self) -> bool:
+        return bool(is_classifier(self.estimator))
+
+    def fit(self, paths: Paths, normal: Sequence[str] = ()) -> Self:
         """Fit on the files' training rows; for a detector, on those whose label is one of `normal`."""
+        samples, rows = self.read_for_fit(paths, normal)
+        self.fit_samples(samples if rows.all() else samples[rows])
+        return self
+
+    def read_for_fit(self, paths: Paths, normal: Sequence[str] = ()) -> tuple[S, Array]:
+        """All the samples, and a mask of those to train on."""
         samples = self.read_training(as_paths(paths))
         for note in samples.notes:
             log.info(note)
-        self.normal_ = list(normal)
-        self.fit_samples(samples[self._training_rows(samples)])
-        return self
+        self.normal_ = [normal] if isinstance(normal, str) else list(map(str, normal))
+        rows = self._training_rows(samples)
+        if not rows.any():
+            raise InputError("No rows are left to train on: check the labels and the file's split.")
+        if not rows.all():
+            which = f" with the label {listing(self.normal_)}" if self.normal_ else ""
+            where = "" if samples.split is None else " in the training split"
+            log.info(f"Using the {rows.sum():,} of {len(rows):,} samples{which}{where}.")
+        return samples, rows
 
     def fit_samples(self, samples: S) -> None:
         views = self.fit_views(samples)
         usable = views.present.any(1)
         if not usable.all():
+            log.warning(
+                f"{(~usable).sum():,} samples have no values and are left out: {listing(samples.ids[~usable], 5)}."
+            )
             views, samples = views[usable], samples[usable]
-        if is_classifier(self.estimator):
+        if self.classifies:
             assert samples.labels is not None
             self.estimator.fit(views, label_texts(samples.labels))
         else:
             self.estimator.fit(views, groups=samples.groups)
+        self.trained_on_ = TrainingRows(self.fingerprints(samples, views))
 
     def score(self, paths: Paths) -> Iterator[Scores]:
         """Score the files, a batch at a time."""
@@ -85,9 +110,18 @@ class Model(ABC, Generic[S]):
     def score_samples(self, samples: S) -> Iterator[Scores]:
         views = self.views_of(samples)
         scored = views.present.any(1)
-        columns_of = classifier_columns if is_classifier(self.estimator) else detector_columns
+        columns_of = classifier_columns if self.classifies else detector_columns
         columns = with_gaps(columns_of(self.estimator, views if scored.all() else views[scored]), scored)
-        yield Scores({"id": samples.ids, **samples.carried, **columns}, samples, views)
+        carried = {f"input_{k}" if k == "id" or k in columns else k: v for k, v in samples.carried.items()}
+        yield Scores({"id": samples.ids, **carried, **columns}, samples, views)
+
+    def fingerprints(self, samples: S, views: Views) -> Array:
+        """A 64-bit number for each sample, by which a training row is known again."""
+        return row_fingerprints(samples.views if isinstance(samples, Dataset) else views)
+
+    def set_normal_scores(self, scores: Array) -> None:
+        """Reset the threshold from the `anomaly_score` of normal output rows that were not trained on."""
+        self.estimator.calibrator_ = Calibrator(scores)
 
     def extract(self, paths: Paths) -> Dataset:
         """The files' views, with the extractor fitted on their training split alone."""
@@ -97,6 +131,11 @@ class Model(ABC, Generic[S]):
     def threshold(self) -> float:
         """Output rows with a higher `anomaly_score` are flagged."""
         return float(self.estimator.threshold_)
+
+    @property
+    def time_column(self) -> str | None:
+        """The output column that holds each row's time."""
+        return None
 
     def events(self, columns: dict[str, Array]) -> dict[str, Array] | None:
         """Runs of flagged rows in the whole output table, where rows are in time order."""
@@ -109,11 +148,11 @@ class Model(ABC, Generic[S]):
     def _training_rows(self, samples: S) -> Array:
         rows = np.ones(len(samples), bool) if samples.split is None else samples.split == "train"
         if samples.labels is None:
-            if is_classifier(self.estimator) or self.normal_:
+            if self.classifies or self.normal_:
                 raise InputError("The data has no labels: say where they are with --label.")
             return rows
         texts = label_texts(samples.labels)
-        if is_classifier(self.estimator):
+        if self.classifies:
             return rows & (texts != "")
         if not self.normal_:
             present = np.unique(texts[rows]).tolist()

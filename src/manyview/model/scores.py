@@ -25,6 +25,14 @@ class Scores:
     def __len__(self) -> int:
         return len(self.samples)
 
+    def __getitem__(self, rows: Any) -> "Scores":
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Scores(columns, self.samples[rows], None if self.views is None else self.views[rows])
+
+    @property
+    def scored(self) -> Array:
+        return ~np.isnan(self.columns["anomaly_score" if "anomaly_score" in self.columns else "probability"])
+
 
 @dataclass
 class Picture:
@@ -39,22 +47,23 @@ def concatenate_columns(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
 
 
 def detector_columns(detector: Any, views: Views) -> dict[str, Array]:
-    explanation = detector.explain(views, n_features=0)
-    return {
-        "anomaly_score": explanation.anomaly_score,
-        "p_value": explanation.p_values,
-        "is_anomaly": (explanation.p_values <= detector.false_alarm_rate).astype(np.int8),
-        "top_view": explanation.top_view,
-        **{f"score_{name}": explanation.view_scores[:, v] for v, name in enumerate(explanation.view_names)},
-    }
+    names = ["anomaly_score", "p_value", "is_anomaly", "top_view", *(f"score_{view}" for view in detector.view_names_)]
+    if not len(views):
+        return {name: np.empty(0, object if name == "top_view" else float) for name in names}
+    found = detector.explain(views, n_features=0)
+    flagged = (found.p_values <= detector.false_alarm_rate).astype(np.int8)
+    values = [found.anomaly_score, found.p_values, flagged, found.top_view, *found.view_scores.T]
+    return dict(zip(names, values, strict=True))
 
 
 def classifier_columns(classifier: Any, views: Views) -> dict[str, Array]:
+    if not len(views):
+        return {"prediction": np.empty(0, object), "probability": np.empty(0), "p_value": np.empty(0)}
     probabilities = classifier.predict_proba(views)
     return {
         "prediction": classifier.classes_[probabilities.argmax(1)],
         "probability": probabilities.max(1),
-        "p_value": classifier.p_values(views),
+        "p_value": classifier.p_values(views) if classifier.calibrator_ else np.full(len(views), np.nan),
     }
 
 

@@ -1,4 +1,4 @@
-"""The model file."""
+"""The model file, and the files of results."""
 
 from manyview.storage.model_file import load, save
 

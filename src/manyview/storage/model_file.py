@@ -8,26 +8,30 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
 
+from manyview import __version__
 from manyview.core.files import PathLike, atomic_output
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.storage.codec import decode, encode
+from manyview.storage.codec import Decoder, TooLargeError, encode
 
 FORMAT_VERSION = 1
+# One key, because safetensors writes several in random order, and equal models should give equal files.
+_KEY = "manyview"
+_DAMAGE = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 def save(model: Any, path: PathLike) -> None:
     """Write an estimator or a Model. An earlier file at `path` stays whole until the new one is complete."""
     arrays: dict[str, Array] = {}
-    description = json.dumps(encode(model, arrays), separators=(",", ":"))
-    metadata = {
-        "format": "manyview",
-        "format_version": str(FORMAT_VERSION),
+    description = encode(model, arrays)
+    header = {
+        "format_version": FORMAT_VERSION,
+        "written_by": __version__,
+        "sha256": checksum(description, arrays),
         "model": description,
-        "sha256": _checksum(description, arrays),
     }
     with atomic_output(path) as temporary:
-        temporary.write_bytes(serialise(arrays, metadata))
+        temporary.write_bytes(serialise(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
 
 
 def load(path: PathLike) -> Any:
@@ -36,28 +40,39 @@ def load(path: PathLike) -> Any:
         raise InputError(f"There is no model file {path}.")
     try:
         with safe_open(path, framework="numpy") as file:
-            metadata = file.metadata() or {}
-            _check_format(metadata, path)
+            header = _header(file.metadata() or {}, path)
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
-        if _checksum(metadata["model"], arrays) != metadata["sha256"]:
+        if checksum(header["model"], arrays) != header["sha256"]:
             raise InputError(f"The model file {path} is damaged: its checksum does not match.")
-        return decode(json.loads(metadata["model"]), arrays)
+        return Decoder(arrays).decode(header["model"])
     except InputError:
         raise
-    except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except TooLargeError as error:
+        raise InputError(f"The model file {path} claims {error}.") from error
+    except _DAMAGE as error:
         raise InputError(f"{path} is not a manyview model, or it is cut short or damaged.") from error
 
 
-def _check_format(metadata: dict[str, str], path: PathLike) -> None:
-    if metadata.get("format") != "manyview":
-        raise InputError(f"{path} is not a manyview model.")
-    if (version := int(metadata["format_version"])) > FORMAT_VERSION:
-        raise InputError(f"{path} has model format {version}, and this manyview reads {FORMAT_VERSION}: upgrade it.")
+def is_model_file(path: Path) -> bool:
+    """Whether a file is named, or begins, as a model file. It may still be damaged."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix == ".mv" or file.read(24)[8:] == b'{"__metadata__":'
 
 
-def _checksum(description: str, arrays: dict[str, Array]) -> str:
-    digest = hashlib.sha256(description.encode())
+def checksum(description: Any, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(description).encode())
     for key, array in sorted(arrays.items()):
         digest.update(f"{key}{array.dtype.str}{array.shape}".encode())
         digest.update(array.reshape(-1).view("u1"))
     return digest.hexdigest()
+
+
+def _header(metadata: dict[str, str], path: PathLike) -> dict[str, Any]:
+    if _KEY not in metadata:
+        raise InputError(f"{path} is not a manyview model.")
+    header = json.loads(metadata[_KEY])
+    if (version := header["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{path} has model format {version}, and this manyview reads {FORMAT_VERSION}: upgrade it.")
+    return header

@@ -11,6 +11,7 @@ _FAMILIES = {
     "detect": "manyview.detect",
     "deep": "manyview.detect.deep",
     "metric": "manyview.metric",
+    "model": "manyview.model.base",
     "tables": "manyview.model.tables",
     "images": "manyview.model.images",
     "video": "manyview.model.video",
@@ -20,6 +21,8 @@ _FAMILIES = {
 def class_named(name: str) -> type:
     if name not in STORED_CLASSES and (module := _FAMILIES.get(name.partition(".")[0])):
         import_module(module)
+    if name not in STORED_CLASSES:
+        raise InputError(f"The model file holds a {name[:60]!r}, which this manyview does not know: upgrade it.")
     return STORED_CLASSES[name]
 
 

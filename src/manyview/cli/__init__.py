@@ -1,0 +1,57 @@
+"""The command line. A module a command parses its arguments, and imports the library only once it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from manyview import __version__
+from manyview.cli.terminal import complain, messages_to_stderr, stop_cleanly_when_terminated
+from manyview.errors import InputError, MissingExtraError
+
+_COMMANDS = {
+    "demo": "Fit, score and report on bundled real data.",
+    "fit": "Learn what is normal, or learn classes, and save a model.",
+    "score": "Score new data with a model.",
+    "evaluate": "Measure a model on labelled data.",
+    "inspect": "Say what was understood of some data or of a model.",
+    "calibrate": "Reset a detector's threshold from new normal data.",
+    "extract": "Compute the views of images or video once, and keep them.",
+    "benchmark": "Run the papers' protocols and print their tables.",
+}
+
+app = App(
+    name="manyview",
+    help="Anomaly detection and classification for samples that are described by several views.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative_bool=(), negative_iterable=(), json_list=False, json_dict=False),
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_none",
+)
+for position, (name, summary) in enumerate(_COMMANDS.items()):
+    app.command(f"manyview.cli.{name}:{name}", help=summary, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 2 for a mistake that the user can fix, and 1 if the system fails."""
+    try:
+        with messages_to_stderr(), stop_cleanly_when_terminated():
+            app(sys.argv[1:] if arguments is None else list(arguments))
+            sys.stdout.flush()
+    except (InputError, MissingExtraError, CycloptsError, PermissionError) as error:
+        return complain(error, 2)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would flush again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return complain(error, 1)
+    except MemoryError:
+        return complain("There is not enough memory for this data.", 1)
+    except KeyboardInterrupt:
+        return complain("Interrupted.", 130)
+    return 0

@@ -1,0 +1,80 @@
+"""The arguments that several commands share."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from manyview.errors import InputError
+from manyview.options.images import ImageOptions
+from manyview.options.tables import FILE_OPTIONS, TableOptions
+from manyview.options.video import VideoOptions
+
+if TYPE_CHECKING:
+    from manyview.model.base import Model
+
+Output = Annotated[Path, Parameter(alias="-o")]
+OptionalOutput = Annotated[Path | None, Parameter(alias="-o")]
+Normal = Annotated[tuple[str, ...], Parameter(show_default=False)]
+Settings = Annotated[tuple[str, ...], Parameter(name="--set", metavar="NAME=VALUE", show_default=False)]
+
+Tables = Annotated[TableOptions | None, Parameter(name="*", group="Tables", negative_bool="no-")]
+Images = Annotated[ImageOptions | None, Parameter(name="*", group="Images")]
+Video = Annotated[VideoOptions | None, Parameter(name="*", group="Video")]
+
+# A fitted model fixes its features. Only where the labels are, and how a file was saved, may differ.
+_PER_FILE = f"^(tables|video|label|labels|masks|frame_rate|{'|'.join(FILE_OPTIONS)})$"
+NewTables = Annotated[TableOptions | None, Parameter(name="*", group="Tables", negative_bool="no-", parse=_PER_FILE)]
+NewVideo = Annotated[VideoOptions | None, Parameter(name="*", group="Video", parse=_PER_FILE)]
+
+
+def given(*groups: Any) -> dict[str, Any]:
+    """The options that differ from their defaults."""
+    return {
+        field.name: getattr(options, field.name)
+        for options in filter(None, groups)
+        for field in fields(options)
+        if getattr(options, field.name) != getattr(type(options)(), field.name)
+    }
+
+
+def inputs(paths: list[Path], options: dict[str, Any]) -> list[Path]:
+    """Everything that a command reads: its paths, and those in `--labels FILE:COLUMN` and the like."""
+    named = [options[name] for name in ("labels", "masks", "object_detector") if name in options]
+    named += [backbone.partition("=")[2] for backbone in options.get("backbone", ())]
+    return paths + [Path(path) for text in named for path in (text, text.rpartition(":")[0]) if path]
+
+
+def setting(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    if not value:
+        raise InputError(f"--set takes NAME=VALUE, such as epochs=50, not {text!r}.")
+    return name.strip().replace("-", "_"), _value(value.strip())
+
+
+def _value(text: str) -> Any:
+    """A number, true, false, none, a JSON list, a list with commas, or else text."""
+    try:
+        return json.loads({"none": "null", "true": "true", "false": "false"}.get(text.lower(), text))
+    except ValueError:
+        if "," in text:
+            return tuple(_value(item.strip()) for item in text.split(",") if item)
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def open_model(path: Path, options: dict[str, Any]) -> "Model":
+    """Load a model to read new files with."""
+    from manyview.model.base import Model
+    from manyview.model.kinds import with_options
+    from manyview.storage import load
+
+    model = load(path)
+    if not isinstance(model, Model):
+        raise InputError(f"{path} was saved from Python and cannot read files: open it with mv.load, or run fit.")
+    model.options = with_options(model.options, options)
+    return model

@@ -1,0 +1,41 @@
+"""manyview calibrate"""
+
+from pathlib import Path
+
+from manyview.cli.arguments import NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
+from manyview.core.progress import log
+
+
+def calibrate(
+    model: Path,
+    data: list[Path],
+    /,
+    *,
+    output: OptionalOutput = None,
+    normal: Normal = (),
+    false_alarm_rate: float | None = None,
+    tables: NewTables = None,
+    video: NewVideo = None,
+) -> None:
+    """Reset a detector's threshold from new normal data. What it has learnt stays.
+
+    Args:
+        model: A file from manyview fit.
+        data: Normal input that the model was not fitted on. Of labelled input, the normal rows are used.
+        output: The model file to write. Without it, MODEL is updated.
+        normal: The label of the normal rows, if it is not the fitted one. Repeat it for several.
+        false_alarm_rate: The share of normal rows to flag from now on.
+    """
+    from manyview.model import thresholds
+    from manyview.model.kinds import with_options
+    from manyview.storage import save
+    from manyview.storage.outputs import check_outputs
+
+    fitted = open_model(model, {})
+    saved_options, output = fitted.options, output or model
+    fitted.options = with_options(saved_options, given(tables, video))
+    check_outputs([output], inputs(data, given(fitted.options)))
+    thresholds.calibrate(fitted, data, normal, false_alarm_rate)
+    fitted.options = saved_options
+    save(fitted, output)
+    log.info(f"Saved the model as {output}.")

@@ -1,0 +1,26 @@
+"""manyview extract"""
+
+from pathlib import Path
+
+from manyview.cli.arguments import Images, Output, Video, given, inputs
+from manyview.core.progress import log
+
+
+def extract(data: list[Path], /, *, output: Output, images: Images = None, video: Video = None) -> None:
+    """Compute the views of images or video once, and keep them as a data set that fit and benchmark can read.
+
+    Args:
+        data: Images or videos.
+        output: The .npz or .mat file to write.
+    """
+    from manyview.io import write
+    from manyview.model.base import as_paths
+    from manyview.model.kinds import new_model
+    from manyview.storage.outputs import check_outputs, check_suffix
+
+    paths, options = as_paths(data), given(images, video)
+    check_outputs([output], inputs(paths, options))
+    check_suffix(output, ".npz", ".mat")
+    dataset = new_model(paths, None, options).extract(paths)
+    write(dataset, output)
+    log.info(f"Wrote {dataset.views} to {output}.")

@@ -1,0 +1,71 @@
+"""manyview fit"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from manyview.cli.arguments import Images, Normal, Output, Settings, Tables, Video, given, inputs, setting
+from manyview.cli.terminal import show_facts
+from manyview.core.progress import log
+from manyview.errors import InputError
+
+
+def fit(
+    data: list[Path],
+    /,
+    *,
+    output: Output,
+    task: Literal["detect", "classify"] = "detect",
+    method: str = "auto",
+    normal: Normal = (),
+    false_alarm_rate: float | None = None,
+    holdout: float | None = None,
+    settings: Settings = (),
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    tables: Tables = None,
+    images: Images = None,
+    video: Video = None,
+) -> None:
+    """Learn what is normal, or learn classes, and save a model.
+
+    Args:
+        data: A data set file, tables, images or videos.
+        output: The model file to write.
+        task: Find anomalies, given normal samples; or tell labelled classes apart.
+        method: auto; a deep detector (sum max nn tf dis sim dcca dae dsv pprd sprd); or a classifier's metric.
+        normal: The label of the normal rows. Repeat it for several.
+        false_alarm_rate: The share of normal rows to flag. [default: 0.05]
+        holdout: Keep this share of the training rows back, and print an evaluation on unseen rows.
+        settings: NAME=VALUE for the method or its estimator, such as epochs=50 or rank=8. Repeat it for several.
+        seed: The same seed and data give the same model.
+    """
+    from manyview.core.calibration import check_rate
+    from manyview.model.base import as_paths
+    from manyview.model.description import describe_figures, describe_model
+    from manyview.model.estimators import build_estimator
+    from manyview.model.evaluation import fit_with_holdout
+    from manyview.model.kinds import new_model
+    from manyview.storage import save
+    from manyview.storage.outputs import check_outputs
+
+    paths, options, chosen = as_paths(data), given(tables, images, video), dict(map(setting, settings))
+    check_outputs([output], inputs(paths, options))
+    if task == "classify" and (normal or false_alarm_rate is not None):
+        raise InputError("--normal and --false-alarm-rate are for detectors, not for --task classify.")
+    if false_alarm_rate is not None:
+        check_rate(false_alarm_rate)
+        chosen["false_alarm_rate"] = false_alarm_rate
+    model = new_model(paths, build_estimator(task, method, chosen, seed), options)
+    figures = None
+    if holdout is None:
+        model.fit(paths, normal)
+    else:
+        figures = fit_with_holdout(model, paths, normal, holdout, seed)
+    save(model, output)
+    show_facts(describe_model(model), sys.stderr)
+    log.info(f"Saved the model as {output}.")
+    if figures:
+        log.info("On the rows that it was not trained on:")
+        show_facts(describe_figures(figures))

@@ -1,0 +1,28 @@
+"""manyview inspect"""
+
+from pathlib import Path
+
+from manyview.cli.arguments import Images, Tables, Video, given
+from manyview.cli.terminal import show, show_facts
+from manyview.model.text import printable
+
+
+def inspect(data: list[Path], /, *, tables: Tables = None, images: Images = None, video: Video = None) -> None:
+    """Say what was understood of some data or of a model, and fit nothing.
+
+    Args:
+        data: Data as fit takes it, or a model file.
+    """
+    from manyview.model.base import as_paths
+    from manyview.model.description import describe_data, describe_model
+    from manyview.model.kinds import new_model
+    from manyview.storage.model_file import is_model_file, load
+
+    paths = as_paths(data)
+    if len(paths) == 1 and is_model_file(paths[0]):
+        show_facts(describe_model(load(paths[0])))
+        return
+    facts, notes = describe_data(new_model(paths, None, given(tables, images, video)), paths)
+    show_facts(facts)
+    for note in notes:
+        show(printable(note))

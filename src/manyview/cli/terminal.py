@@ -1,0 +1,88 @@
+"""Results to standard output and messages to standard error. Users' text never controls the terminal."""
+
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from manyview.core.progress import log
+from manyview.model.text import printable
+
+
+def show(text: str, stream: TextIO | None = None) -> None:
+    """Print lines of results."""
+    stream = stream or sys.stdout
+    lines = "\n".join(map(printable, text.split("\n")))
+    encoding = stream.encoding or "utf-8"
+    print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def write_results(text: str) -> None:
+    """Lines of a table: exact UTF-8 for a pipe or a file, and made safe for a terminal."""
+    if sys.stdout.isatty():
+        show(text.removesuffix("\n"))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        sys.stdout.buffer.flush()
+
+
+def show_facts(facts: Mapping[str, str], stream: TextIO | None = None) -> None:
+    """Print names and values in two columns."""
+    width = min(32, max(map(len, facts), default=0))
+    for name, value in facts.items():
+        show(printable(f"{name:<{width}}  {value}"), stream)
+
+
+def complain(error: object, status: int) -> int:
+    if isinstance(error, OSError) and error.strerror:
+        error = f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
+    show(printable("Error: " + " ".join(str(error).split())), sys.stderr)
+    return status
+
+
+class _Messages(logging.Handler):
+    """Prints each message once, since a run may read its input twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.told: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.told:
+            self.told.add(message)
+            show(printable(("Warning: " if record.levelno >= logging.WARNING else "") + message), sys.stderr)
+
+
+@contextmanager
+def messages_to_stderr() -> Iterator[None]:
+    """Print the library's log and Python's warnings as plain sentences."""
+    handler, level, propagate = _Messages(), log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning(" ".join(str(message).split()))
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+@contextmanager
+def stop_cleanly_when_terminated() -> Iterator[None]:
+    """Unwind on SIGTERM as on Ctrl-C, so that no partial file is left behind."""
+
+    def stop(number: int, _: Any) -> None:
+        raise SystemExit(128 + number)
+
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

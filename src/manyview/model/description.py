@@ -1,0 +1,98 @@
+"""Say in words what a data set or a model is, and what an evaluation found."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manyview.core.calibration import NEVER
+from manyview.core.types import Array
+from manyview.errors import listing
+from manyview.io.dataset import Dataset
+from manyview.io.labels import label_texts
+from manyview.model.base import Model
+from manyview.model.kinds import input_kind
+
+Facts = dict[str, str]
+_MOST_LABELS = 30
+FIGURE_NAMES = {
+    "auroc": "AUROC",
+    "aupr": "AUPR",
+    "tnr95": "TNR at 95% TPR",
+    "false_alarm_rate": "False alarms",
+    "detection_rate": "Detected",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "macro_f1": "Macro F1",
+}
+
+
+def describe_data(model: Model, paths: list[Path]) -> tuple[Facts, list[str]]:
+    """What `fit` would understand, and the reader's notes."""
+    samples = model.read_training(paths)
+    facts = {"Input": input_kind(model.options), "Samples": f"{len(samples):,}"}
+    if isinstance(samples, Dataset):
+        shapes = {name: block.shape[1:] for name, block in samples.views.blocks.items()}
+        facts |= _view_facts(shapes, samples.views.columns)
+    if samples.labels is not None:
+        facts["Labels"] = _counts(label_texts(samples.labels), samples.class_names or {})
+    if samples.split is not None:
+        facts["Split"] = _counts(samples.split, {})
+    return facts, samples.notes
+
+
+def describe_model(saved: Any) -> Facts:
+    """`saved` is a Model, or an estimator that was saved from Python."""
+    model = saved if isinstance(saved, Model) else None
+    estimator = model.estimator if model else saved
+    facts = {"Estimator": " ".join(repr(estimator).split())}
+    if model:
+        options, defaults = model.options, type(model.options)()
+        changed = [f.name for f in fields(options) if getattr(options, f.name) != getattr(defaults, f.name)]
+        facts["Input"] = ", ".join([input_kind(options), *(f"{name}={getattr(options, name)}" for name in changed)])
+        if model.trained_on_:
+            labelled = f" labelled {listing(model.normal_)}" if model.normal_ else ""
+            facts["Trained on"] = f"{model.trained_on_.count:,} samples{labelled}"
+    if schema := getattr(estimator, "schema_", None):
+        facts |= _view_facts(schema.shapes, schema.columns, getattr(estimator, "view_contributions_", None))
+    if hasattr(estimator, "classes_"):
+        facts["Classes"] = listing(estimator.classes_, _MOST_LABELS)
+    elif hasattr(estimator, "threshold_"):
+        threshold, rate = model.threshold if model else estimator.threshold_, estimator.false_alarm_rate
+        shown = "none: too few normal rows" if threshold == NEVER else f"{threshold:.4g},"
+        facts["Threshold"] = f"{shown} for {100 * rate:.3g}% false alarms"
+    return facts
+
+
+def describe_figures(figures: dict[str, Any]) -> Facts:
+    facts = {title: f"{figures[key]:.1%}" for key, title in FIGURE_NAMES.items() if figures.get(key) is not None}
+    if "False alarms" in facts:
+        promised = 100 * figures["promised_false_alarm_rate"]
+        facts["False alarms"] += f" of {figures['normal_rows']:,} normal rows ({promised:.3g}% asked for)"
+    if "Detected" in facts:
+        facts["Detected"] += f" of {figures['anomalous_rows']:,} anomalous rows"
+    verb = "flagged" if "flagged_by_label" in figures else "correct"
+    if 2 < len(by_label := figures[f"{verb}_by_label"]) <= _MOST_LABELS:
+        facts |= {f"Label {name}": f"{x['share']:.1%} of {x['rows']:,} {verb}" for name, x in by_label.items()}
+    return facts
+
+
+def _view_facts(shapes: dict[str, Any], columns: dict[str, list[str]], shares: dict[str, float] | None = None) -> Facts:
+    facts = {}
+    for name, shape in shapes.items():
+        share = f", {shares[name]:.0%} of the score" if shares and name in shares and len(shapes) > 1 else ""
+        names = f": {listing(columns[name], 4)}" if name in columns else ""
+        facts[f"View {name}"] = f"{' x '.join(map(str, shape))} feature{'s' * (shape != (1,))}{share}{names}"
+    return facts
+
+
+def _counts(texts: Array, names: dict[str, str]) -> str:
+    values, counts = np.unique(texts, return_counts=True)
+    parts = [
+        f"{value or '(none)'}{f' = {names[value]}' if value in names else ''} ({n:,})"
+        for value, n in zip(values, counts, strict=True)
+    ]
+    return ", ".join(parts[:_MOST_LABELS]) + (
+        f" and {len(parts) - _MOST_LABELS:,} more" if parts[_MOST_LABELS:] else ""
+    )

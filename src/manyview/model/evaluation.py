@@ -1,0 +1,168 @@
+"""Compare a model's verdicts with labels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import f1_score
+
+from manyview.core.calibration import stretches
+from manyview.core.metrics import detection_metrics
+from manyview.core.progress import log
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+from manyview.io.dataset import Samples
+from manyview.io.labels import label_texts, normal_rows
+from manyview.model.base import Model, Paths
+from manyview.model.scores import Scores, concatenate_columns
+
+_VERDICTS = ("anomaly_score", "is_anomaly", "prediction")
+
+
+@dataclass
+class Outcomes:
+    """The scored rows' verdicts, with `label`, `is_test` and `fingerprint` columns, and none of their features."""
+
+    columns: dict[str, Array]
+    class_names: dict[str, str]
+
+    @classmethod
+    def of(cls, model: Model, batch: Scores) -> "Outcomes":
+        samples, n = batch.samples, len(batch)
+        columns = {name: batch.columns[name] for name in _VERDICTS if name in batch.columns}
+        columns["label"] = np.full(n, "") if samples.labels is None else label_texts(samples.labels)
+        columns["is_test"] = np.zeros(n, bool) if samples.split is None else samples.split == "test"
+        if batch.views is not None:
+            columns["fingerprint"] = model.fingerprints(samples, batch.views)
+        return cls(columns, samples.class_names or {})[batch.scored]
+
+    @classmethod
+    def join(cls, parts: Iterable["Outcomes"]) -> "Outcomes":
+        if not (parts := list(parts)):
+            raise InputError("The data has no rows.")
+        names = {label: name for part in parts for label, name in part.class_names.items()}
+        return cls(concatenate_columns([part.columns for part in parts]), names)
+
+    def __getitem__(self, rows: Array) -> "Outcomes":
+        return Outcomes({name: column[rows] for name, column in self.columns.items()}, self.class_names)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def labels(self) -> Array:
+        return self.columns["label"]
+
+    def names(self, column: str = "label") -> Array:
+        """The labels, or the predictions, by their classes' names where the file gives any."""
+        if not self.class_names:
+            return self.columns[column]
+        labels, codes = np.unique(self.columns[column], return_inverse=True)
+        return np.array([self.class_names.get(label, label) for label in labels.tolist()])[codes]
+
+    def for_testing(self) -> "Outcomes":
+        """The labelled rows; of the test split alone, if there is one."""
+        is_test = self.columns["is_test"]
+        return self[(self.labels != "") & (is_test | ~is_test.any())]
+
+    def is_normal(self, model: Model, normal: Sequence[str] = ()) -> Array:
+        """A value that the user gives must match; the fitted one may be absent, as from a file of faults alone."""
+        if not (normal or model.normal_):
+            raise InputError(f"The data has the labels {listing(np.unique(self.labels))}: name one with --normal.")
+        return normal_rows(self.labels, normal or model.normal_, self.class_names, must_match=bool(normal))
+
+    def count_trained_on(self, model: Model) -> int:
+        if model.trained_on_ is None or "fingerprint" not in self.columns:
+            return 0
+        return min(len(self), round(model.trained_on_.count_among(self.columns["fingerprint"])))
+
+
+def evaluate(model: Model, paths: Paths, normal: Sequence[str] = ()) -> dict[str, Any]:
+    """The figures of `figures`, on the files' labelled rows, or on their test split if they have one."""
+    everything = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(paths))
+    outcomes = everything.for_testing()
+    if not len(outcomes):
+        raise InputError("The data has no labels to evaluate against: give them with --label, --labels or --masks.")
+    if len(outcomes) < len(everything):
+        which = "labelled rows of the test split" if everything.columns["is_test"].any() else "rows with a label"
+        log.info(f"Evaluating the {len(outcomes):,} {which}, of {len(everything):,} in all.")
+    found = figures(model, outcomes, normal)
+    if count := found["training_rows"]:
+        about = "" if model.trained_on_ and model.trained_on_.share_kept == 1 else "about "
+        log.warning(
+            f"The model was trained on {about}{count:,} of these {len(outcomes):,} rows, so the figures flatter it; "
+            "use other data, or fit --holdout 0.3."
+        )
+    return found
+
+
+def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dict[str, Any]:
+    """Shares from 0 to 1, and counts. A figure that the labels cannot give is None."""
+    counts = {"rows": len(outcomes), "training_rows": outcomes.count_trained_on(model)}
+    if model.classifies:
+        truth, predicted = outcomes.labels, outcomes.columns["prediction"].astype(str)
+        by_label = _share_by_label(outcomes, truth == predicted)
+        return {
+            "accuracy": float((truth == predicted).mean()),
+            "balanced_accuracy": float(np.mean([entry["share"] for entry in by_label.values()])),
+            "macro_f1": float(f1_score(truth, predicted, average="macro")),
+            **counts,
+            "correct_by_label": by_label,
+        }
+    is_normal, flagged = outcomes.is_normal(model, normal), outcomes.columns["is_anomaly"] == 1
+    both = 0 < is_normal.sum() < len(outcomes)
+    if not is_normal.any():
+        log.warning(f"No row has the normal label {listing(model.normal_)}; if it has another name, give --normal.")
+    scores = outcomes.columns["anomaly_score"]
+    return {
+        **(detection_metrics(~is_normal, scores) if both else dict.fromkeys(["auroc", "aupr", "tnr95"])),
+        "false_alarm_rate": float(flagged[is_normal].mean()) if is_normal.any() else None,
+        "detection_rate": None if is_normal.all() else float(flagged[~is_normal].mean()),
+        "promised_false_alarm_rate": model.estimator.false_alarm_rate,
+        **counts,
+        "normal_rows": int(is_normal.sum()),
+        "anomalous_rows": int((~is_normal).sum()),
+        "flagged_by_label": _share_by_label(outcomes, flagged),
+    }
+
+
+def _share_by_label(outcomes: Outcomes, hit: Array) -> dict[str, dict[str, float]]:
+    names, codes, rows = np.unique(outcomes.names(), return_inverse=True, return_counts=True)
+    shares = np.bincount(codes, hit) / rows
+    return {
+        str(name): {"rows": int(n), "share": float(share)} for name, n, share in zip(names, rows, shares, strict=True)
+    }
+
+
+def fit_with_holdout(model: Model, paths: Paths, normal: Sequence[str], share: float, seed: int) -> dict[str, Any]:
+    """Fit on all but `share` of the training rows, and return the figures on every row that was not trained on."""
+    samples, rows = model.read_for_fit(paths, normal)
+    held = held_out_rows(samples, rows, share, seed, by_class=model.classifies)
+    log.info(f"Holding {held.sum():,} of the {rows.sum():,} training samples back.")
+    trained = rows & ~held
+    model.fit_samples(samples[trained])
+    outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score_samples(samples[~trained]))
+    if (labelled := outcomes.labels != "").any():
+        return figures(model, outcomes[labelled])
+    outcomes.columns["label"] = np.full(len(outcomes), "normal")
+    return figures(model, outcomes, ["normal"])
+
+
+def held_out_rows(samples: Samples, rows: Array, share: float, seed: int, by_class: bool = False) -> Array:
+    """About `share` of `rows`, in contiguous stretches or whole groups: a row's neighbours would give it away."""
+    if not 0 < share < 1:
+        raise InputError(f"--holdout must lie between 0 and 1, such as 0.3, not {share:g}.")
+    stratify = by_class and samples.labels is not None and samples.groups is None
+    strata = label_texts(samples.labels) if stratify and samples.labels is not None else np.zeros(len(rows))
+    rng, held = np.random.default_rng(seed), np.zeros(len(rows), bool)
+    for stratum in np.unique(strata[rows]):
+        members = np.flatnonzero(rows & (strata == stratum))
+        if len(members) > 1:
+            groups = None if samples.groups is None else samples.groups[members]
+            stretch = stretches(len(members), groups, max(20, round(1 / share)))
+            count = stretch.max() + 1
+            held[members] = np.isin(stretch, rng.permutation(count)[: np.clip(round(share * count), 1, count - 1)])
+    if not held.any():
+        raise InputError("There are too few samples to hold any back.")
+    return held

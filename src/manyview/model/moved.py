@@ -1,0 +1,57 @@
+"""Name the columns that have left their normal range."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from manyview.core import blocks as ops
+from manyview.core.views import Views
+from manyview.model.base import Model
+
+_MOST_NAMED = 5
+# Normal rows are outside the range 1% of the time on each side.
+_LEAST_SHARE = 0.25
+
+
+@dataclass
+class MovedColumn:
+    """`share` of the flagged rows are on one side of the range from `low` to `high`; `typical` is their median."""
+
+    name: str
+    view: str
+    share: float
+    typical: float
+    low: float
+    high: float
+
+    @property
+    def distance(self) -> float:
+        """How far `typical` is outside, in widths of the range."""
+        return max(self.low - self.typical, self.typical - self.high) / max(self.high - self.low, 1e-300)
+
+    def __str__(self) -> str:
+        return f"{self.name!r} is about {self.typical:.4g} (normal {self.low:.4g} to {self.high:.4g})"
+
+
+def has_readable_features(model: Model, view: str) -> bool:
+    """Whether a view's features mean something to a person, as a file's columns do and an image's codes do not."""
+    schema = model.estimator.schema_
+    return view in schema.columns or (model.extractor is None and len(schema.shapes[view]) == 1)
+
+
+def moved_columns(model: Model, flagged: Views) -> list[MovedColumn]:
+    """The columns that are most often, and then furthest, out of range in these flagged rows."""
+    detector, found = model.estimator, []
+    flagged = detector.schema_.conform(flagged, type(detector).__name__)
+    for (view, block), normal in zip(flagged.blocks.items(), detector.normal_ranges_, strict=True):
+        if not has_readable_features(model, view):
+            continue
+        values, names = ops.dense(ops.flat(block)), detector.schema_.feature_names(view)
+        for outside in (values < normal.low, values > normal.high):
+            shares = outside.mean(0)
+            for i in np.flatnonzero(shares >= _LEAST_SHARE):
+                typical = np.median(values[outside[:, i], i].astype(float))
+                found.append(
+                    MovedColumn(names[i], view, *map(float, (shares[i], typical, normal.low[i], normal.high[i])))
+                )
+    return sorted(found, key=lambda column: (-round(column.share, 1), -column.distance))[:_MOST_NAMED]

@@ -1,0 +1,168 @@
+"""What a run of scoring found, gathered a batch at a time."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import bdtrc
+
+from manyview.core.calibration import NEVER
+from manyview.core.progress import log
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import listing
+from manyview.model.base import Model
+from manyview.model.evaluation import Outcomes
+from manyview.model.moved import MovedColumn, moved_columns
+from manyview.model.row_sample import RowSample
+from manyview.model.scores import Scores, concatenate_columns
+from manyview.model.text import time_text
+
+MOST_SHOWN = 12
+# More are kept than shown, because events join across batches.
+_MOST_PEAKS = 10 * MOST_SHOWN
+_EVENTS_TOLD = 5
+
+
+@dataclass
+class Notable:
+    """One strange row, with all that is needed to explain it. `event` indexes the run's events."""
+
+    row: int
+    strangeness: float
+    scores: Scores
+    event: int | None = None
+
+
+class Summary:
+    """Counts, the strangest rows and small samples of features.
+
+    With `for_report`, or where rows are in time order, it also keeps a few output values of every row.
+    """
+
+    def __init__(self, model: Model, for_report: bool = False):
+        self.model, self.for_report = model, for_report
+        self.rows = self.scored = self.flagged = 0
+        self.unscored_ids: list[str] = []
+        self.in_time_order = False
+        self.unit = "row"
+        # A detector's flagged rows by their top view, or a classifier's rows by their prediction.
+        self.counts: Counter[str] = Counter()
+        # A detector's flagged rows, or any of a classifier's.
+        self.sample = RowSample()
+        self._parts: list[dict[str, Array]] = []
+        self._outcomes: list[Outcomes] = []
+        self._strangest: list[Notable] = []
+        self._peaks: list[Notable] = []
+
+    def add(self, batch: Scores) -> None:
+        columns, scored = batch.columns, batch.scored
+        self.unit = "row" if "id" in columns else "frame"
+        counted = scored if self.model.classifies else columns["is_anomaly"] == 1
+        verdicts = columns["prediction" if self.model.classifies else "top_view"][counted]
+        self.counts.update(verdicts.tolist())
+        if batch.views is not None and (self.for_report or not self.model.classifies):
+            labels = batch.samples.labels
+            self.sample.add(batch.views, counted, columns.get("prediction") if labels is None else labels)
+        events = None if self.model.classifies else self.model.events(columns)
+        self.in_time_order |= events is not None
+        if self.for_report or self.in_time_order:
+            self._parts.append({name: values for name, values in columns.items() if not name.startswith("score_")})
+        if self.for_report:
+            self._outcomes.append(Outcomes.of(self.model, batch))
+            self._strangest = self._with_notable(self._strangest, batch, np.flatnonzero(scored), MOST_SHOWN)
+            if events is not None:
+                self._peaks = self._with_notable(self._peaks, batch, events["peak_row"], _MOST_PEAKS)
+        self.unscored_ids += batch.samples.ids[~scored][: 5 - len(self.unscored_ids)].tolist()
+        self.rows += len(batch)
+        self.scored += int(scored.sum())
+        self.flagged += 0 if self.model.classifies else len(verdicts)
+
+    def _with_notable(self, kept: list[Notable], batch: Scores, rows: Array, most: int) -> list[Notable]:
+        strangeness = -batch.columns["p_value"] if self.model.classifies else batch.columns["anomaly_score"]
+        best = rows[np.argsort(-strangeness[rows], kind="stable")[:most]].tolist()
+        new = [Notable(self.rows + row, float(strangeness[row]), batch[[row]]) for row in best]
+        return sorted(kept + new, key=lambda notable: -notable.strangeness)[:most]
+
+    @cached_property
+    def columns(self) -> dict[str, Array]:
+        """The whole output table, but for the views' scores."""
+        parts, self._parts = self._parts, []
+        return concatenate_columns(parts)
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        parts, self._outcomes = self._outcomes, []
+        return Outcomes.join(parts)
+
+    @cached_property
+    def events(self) -> dict[str, Array] | None:
+        return self.model.events(self.columns) if self.in_time_order else None
+
+    def strongest_events(self, most: int) -> Array:
+        """Indices into `events`."""
+        return np.empty(0, int) if self.events is None else np.argsort(-self.events["peak_score"], kind="stable")[:most]
+
+    def notable(self) -> list[Notable]:
+        """The peak of each of the strongest events or, without events, the strangest rows."""
+        found = []
+        for event in self.strongest_events(MOST_SHOWN).tolist():
+            assert self.events is not None
+            first, last = self.events["first_row"][event], self.events["last_row"][event]
+            if inside := [notable for notable in self._peaks + self._strangest if first <= notable.row <= last]:
+                peak = max(inside, key=lambda notable: notable.strangeness)
+                found.append(Notable(peak.row, peak.strangeness, peak.scores, event))
+        return found or self._strangest
+
+    @property
+    def expected(self) -> float:
+        """How many rows would be flagged if all were normal."""
+        return self.scored * self.model.estimator.false_alarm_rate if self.can_flag else 0.0
+
+    @property
+    def can_flag(self) -> bool:
+        return self.model.threshold != NEVER
+
+    @property
+    def beyond_chance(self) -> bool:
+        """Whether normal rows would hardly ever give so many flags, allowing for the threshold's own error."""
+        allowed = min(1.0, 2 * self.model.estimator.false_alarm_rate)
+        return bool(self.flagged and bdtrc(self.flagged - 1, self.scored, allowed) < 0.001)
+
+    @cached_property
+    def moved(self) -> list[MovedColumn]:
+        views: Views | None = self.sample.views
+        return moved_columns(self.model, views) if views is not None and self.beyond_chance else []
+
+    def tell(self) -> None:
+        """Log the findings."""
+        if missed := self.rows - self.scored:
+            log.warning(f"{missed:,} rows have no usable values and no score, such as {listing(self.unscored_ids)}.")
+        if self.model.classifies:
+            log.info(f"Classified {self.scored:,} rows into {len(self.counts)} classes.")
+            return
+        count = f"{self.flagged:,} of {self.scored:,} {self.unit}s ({self.flagged / max(self.scored, 1):.1%})"
+        log.info(f"Flagged {count}; chance gives {self.expected:,.0f}.")
+        if self.beyond_chance:
+            moved = f" The columns that moved: {'; '.join(map(str, self.moved))}." if self.moved else ""
+            log.warning(
+                f"Far more {self.unit}s are flagged than chance allows.{moved} "
+                "If this is the new normal, fit again on it, or run manyview calibrate."
+            )
+        self._tell_events()
+
+    def _tell_events(self) -> None:
+        if (events := self.events) is None or not (count := len(events["rows"])):
+            return
+        log.info(f"{count:,} event(s){', the strongest' if count > _EVENTS_TOLD else ''}:")
+        for i in np.sort(self.strongest_events(_EVENTS_TOLD)):
+            log.info(f"  {event_span(events, i)}: {events['rows'][i]:,} {self.unit}s, view {events['top_view'][i]}")
+
+
+def event_span(events: dict[str, Array], index: int) -> str:
+    where = "".join(f"{events[name][index]}, " for name in ("video", "source") if name in events)
+    start, end = time_text(events["start"][index]), time_text(events["end"][index])
+    if start[10:11] == " " and start[:11] == end[:11]:
+        end = end[11:]
+    return f"{where}{start} to {end}{' s' if 'video' in events else ''}"

@@ -1,0 +1,29 @@
+"""Users' text, made safe to show."""
+
+import re
+
+# Control characters, the overrides that reorder a line, and the stand-ins for bytes that were not Unicode.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: object) -> str:
+    """One line in which such characters are spelt out, as `\\x1b`."""
+    return _UNSAFE.sub(lambda found: ascii(found.group())[1:-1], str(text))
+
+
+def shortened(text: object, most: int) -> str:
+    """`printable`, with the middle cut out of long text."""
+    line = printable(text)
+    return line if len(line) <= most else f"{line[: most // 2]}…{line[-(most // 2 - 1) :]}"
+
+
+def number(value: float) -> str:
+    """Four significant digits, with no exponent for everyday sizes."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def time_text(time: object) -> str:
+    """A date, a number of seconds or a row's name."""
+    if isinstance(time, float):
+        return f"{round(time, 2):.12g}"
+    return re.sub(r"^(\d{4}-\d\d-\d\d)T", r"\1 ", str(time))

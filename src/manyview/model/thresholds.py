@@ -1,0 +1,64 @@
+"""Move a fitted detector's threshold."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from manyview.core.calibration import NEVER, check_rate, discoveries
+from manyview.core.progress import log
+from manyview.errors import InputError, listing
+from manyview.model.base import Model, Paths
+from manyview.model.evaluation import Outcomes
+from manyview.model.scores import Scores
+
+
+def set_false_alarm_rate(model: Model, rate: float | None) -> None:
+    """Flag at this rate from now on; None keeps the fitted one."""
+    if rate is None:
+        return
+    _check_detects(model)
+    check_rate(rate)
+    model.estimator.false_alarm_rate = rate
+    if model.threshold == NEVER:
+        log.warning(
+            f"A false-alarm rate of {rate:g} takes at least {round(1 / rate) - 1:,} held-out normal rows, "
+            "so nothing will be flagged; manyview calibrate can use more."
+        )
+
+
+def set_false_discovery_rate(model: Model, batches: Iterable[Scores], rate: float) -> None:
+    """Set the false-alarm rate at which these rows' flags are those of Benjamini and Hochberg's rule."""
+    _check_detects(model)
+    check_rate(rate, "false-discovery rate")
+    p_values = np.concatenate([np.empty(0), *(batch.columns["p_value"][batch.scored] for batch in batches)])
+    found = discoveries(p_values, rate)
+    # With no discovery, every p-value is above the rule's first step.
+    level = float(p_values[found].max()) if found.any() else rate / max(len(p_values), 1)
+    model.estimator.false_alarm_rate = level
+    log.info(f"A false-discovery rate of {rate:g} flags the p-values up to {level:.3g}.")
+
+
+def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: float | None = None) -> None:
+    """Reset the threshold from new normal data. Of labelled data, only the normal rows are used."""
+    _check_detects(model)
+    outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(paths))
+    labels = np.unique(outcomes.labels)
+    if normal or len(labels) > 1 or (model.normal_ and (labels != "").any()):
+        outcomes = outcomes[outcomes.is_normal(model, normal)]
+    if not len(outcomes):
+        raise InputError(f"No scored row is normal; the labels are {listing(labels)}: name one with --normal.")
+    # Training rows score low, so a threshold set from them would flag new normal rows.
+    if (known := outcomes.count_trained_on(model)) > len(outcomes) / 2:
+        raise InputError("The model was trained on most of these rows: calibrate on normal data that it has not seen.")
+    if known:
+        log.warning(f"The model was trained on {known:,} of these rows, which lowers the threshold.")
+    before = model.threshold
+    model.set_normal_scores(outcomes.columns["anomaly_score"])
+    set_false_alarm_rate(model, model.estimator.false_alarm_rate if rate is None else rate)
+    if NEVER not in (before, model.threshold):
+        log.info(f"{len(outcomes):,} normal rows move the threshold from {before:.4g} to {model.threshold:.4g}.")
+
+
+def _check_detects(model: Model) -> None:
+    if model.classifies:
+        raise InputError("This model is a classifier, and only a detector has a threshold for alarms.")

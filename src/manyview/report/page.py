@@ -1,0 +1,128 @@
+"""The HTML report: one page that needs no other file and runs no script."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from manyview import __version__
+from manyview.core.files import PathLike, atomic_output
+from manyview.model.description import describe_model
+from manyview.model.evaluation import Outcomes, figures
+from manyview.model.summary import Summary, event_span
+from manyview.model.text import number, shortened, time_text
+from manyview.report import plots
+from manyview.report.cases import Reading, cases
+from manyview.report.embedded import plot_url
+from manyview.report.style import GRID, plain
+
+_MOST_EVENTS = 50
+_MOST_FACTS = 30
+_WIDE, _HALF = 9.6, 4.6
+
+
+def write_report(summary: Summary, path: PathLike, title: str = "", model_name: str = "") -> None:
+    """Write the page for a `Summary(model, for_report=True)` that has been given all its batches."""
+    model, labelled = summary.model, summary.outcomes.for_testing()
+    measured = figures(model, labelled) if len(labelled) and (model.classifies or model.normal_) else None
+    sections = _classifier_sections if model.classifies else _detector_sections
+    environment = Environment(
+        loader=PackageLoader("manyview.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else shortened(value, 240),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=number, count="{:,.0f}".format, percent="{:.1%}".format)
+    page = environment.get_template("classifier.html" if model.classifies else "detector.html").render(
+        title=title,
+        model_name=model_name,
+        version=__version__,
+        summary=summary,
+        unit=summary.unit,
+        figures=measured,
+        cases=cases(summary),
+        facts=list(describe_model(model).items())[:_MOST_FACTS],
+        **sections(summary, labelled if measured else None),
+    )
+    with atomic_output(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
+def title_for(paths: Sequence[Path]) -> str:
+    """The inputs' names without their folders, which a reader elsewhere has no need to know."""
+    return paths[0].absolute().name + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
+
+
+def _detector_sections(summary: Summary, labelled: Outcomes | None) -> dict[str, Any]:
+    model, drawn = summary.model, {}
+    drawn["timeline"] = plot_url(partial(_timeline, summary, labelled is not None), _WIDE, 2.9)
+    if len(model.estimator.view_names_) > 1:
+        if weights := getattr(model.estimator, "view_contributions_", None):
+            drawn["weights"] = _shares_url(weights)
+        if summary.flagged:
+            views = {name: summary.counts[name] / summary.flagged for name in model.estimator.view_names_}
+            drawn["blame"] = _shares_url(views)
+    if labelled is not None and 0 < (truth := ~labelled.is_normal(model)).sum() < len(labelled):
+        scores, flagged = labelled.columns["anomaly_score"], labelled.columns["is_anomaly"] == 1
+        drawn["roc"] = plot_url(lambda ax: plots.plot_roc(truth, scores, model.threshold, ax=ax), _HALF, 3.2)
+        drawn["precision"] = plot_url(lambda ax: plots.plot_precision_recall(truth, scores, ax=ax), _HALF, 3.2)
+        height = _bars_height(len(np.unique(labelled.labels)))
+        drawn["recall"] = plot_url(
+            lambda ax: plots.plot_recall_by_label(labelled.names(), flagged, ax=ax), _WIDE, height
+        )
+    events = summary.events or {"rows": []}
+    return {
+        "plots": drawn,
+        "moved": [(m, Reading(m.name, m.typical, m.low, m.high)) for m in summary.moved],
+        "event_count": len(events["rows"]),
+        "events": [
+            (event_span(events, i), events["rows"][i], events["top_view"][i], events["peak_score"][i])
+            for i in np.sort(summary.strongest_events(_MOST_EVENTS))
+        ],
+    }
+
+
+def _timeline(summary: Summary, has_labels: bool, ax: Axes) -> None:
+    columns, truth = summary.columns, None
+    if has_labels:
+        truth = np.zeros(summary.rows, bool)
+        outcomes = summary.outcomes
+        truth[~np.isnan(columns["anomaly_score"])] = (outcomes.labels != "") & ~outcomes.is_normal(summary.model)
+    plots.plot_scores(columns["anomaly_score"], summary.model.threshold, is_anomaly=truth, ax=ax)
+    ax.set_xlabel(summary.unit.capitalize())
+    sources = columns.get("video", columns.get("source"))
+    starts = np.zeros(1, int) if sources is None else np.flatnonzero(np.r_[True, sources[1:] != sources[:-1]])
+    if sources is not None and 1 < len(starts) <= 12:
+        for start in starts[1:]:
+            ax.axvline(start - 0.5, color=GRID, zorder=0, linewidth=2)
+        middles = (starts + np.r_[starts[1:], summary.rows]) / 2
+        ax.set_xticks(middles, [plain(name, 110 // len(starts)) for name in sources[starts]])
+    elif (name := summary.model.time_column) in columns:
+        rows = np.unique(np.linspace(0, summary.rows - 1, 11).astype(int)[1::2])
+        ax.set_xticks(rows, [plain(time_text(time), 22) for time in columns[name][rows]])
+        ax.set_xlabel("Seconds" if "video" in columns else plain(name))
+
+
+def _classifier_sections(summary: Summary, labelled: Outcomes | None) -> dict[str, Any]:
+    drawn = {"classes": _shares_url({name: n / summary.scored for name, n in summary.counts.items()})}
+    if labelled is not None:
+        truth, predicted = labelled.names(), labelled.names("prediction")
+        drawn["confusion"] = plot_url(lambda ax: plots.plot_confusion(truth, predicted, ax=ax), _HALF, _HALF)
+    return {"plots": drawn, "unfamiliar": int((summary.columns["p_value"] <= 0.05).sum())}
+
+
+def _shares_url(shares: dict[str, float]) -> str:
+    return plot_url(
+        lambda ax: plots.plot_view_contributions(shares, ax=ax).set_xlabel(""), _HALF, _bars_height(len(shares))
+    )
+
+
+def _bars_height(count: int) -> float:
+    return 0.35 + 0.28 * min(count, plots.MOST_BARS)
