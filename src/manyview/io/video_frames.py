@@ -119,8 +119,8 @@ def _file_images(path: Path) -> Iterator[tuple[float, Any]]:
                 yield from ((time + k * period, None) for k in range(1, round(step / period)))
             count, time, last_stamp = count + 1, time + (step if step > 0 else period), stamp
             yield round(time, 6), image
-        stated = float((stream.duration or 0) * stream.time_base)
-        if count < stream.frames and time + 3 * period < max(stated, 0):
+        stated = float(max(stream.duration or 0, stream.frames) * stream.time_base)
+        if count < stream.frames and time + 3 * period < stated:
             log.warning(f"{path.name} is cut short: it has {count} of its {stream.frames} frames.")
 
 
@@ -128,25 +128,23 @@ def _decode(stream: Any) -> Iterator[tuple[int | None, Any]]:
     """Time stamps and images in the order of showing. A packet that gives no image was a damaged frame."""
     # By default a decoder paints over damage, which would then look like motion.
     stream.codec_context.options = {"err_detect": "explode"}
-    # AVI stamps packets in the order of decoding, which says nothing about the order of showing.
-    stamped = stream.container.format.name != "avi"
+    # AVI has only the times of decoding, so its images take them in turn.
+    in_turn = stream.container.format.name == "avi"
     waiting: list[int] = []
     for packet in _packets(stream):
-        stamp = packet.pts if packet is not None and stamped else None
+        stamp = None if packet is None else packet.dts if in_turn else packet.pts
         if stamp is not None and not packet.is_discard:
             heapq.heappush(waiting, stamp)
         try:
             images = stream.codec_context.decode(packet)
         except av.FFmpegError:
-            images = []
-            if stamp is None and packet is not None:
-                yield None, None
+            images = [None] if packet is not None and (in_turn or stamp is None) else []
         for image in images:
-            shown = image.pts if stamped else None
+            shown = waiting[0] if in_turn and waiting else image and image.pts
             while waiting and shown is not None and waiting[0] <= shown:
                 if (earlier := heapq.heappop(waiting)) < shown:
                     yield earlier, None
-            yield shown, None if image.is_corrupt else image
+            yield shown, None if image is None or image.is_corrupt else image
     yield from ((stamp, None) for stamp in sorted(waiting))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from manyview.core.calibration import Calibrator
 from manyview.core.files import PathLike
+from manyview.core.fingerprints import row_fingerprints
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -24,7 +25,7 @@ from manyview.io.video_masks import Masks, find_masks
 from manyview.model import video_drawing
 from manyview.model.base import Model, Paths, as_paths
 from manyview.model.events import group_events
-from manyview.model.fingerprints import TrainingRows, row_fingerprints
+from manyview.model.fingerprints import TrainingRows
 from manyview.model.scores import Picture, Scores, detector_columns, with_gaps
 from manyview.model.video_calibration import fit_and_hold_out
 from manyview.model.video_frames import REACH_SECONDS, Frames, deciding_objects, object_rows
@@ -138,6 +139,10 @@ class VideoModel(Model[Frames]):
             split=np.array([moment.video.split for moment, _ in rows]) if has_splits else None,
             groups=np.array([_group(moment) for moment, _ in rows]),
         )
+
+    @property
+    def time_column(self) -> str:
+        return "time"
 
     def events(self, columns: dict[str, Array]) -> dict[str, Array]:
         """Runs of flagged frames, joined across pauses of up to a second. `start` and `end` are in seconds."""

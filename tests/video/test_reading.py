@@ -1,0 +1,178 @@
+import av
+import numpy as np
+import pytest
+from scipy.io import savemat
+from video.scenes import damage, write_folder, write_video
+
+from manyview.errors import InputError
+from manyview.io.video import find_videos, holds_video
+from manyview.io.video_frames import read_frames
+from manyview.io.video_masks import Masks, find_masks
+
+
+def numbered(count):
+    """Frames whose left half's brightness tells their number."""
+    for number in range(count):
+        frame = np.full((48, 64, 3), 20 + 5 * number, np.uint8)
+        frame[:, 32:] = np.random.default_rng(number).integers(0, 255, (48, 32, 1))
+        yield frame
+
+
+def shown_numbers(path, frame_rate=None):
+    frames = list(read_frames(find_videos([path], frame_rate)[0]))
+    assert [frame.number for frame in frames] == list(range(len(frames)))
+    return [frame.image and round((frame.pixels()[:, :16].mean() - 20) / 5) for frame in frames]
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+FORMATS = [("mp4", "libx264"), ("mkv", "libx264"), ("avi", "libx264"), ("avi", "mjpeg"), ("mov", "mjpeg")]
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [*FORMATS, ("ts", "libx264"), ("h264", "libx264"), ("avi", "mpeg4")])
+def test_frames_come_in_order_with_their_times(tmp_path, suffix, codec):
+    path = write_video(tmp_path / f"a: é.{suffix}", numbered(30), 25, codec)
+    assert shown_numbers(path) == list(range(30))
+    assert [frame.time for frame in read_frames(find_videos([path])[0])] == pytest.approx(np.arange(30) / 25)
+
+
+@pytest.mark.parametrize(("suffix", "codec"), FORMATS)
+def test_a_damaged_frame_is_reported_and_keeps_its_place(tmp_path, caplog, suffix, codec):
+    path = write_video(tmp_path / f"a.{suffix}", numbered(40), codec=codec, g="10", bf="2" if "264" in codec else "0")
+    damage(path, 14)
+    shown = shown_numbers(path)
+    assert len(shown) == 40
+    assert None in shown[10:20]
+    assert shown[:10] + shown[20:] == [*range(10), *range(20, 40)]
+    assert "damaged or missing" in caplog.text
+
+
+def test_frames_that_a_transport_stream_lost_keep_their_places(tmp_path):
+    path = write_video(tmp_path / "a.ts", numbered(40), g="10", bf="0")
+    with av.open(path) as container:
+        starts = [packet.pos for packet in container.demux(video=0)]
+    data = path.read_bytes()
+    path.write_bytes(data[: starts[17]] + data[starts[20] :])
+    shown = shown_numbers(path)
+    assert shown[17:] == [None] * 3 + list(range(20, 40))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
+def test_a_varying_rate_gives_true_times_and_no_lost_frames(tmp_path, name):
+    stamps = [0, 1, 2, 7, 8, 20, 21, 22]
+    frames = list(read_frames(find_videos([write_video(tmp_path / name, numbered(8), stamps=stamps, bf="0")])[0]))
+    assert [frame.time for frame in frames] == pytest.approx(np.array(stamps) / 10)
+
+
+def test_a_file_that_is_cut_short_is_reported(tmp_path, caplog):
+    path = write_video(tmp_path / "a.avi", numbered(40), codec="mjpeg")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    assert shown_numbers(path)[:15] == list(range(15))
+    assert "cut short" in caplog.text
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b"ffconcat version 1.0\nfile other.mp4\n"])
+def test_what_is_not_a_video_is_refused(tmp_path, content):
+    write_video(tmp_path / "other.mp4", numbered(3))
+    (tmp_path / "a.mp4").write_bytes(content)
+    with pytest.raises(InputError, match="not a video"):
+        shown_numbers(tmp_path / "a.mp4")
+
+
+def test_a_folder_is_read_in_numerical_order_with_its_gaps(tmp_path, caplog):
+    folder = write_folder(tmp_path / "frames", numbered(12), "cam2_{}.png")
+    (folder / "cam2_4.png").unlink()
+    (folder / "cam2_11.png").write_bytes(b"broken")
+    touch(folder, "._cam2_1.png", "Thumbs.db")
+    assert shown_numbers(folder, 5) == [0, 1, 2, None, 4, 5, 6, 7, 8, 9, None, 11]
+    assert "2 frame(s)" in caplog.text
+
+
+def test_frames_of_16_bits_are_scaled(tmp_path):
+    frames = (frame[..., 0].astype(np.uint16) * 257 for frame in numbered(3))
+    assert shown_numbers(write_folder(tmp_path / "Test001", frames)) == [0, 1, 2]
+
+
+def test_only_video_files_and_ucsd_folders_pass_for_video(tmp_path):
+    touch(tmp_path, "stills/good/001.png", "ucsd/Test001/001.tif", "files/day/A.MP4", "hidden/._a.mp4")
+    answers = [holds_video([tmp_path / name]) for name in ("stills", "ucsd", "files", "hidden")]
+    assert answers == [False, True, True, False]
+    with pytest.raises(InputError, match="--frame-rate"):
+        find_videos([tmp_path / "stills"])
+
+
+def test_folders_give_names_labels_and_splits(tmp_path):
+    touch(tmp_path, "train/a.mp4", "test/normal/a.mp4", "test/fight/day/b.mp4")
+
+    def found(*names):
+        return [(video.name, video.label, video.split) for video in find_videos([tmp_path / name for name in names])]
+
+    assert found(".") == [
+        ("test/fight/day/b.mp4", "fight", "test"),
+        ("test/normal/a.mp4", "normal", "test"),
+        ("train/a.mp4", "normal", "train"),
+    ]
+    assert found("test/fight/day") == [("b.mp4", "", "")]
+    assert found("test/normal", "test/fight/day") == [("a.mp4", "normal", ""), ("b.mp4", "day", "")]
+    assert len({name for name, *_ in found("train", "test/normal", "train/a.mp4")}) == 2
+
+
+def save_avenue(folder, masks):
+    cell = np.empty((1, len(masks)), object)
+    cell[0] = list(masks.astype(np.uint8))
+    savemat(folder / "1_label.mat", {"volLabel": cell})
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        save_avenue,
+        lambda folder, masks: np.save(folder / "01.npy", masks.astype(float)),
+        lambda folder, masks: np.savez_compressed(folder / "01.npz", mask=masks),
+        lambda folder, masks: write_folder(folder / "01_gt", masks.astype(np.uint8) * 255, "{:03}.bmp"),
+    ],
+)
+def test_masks_are_found_by_name_and_laid_over_boxes(tmp_path, save):
+    touch(tmp_path, "testing_videos/01.avi", "testing_videos/11.avi", "training_videos/01.avi")
+    truth = np.zeros((3, 10, 20), bool)
+    truth[1, 2:4, 15:] = True
+    save(tmp_path, truth)
+    ((video, masks),) = find_masks(find_videos([tmp_path]), str(tmp_path)).items()
+    assert video.name == "testing_videos/01.avi"
+    assert [masks[frame].any() for frame in range(3)] == [False, True, False]
+    boxes = np.array([[0, 0, 0.75, 1], [0.7, 0.3, 0.8, 0.9], [0, 0.4, 1, 1]])
+    assert masks.touching(1, boxes).tolist() == [False, True, False]
+
+
+def test_a_number_a_frame_marks_every_box(tmp_path):
+    np.save(tmp_path / "a.npy", [0, 1])
+    masks = Masks(tmp_path / "a.npy")
+    assert [masks.touching(frame, np.array([[0.1, 0.1, 0.2, 0.2]]))[0] for frame in (0, 1)] == [False, True]
+
+
+@pytest.mark.parametrize("content", [np.zeros((4, 4)), np.array(["a", "b"]), np.array([{}, {}])])
+def test_other_arrays_are_not_masks(tmp_path, content):
+    np.save(tmp_path / "a.npy", content)
+    with pytest.raises(InputError, match=r"a\.npy"):
+        Masks(tmp_path / "a.npy")[0]
+
+
+def test_masks_that_match_no_video_or_two_are_refused(tmp_path):
+    touch(tmp_path, "videos/x/a.mp4", "videos/y/a.mp4", "masks/b.npy")
+    videos = find_videos([tmp_path / "videos"])
+    with pytest.raises(InputError, match="named after"):
+        find_masks(videos, str(tmp_path / "masks"))
+    touch(tmp_path, "masks/a.npy")
+    with pytest.raises(InputError, match="one name"):
+        find_masks(videos, str(tmp_path / "masks"))
+
+
+def test_ucsd_as_shipped(data_dir):
+    ((video, masks),) = find_masks(find_videos([data_dir / "video/ucsd_layout"]), None).items()
+    assert [frame.size for frame in read_frames(video)] == [(238, 158)] * 16
+    masks.check_length(16)
+    assert masks[15].any()
