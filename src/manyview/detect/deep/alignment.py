@@ -81,7 +81,7 @@ class SimilarityAlignment(Alignment):
 class CorrelationAlignment(Alignment):
     """`dcca`, Eq. 19: minus the sum of the canonical correlations. `ridge` is added to each covariance's diagonal."""
 
-    def __init__(self, alpha: float = 0.1, ridge: float = 1e-3):
+    def __init__(self, alpha: float = 0.1, ridge: float = 1e-5):
         self.alpha = alpha
         self.ridge = ridge
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -24,9 +25,14 @@ class TrainingSet:
 
     views: Views
     rows: Array
-    scalers: list[Scaler]
+    scaling: str
     generator: np.random.Generator
     batches_per_epoch: int
+
+    @cached_property
+    def scalers(self) -> list[Scaler]:
+        own = self.views if len(self.rows) == len(self.views) else self.views[self.rows]
+        return [Scaler(block, self.scaling) for block in own.blocks.values()]
 
 
 @dataclass
@@ -84,7 +90,7 @@ class Batches:
 
     def _deal(self) -> tuple[Array, Array]:
         """Positions in `rows`, as (batches, fits, size), and a mask that is False for padding."""
-        order = np.full((len(self.sets), self.size * self.count), -1)
+        order: Array = np.full((len(self.sets), self.size * self.count), -1)
         for places, own in zip(order, self.sets, strict=True):
             places[: len(own.rows)] = own.generator.permutation(len(own.rows))
         order = order.reshape(-1, self.size, self.count).transpose(2, 0, 1)

@@ -1,48 +1,84 @@
-"""Keep a missing view from raising the other views' errors, in methods that join views."""
+"""Put the scores of samples that lack views on the scale of those that do not, so that one threshold serves all.
 
-from itertools import product
+Which views a sample lacks is its situation. With few views each pattern of gaps is a situation. With many, there is
+one for each single gap, and one for each larger number of gaps. Situation 0 is a complete sample.
+"""
 
 import numpy as np
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
+from manyview.detect.late_fusion import LateFusion
 
-_ALL_PATTERNS_UP_TO = 6
-_SAMPLED_PATTERNS = 64
+_EVERY_PATTERN_UP_TO = 6
 _LEVELS = np.linspace(0, 1, 101)
 
 
-def patterns_of_gaps(n_views: int) -> Array:
-    """Patterns x views, True where a view is kept: all patterns for a few views, else a sample of each size."""
-    if n_views <= _ALL_PATTERNS_UP_TO:
-        return np.array(list(product([True, False], repeat=n_views)))[1:-1]
-    kept = np.arange(_SAMPLED_PATTERNS) % (n_views - 3) + 2
-    sampled = np.random.default_rng(0).permuted(np.arange(n_views) < kept[:, None], axis=1)
-    alone = np.eye(n_views, dtype=bool)
-    return np.vstack([~alone, sampled, alone])
+def situation_of(present: Array) -> Array:
+    """From (rows, views) to each row's situation."""
+    views, gaps = present.shape[1], (~present).sum(1)
+    if views <= _EVERY_PATTERN_UP_TO:
+        return ~present @ 2 ** np.arange(views)
+    return np.select([gaps == 0, gaps == 1], [0, 1 + present.argmin(1)], views + gaps - 1)
+
+
+def in_each_situation(present: Array) -> Array:
+    """From (rows, views) to (situations, rows, views): the views that remain when rows are put in each situation."""
+    rows, views = present.shape
+    if views <= _EVERY_PATTERN_UP_TO:
+        return present & (np.arange(2**views - 1)[:, None, None] >> np.arange(views) & 1 == 0)
+    order = np.random.default_rng(0).random((rows, views)).argsort(1)
+    kept = [True, *~np.eye(views, dtype=bool), *(order >= gaps for gaps in range(2, views))]
+    return np.array([present & own for own in kept])
 
 
 @stored("deep")
 class GapCorrection:
-    """Maps a view's error under a pattern of gaps to the error of the same rank with nothing removed.
+    """Maps a value to the one of the same rank in situation 0.
 
-    `errors` is (1 + patterns, rows, views): normal rows' errors as they are, then under each of `patterns`.
+    `normal` is (situations, rows, columns): normal rows' values in each situation, NaN where they have none.
     """
 
-    def __init__(self, patterns: Array, errors: Array):
-        self.patterns = np.vstack([np.ones(patterns.shape[1], bool), patterns])
-        self.quantiles = np.zeros((*self.patterns.shape, len(_LEVELS)))
-        for pattern, view in zip(*np.nonzero(~np.isnan(errors).all(1)), strict=True):
-            self.quantiles[pattern, view] = np.nanquantile(errors[pattern, :, view], _LEVELS)
+    def __init__(self, normal: Array):
+        ordered, last = np.sort(normal, axis=1), np.maximum((~np.isnan(normal)).sum(1, keepdims=True) - 1, 0)
+        self.quantiles = np.take_along_axis(ordered, (_LEVELS[:, None] * last).round().astype(int), axis=1)
 
-    def __call__(self, errors: Array, present: Array) -> Array:
-        errors, partial = errors.copy(), np.flatnonzero(~present.all(1))
-        distances = (present[partial, None] != self.patterns).sum(2)
-        for view in range(present.shape[1]):
-            nearest = np.where(self.patterns[:, view], distances, np.inf).argmin(1)
-            for pattern in np.unique(nearest[nearest > 0]):
-                rows = partial[nearest == pattern]
-                found, usual = self.quantiles[pattern, view], self.quantiles[0, view]
-                beyond = errors[rows, view] - errors[rows, view].clip(max=found[-1])
-                errors[rows, view] = np.interp(errors[rows, view], [0, *found], [0, *usual]) + beyond
-        return errors
+    def __call__(self, values: Array, present: Array) -> Array:
+        values, situations = values.copy(), situation_of(present)
+        for situation in np.unique(situations[(situations > 0) & present.any(1)]):
+            rows = situations == situation
+            for column, (found, usual) in enumerate(zip(self.quantiles[situation].T, self.quantiles[0].T, strict=True)):
+                if np.ptp(found) > 0 and np.ptp(usual) > 0:
+                    own = values[rows, column]
+                    beyond = (own - own.clip(found[0], found[-1])) * np.ptp(usual) / np.ptp(found)
+                    values[rows, column] = np.interp(own, found, usual) + beyond
+        return values
+
+
+@stored("deep")
+class GapAwareFusion(LateFusion):
+    """Late fusion of the `targets` among the views, with each view's error and then the score corrected for gaps.
+
+    `with_gaps` is (situations, rows, views): normal rows' errors in each situation. Without it nothing is corrected.
+    """
+
+    def __init__(self, normal_errors: Array, rule: str, targets: Array, with_gaps: Array | None):
+        self.targets = targets
+        self.of_views = None if with_gaps is None else GapCorrection(with_gaps)
+        self.of_score: GapCorrection | None = None
+        super().__init__(self._corrected(normal_errors), rule)
+        if with_gaps is not None:
+            scores = [np.where(np.isnan(errors[:, targets]).all(1), np.nan, self(errors)) for errors in with_gaps]
+            self.of_score = GapCorrection(np.array(scores)[..., None])
+
+    def _corrected(self, errors: Array) -> Array:
+        return (self.of_views(errors, ~np.isnan(errors)) if self.of_views else errors)[:, self.targets]
+
+    def standardise(self, scores: Array) -> Array:
+        standardised = np.full(scores.shape, np.nan)
+        standardised[:, self.targets] = super().standardise(self._corrected(scores))
+        return standardised
+
+    def __call__(self, scores: Array) -> Array:
+        fused = super().__call__(self._corrected(scores))
+        return self.of_score(fused[:, None], ~np.isnan(scores))[:, 0] if self.of_score else fused

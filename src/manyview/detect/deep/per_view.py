@@ -28,7 +28,7 @@ class DeepSVDD(Method):
 
     bias = False
 
-    def __init__(self, pretrain_epochs: int = 10):
+    def __init__(self, pretrain_epochs: int = 30):
         self.pretrain_epochs = pretrain_epochs
 
     def check(self, names: list[str]) -> None:
