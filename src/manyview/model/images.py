@@ -1,6 +1,6 @@
 """A model of images: descriptors or backbones turn them into views."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from hashlib import sha256
 from pathlib import Path
@@ -18,7 +18,7 @@ from manyview.errors import InputError
 from manyview.extract.images import Backbones, Descriptors
 from manyview.extract.images.base import measure_cameras
 from manyview.extract.images.descriptors import DICTIONARY_IMAGES, SMALL_SIDE
-from manyview.extract.images.gallery import Gallery, overlaid
+from manyview.extract.images.gallery import Gallery, overlaid, shown
 from manyview.io.dataset import Dataset, Samples
 from manyview.io.images import ImageSet, read_images
 from manyview.io.labels import label_texts
@@ -70,16 +70,20 @@ class ImageModel(Model[ImageSet]):
         views: Views = self.extractor.transform(samples)
         return views
 
-    def extract(self, paths: Paths) -> Dataset:
+    def extract(self, paths: Paths, describe: Callable[[ImageSet], Views] | None = None) -> Dataset:
+        """`describe` may stand in for `views_of`, to spread the work."""
+        describe = describe or self.views_of
         samples = self.read_training(as_paths(paths))
         training = np.ones(len(samples), bool) if samples.split is None else samples.split == "train"
         # Patches are compared with normal ones, which only a training split of one class supplies.
         labels = set() if samples.labels is None else set(label_texts(samples.labels[training]))
-        self.extractor = self._new_extractor(samples[training], detects=samples.split is not None and len(labels) < 2)
-        views = self.extractor.fit_transform(samples[training])
-        if not training.all():
-            order = np.argsort(np.argsort(~training, kind="stable"))
-            views = Views.concatenate([views, self.views_of(samples[~training])])[order]
+        self.extractor = self._new_extractor(samples[training], detects=not training.all() and len(labels) < 2)
+        if getattr(self.extractor, "patches", False):
+            views = Views.concatenate([self.extractor.fit_transform(samples[training]), describe(samples[~training])])
+            views = views[np.argsort(np.argsort(~training, kind="stable"))]
+        else:
+            self.extractor.fit(samples[training])
+            views = describe(samples)
         return Dataset(views=views, **{field.name: getattr(samples, field.name) for field in fields(Samples)})
 
     def fingerprints(self, samples: ImageSet, views: Views) -> Array:
@@ -87,20 +91,18 @@ class ImageModel(Model[ImageSet]):
         return np.frombuffer(b"".join(_digest(source)[:8] for source in samples.images), "<u8")
 
     def pictures(self, sample: ImageSet) -> list[Picture]:
-        """For each camera: the image, the nearest normal one, and where they differ."""
-        if self.classifies:
-            return []
+        """For each camera: the image and, for a detector, the nearest normal one and where they differ."""
         views, pictures = self.views_of(sample), []
         for roll in self.extractor.rolls(sample):
-            gallery, prefix = self.galleries_[roll.camera], f"{roll.camera}: " if roll.camera else ""
-            if (image := gallery.shown(roll)) is not None:
-                name, nearest = gallery.nearest(views)
+            size, prefix = self.extractor.sizes_[roll.camera], f"{roll.camera}: " if roll.camera else ""
+            if (image := shown(roll, size)) is None:
+                continue
+            pictures.append(Picture(f"{prefix}This image", image))
+            if gallery := self.galleries_.get(roll.camera):
+                name, nearest = gallery.nearest(views, size)
                 heat = self._heat(sample, roll.camera, image, nearest)
-                pictures += [
-                    Picture(f"{prefix}This image", image),
-                    Picture(f"{prefix}Nearest normal: {name}", nearest),
-                    Picture(f"{prefix}Where it differs", overlaid(image, heat)),
-                ]
+                pictures.append(Picture(f"{prefix}Nearest normal: {name}", nearest))
+                pictures.append(Picture(f"{prefix}Where it differs", overlaid(image, heat)))
         return pictures
 
     def _training_rows(self, samples: ImageSet) -> Array:

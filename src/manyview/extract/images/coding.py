@@ -15,10 +15,12 @@ _MOST_POINTS = 50 * WORDS
 def learn_words(points: Array, count: int, rng: np.random.Generator) -> Array:
     """k-means' centres. With too few distinct points, those repeat."""
     points = points[rng.permutation(len(points))[:_MOST_POINTS]].astype(np.float32)
-    distinct = np.unique(points.round(3), axis=0)
+    # Rows that have the same random projection are the same.
+    _, firsts = np.unique((points @ rng.standard_normal(points.shape[1])).round(4), return_index=True)
+    distinct = points[np.sort(firsts)]
     if len(distinct) <= count:
         return distinct[np.arange(count) % len(distinct)]
-    return KMeans(count, n_init=1, max_iter=20, random_state=rng.integers(2**31)).fit(points).cluster_centers_
+    return KMeans(count, init=distinct[:count], n_init=1, max_iter=20).fit(points).cluster_centers_
 
 
 def code_and_pool(local: Local, words: Array) -> Array:

@@ -1,11 +1,11 @@
 """The six descriptors for small images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from manyview.core.blocks import as_sparse
 from manyview.core.estimator import generator
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
@@ -68,13 +68,13 @@ class Descriptors(ImageTransformer):
                 if name in _UNCODED:
                     done.append(_UNCODED[name](pixels))
                 else:
-                    done.append(_sparse(code_and_pool(_patches(name, pixels, learned), learned[name])))
+                    done.append(as_sparse(code_and_pool(_patches(name, pixels, learned), learned[name])))
         return {
             name: in_rows(parts.pop(name), rows, (len(roll.sources), _WIDTHS.get(name, PYRAMID_CELLS * WORDS)))
             for name in list(parts)
         }
 
-    def _batches(self, roll: Roll, rows: Array | None = None, *, quiet: bool = False) -> Any:
+    def _batches(self, roll: Roll, rows: Array | None = None, *, quiet: bool = False) -> Iterator[tuple[Array, Array]]:
         if not _LEAST_SIDE <= self.size_ <= _MOST_SIDE:
             raise InputError(f"The descriptors take a size of {_LEAST_SIDE} to {_MOST_SIDE} pixels, not {self.size_}.")
         batches = roll.batches([(self.size_, "bicubic")], max(1, _BATCH_PIXELS // self.size_**2), rows, quiet=quiet)
@@ -85,10 +85,3 @@ def _patches(name: str, pixels: Array, learned: dict[str, Array]) -> local.Local
     if name == "colour":
         return local.colour(pixels, learned["palette"])
     return local.sift(pixels) if name == "sift" else local.hog(pixels, {"hog2x2": 2, "hog3x3": 3}[name])
-
-
-def _sparse(codes: Array) -> Block:
-    """As `csr_array(codes)`, several times sooner."""
-    places = np.flatnonzero(codes > 0).astype(np.int32)
-    starts = np.searchsorted(places, codes.shape[1] * np.arange(len(codes) + 1)).astype(np.int32)
-    return sparse.csr_array((codes.ravel()[places], places % codes.shape[1], starts), shape=codes.shape)

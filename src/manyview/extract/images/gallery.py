@@ -25,8 +25,6 @@ class Gallery:
     """Up to 300 of one camera's training images, as JPEG, with the features by which the nearest is found."""
 
     def __init__(self, roll: Roll, size: tuple[int, int], views: Views, ids: Array):
-        self.side = min(max(size), SHOWN_SIDE)
-        self.shown_size = tuple(max(1, round(SHOWN_SIDE * length / max(size))) for length in size)
         # The patch view does not say what an image looks like, and the widest views would cost megabytes.
         widths = {
             name: width
@@ -36,37 +34,28 @@ class Gallery:
         self.view_names = [name for name, width in widths.items() if width <= max(_WIDEST_KEY, min(widths.values()))]
         rows: list[int] = []
         self.jpegs: list[Array] = []
-        for batch, (pixels,) in roll.batches([self._shape], 8, roll.spread(MOST_KEPT), quiet=True):
+        for batch, (pixels,) in roll.batches([_shape(size)], 8, roll.spread(MOST_KEPT), quiet=True):
             rows += batch.tolist()
             self.jpegs += map(_as_jpeg, pixels)
         self.ids = ids[rows]
         self.keys = self._keys(views[rows]).astype(np.float16)
 
-    def shown(self, roll: Roll) -> Array | None:
-        """The roll's first image as the report shows it, if it can be read."""
-        batches = list(roll.batches([self._shape], 1, np.array([0]), quiet=True))
-        return self._enlarged(batches[0][1][0][0]) if batches else None
-
-    def nearest(self, views: Views) -> tuple[str, Array]:
+    def nearest(self, views: Views, size: tuple[int, int]) -> tuple[str, Array]:
         """The id and the pixels of the kept image that is nearest to one sample."""
         best = int(np.argmax(self.keys @ self._keys(views)[0]))
         with Image.open(BytesIO(self.jpegs[best].tobytes()), formats=["JPEG"]) as image:
             if max(image.size) > SHOWN_SIDE:
-                raise _damaged()
-            return str(self.ids[best]), self._enlarged(np.asarray(image))
-
-    @property
-    def _shape(self) -> Shape:
-        return self.side, "bicubic"
-
-    def _enlarged(self, pixels: Array) -> Array:
-        height, width = self.shown_size
-        if max(height, width) > SHOWN_SIDE:
-            raise _damaged()
-        return resized(pixels, (height, width))
+                raise InputError("The model's pictures are damaged: fit it again.")
+            return str(self.ids[best]), _enlarged(np.asarray(image), size)
 
     def _keys(self, views: Views) -> Array:
         return np.hstack([unit_length(ops.dense(views[name])) for name in self.view_names])
+
+
+def shown(roll: Roll, size: tuple[int, int]) -> Array | None:
+    """The roll's first image as the report shows it, if it can be read. `size` is the training images' usual one."""
+    batches = roll.batches([_shape(size)], 1, np.array([0]), quiet=True)
+    return next((_enlarged(pixels[0], size) for _, (pixels,) in batches), None)
 
 
 def overlaid(pixels: Array, heat: Array) -> Array:
@@ -83,5 +72,10 @@ def _as_jpeg(pixels: Array) -> Array:
     return np.frombuffer(buffer.getvalue(), np.uint8)
 
 
-def _damaged() -> InputError:
-    return InputError("The model's pictures are damaged: fit it again.")
+def _shape(size: tuple[int, int]) -> Shape:
+    return min(max(size), SHOWN_SIDE), "bicubic"
+
+
+def _enlarged(square: Array, size: tuple[int, int]) -> Array:
+    height, width = (max(1, round(SHOWN_SIDE * length / max(size))) for length in size)
+    return resized(square, (height, width))

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from manyview.core.stored import stored
+from manyview.core.stored import state_of, stored
 from manyview.core.types import Array
 from manyview.detect.deep.devices import scoring_device, training_device
 from manyview.errors import InputError, unknown
@@ -50,6 +50,9 @@ class Network:
         self.patch_count = patches.shape[1]
         if in_catalogue:
             vars(self)["_module"] = self._accelerated(module)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(self)
 
     @property
     def width(self) -> int:
