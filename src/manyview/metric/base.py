@@ -63,12 +63,13 @@ def as_labels(y: Any, n_rows: int) -> Array:
     """Check that y names a class for each row."""
     if y is None:
         raise InputError("Learning classes requires y to be passed, but the target y is None.")
-    labels = column_or_1d(np.asarray(y), warn=True)
+    # NumPy would turn a NaN in a list of text into the label "nan".
+    labels = column_or_1d(np.asarray(y, object if isinstance(y, list | tuple) else None), warn=True)
     if len(labels) != n_rows:
         raise InputError(f"There are {n_rows} rows but {len(labels)} labels.")
     if labels.dtype == object:
         if all(isinstance(label, str) for label in labels):
-            return labels
+            return labels.astype(str) if isinstance(y, list | tuple) else labels
         if not all(isinstance(label, Real | np.bool_) for label in labels):
             raise InputError("Labels must be all text or all numbers, and none may be empty.")
         labels = np.array(labels.tolist())
@@ -97,11 +98,12 @@ def rank_in_class(codes: Array, order: Array) -> Array:
     return ranks / sizes[codes]
 
 
-def stratified_sample(codes: Array, most: int, rng: np.random.Generator) -> Array:
-    """Up to `most` rows, sorted, in the classes' proportions, beginning with one of each class."""
+def stratified_sample(codes: Array, most: int, rng: np.random.Generator, power: float = 0.5) -> Array:
+    """Up to `most` rows, sorted. A class has at least one, and a share like its size to `power`, to favour the rare."""
     if len(codes) <= most:
         return np.arange(len(codes))
-    return np.sort(np.argsort(rank_in_class(codes, rng.permutation(len(codes))), kind="stable")[:most])
+    turn = rank_in_class(codes, rng.permutation(len(codes))) * np.bincount(codes)[codes] ** (1.0 - power)
+    return np.sort(np.argsort(turn, kind="stable")[:most])
 
 
 def check_counts(**counts: Any) -> None:

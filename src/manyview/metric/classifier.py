@@ -15,6 +15,7 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.metric.base import MetricLearner, check_counts, encode_classes, rank_in_class
+from manyview.metric.maps import compact
 from manyview.metric.neighbours import nearest, vote_shares
 from manyview.metric.probabilities import Link
 from manyview.metric.ridge import KernelRidgeMetric
@@ -57,6 +58,7 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
         views = self._training_views(as_views(X, self.metric_.views))
         self.classes_, self.codes_ = encode_classes(y, len(views))
         folds = self._folds(groups)
+        views = Views.trusted({k: compact(v) if v.ndim == 2 else v for k, v in views.blocks.items()}, views.columns)
         self.embedding_ = self.metric_.fit_transform(views, self.codes_)
         self.link_ = Link()
         self.calibrator_: Calibrator | None = None
@@ -164,8 +166,9 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
         if self._votes:
             distances, found = nearest(gallery, embedding, self.n_neighbors or _USUAL_NEIGHBOURS)
             support = vote_shares(np.searchsorted(metric.classes_, codes[found]), len(metric.classes_))
-            # In units of the embedding's spread, distances compare between fits on different rows.
-            in_embedding = distances.mean(1) / (np.sqrt(gallery.var(0).sum()) or 1.0)
+            # To compare between fits: fewer neighbours among fewer rows, in units of the embedding's spread.
+            count = max(1, round(distances.shape[1] * len(gallery) / len(self.codes_)))
+            in_embedding = distances[:, :count].mean(1) / (np.sqrt(gallery.var(0).sum()) or 1.0)
         else:
             support = embedding
             in_embedding = np.linalg.norm(embedding - np.eye(embedding.shape[1])[embedding.argmax(1)], axis=1)

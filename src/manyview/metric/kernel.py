@@ -43,9 +43,9 @@ class MultiViewKernel:
         self.view_weights = weights / weights.sum()
         self.landmarks = [points.astype(np.float32) for points in self._completed(self.landmarks, self.present)]
 
-    def among_landmarks(self, only: Array | None = None) -> Array:
+    def among_landmarks(self) -> Array:
         """The landmarks' kernel matrix; only its lower triangle is complete."""
-        points = [(p if only is None else p[only]).astype(np.float64) for p in self.landmarks]
+        points = [p.astype(np.float64) for p in self.landmarks]
         n = points[0].shape[0]
         gram = np.zeros((n, n))
         for rows in ops.row_chunks(n, 1, cells=256):
@@ -65,12 +65,14 @@ class MultiViewKernel:
 
     def _between(self, points: Sequence[Block], landmarks: Sequence[Block]) -> tuple[Array, Array]:
         values, together = np.zeros((2, points[0].shape[0], landmarks[0].shape[0]))
+        # Pieces that stay in the processor's cache through the kernel's several passes.
+        pieces = list(ops.row_chunks(len(values), values.shape[1], _CACHED_CELLS))
         for weight, first, second in zip(self.view_weights, points, landmarks, strict=True):
             distances = squared_distances(first, second)
-            for rows in ops.row_chunks(*distances.shape, cells=_CACHED_CELLS):
+            for rows in pieces:
                 values[rows] += weight / 2 * _matern(distances[rows])
                 together[rows] += weight * distances[rows]
-        for rows in ops.row_chunks(*values.shape, cells=_CACHED_CELLS):
+        for rows in pieces:
             values[rows] += _matern(together[rows]) / 2
         return values, together
 

@@ -23,14 +23,14 @@ class ViewMap(Protocol):
 
 def compact(points: Block) -> Block:
     """The points in the storage that multiplies faster, except that a large sparse matrix stays sparse."""
-    cells, filled = np.prod(points.shape), points.nnz if sparse.issparse(points) else np.count_nonzero(points)
+    cells, filled = np.prod(points.shape), points.nnz if sparse.issparse(points) else np.count_nonzero(points != 0)
     if filled < _SPARSE_SHARE * cells:
-        return sparse.csr_array(points)
+        return ops.as_sparse(points)
     return ops.dense(points) if cells <= _MOST_MADE_DENSE else points
 
 
 def inner_products(points: Block, landmarks: Block) -> Array:
-    return ops.dense((sparse.csr_array(points) if sparse.issparse(landmarks) else points) @ landmarks.T)
+    return ops.dense((ops.as_sparse(points) if sparse.issparse(landmarks) else points) @ landmarks.T)
 
 
 def squared_lengths(points: Block) -> Array:

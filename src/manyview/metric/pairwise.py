@@ -52,7 +52,8 @@ class ITML(MahalanobisLearner):
         apart = lengths > 1e-12
         gaps, signs = (points[first] - points[second])[apart], np.where(similar[apart], 1.0, -1.0)
         matrix, duals = np.eye(points.shape[1], order="F"), np.zeros(len(gaps))
-        bounds = np.where(signs > 0, *np.percentile(lengths[apart] if apart.any() else 1, [5, 95]))
+        near, far = np.percentile(lengths[apart] if apart.any() else 1, [5, 95])
+        bounds = np.where(signs > 0, near, far)
         self.n_iter_, change = 0, np.inf
         while self.n_iter_ < self.max_iter and change > self.tol * duals.sum():
             before = duals.copy()

@@ -1,16 +1,18 @@
 """The default metric: kernel ridge regression from all views to the classes."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from manyview.core.estimator import generator
+from manyview.core.inputs import as_views
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.metric.base import MetricLearner, check_counts, encode_classes, stratified_sample
+from manyview.metric.base import MetricLearner, check_counts, check_range, encode_classes, stratified_sample
 from manyview.metric.kernel import MultiViewKernel
 
 _PROBE_ROWS = 500
@@ -22,28 +24,32 @@ class KernelRidgeMetric(MetricLearner):
     """Embeds a sample as its estimated membership of each class, so that a class lies around one unit vector.
 
     Up to twice `n_landmarks` rows it is exact, which then costs no more. Beyond, every row is regressed on that many
-    landmarks, in time that is linear in the rows. `view_weights_` says how much each view counts.
+    landmarks, in time that is linear in the rows. `ridge` is by default the one with the least leave-one-out error.
+    `view_weights_` says how much each view counts.
     """
 
     def __init__(
         self,
+        ridge: float | None = None,
         n_landmarks: int = 2000,
         *,
         views: Mapping[str, Any] | None = None,
         scaling: str = "auto",
         random_state: Any = None,
     ):
+        self.ridge = ridge
         self.n_landmarks = n_landmarks
         self.views = views
         self.scaling = scaling
         self.random_state = random_state
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
-        self.fit(X, y)
-        if len(y) > len(self.weights_):
-            return self.transform(X)
+        views = as_views(X, self.views)
+        self.fit(views, y)
+        if len(views) > len(self.weights_):
+            return self.transform(views)
         # An exact fit leaves residuals of the ridge times the weights.
-        return np.eye(len(self.classes_))[encode_classes(y, len(y))[1]] - self.ridge_ * self.weights_
+        return np.eye(len(self.classes_))[encode_classes(y, len(views))[1]] - self.ridge_ * self.weights_
 
     def transform_with_distance(self, X: Any) -> tuple[Array, Array]:
         """The embedding, and each sample's squared distance over all views to the nearest landmark."""
@@ -61,8 +67,13 @@ class KernelRidgeMetric(MetricLearner):
         self._check_fitted()
         return self.kernel_.view_weights
 
+    def settled(self) -> MetricLearner:
+        return super().settled().set_params(ridge=self.ridge_)
+
     def _fit(self, views: Views, codes: Array) -> None:
         check_counts(n_landmarks=self.n_landmarks)
+        if self.ridge is not None:
+            check_range("ridge", self.ridge, low=1e-6)
         rng, exact = generator(self.random_state), len(codes) <= 2 * self.n_landmarks
         landmarks = stratified_sample(codes, len(codes) if exact else self.n_landmarks, rng)
         probe = stratified_sample(codes[landmarks], _PROBE_ROWS, rng)
@@ -70,10 +81,9 @@ class KernelRidgeMetric(MetricLearner):
         self.priors_ = np.bincount(codes) / len(codes)
         self.n_features_out_ = len(self.priors_)
         targets = np.eye(len(self.priors_)) - self.priors_
-        gram = self.kernel_.among_landmarks(probe)
-        self.ridge_ = min(_RIDGES, key=lambda ridge: _left_out_error(gram, targets[codes[landmarks][probe]], ridge))
-        if len(probe) < len(landmarks):
-            gram = self.kernel_.among_landmarks()
+        gram = self.kernel_.among_landmarks()
+        probed = partial(_left_out_error, gram[np.ix_(probe, probe)], targets[codes[landmarks][probe]])
+        self.ridge_: float = self.ridge or min(_RIDGES, key=probed)
         if exact:
             self.weights_ = _solve(gram, self.ridge_, targets[codes])
             return

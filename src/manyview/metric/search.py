@@ -64,7 +64,7 @@ class FishMMLCV(LinearFish):
 
     def settled(self) -> FishMML:
         shared = {name: getattr(self, name) for name in ("max_iter", "tol", "max_rank", "views", "scaling")}
-        return FishMML(**self.best_params_, **shared)
+        return FishMML(**shared).set_params(**self.best_params_)
 
     def _fit(self, views: Views, codes: Array) -> None:
         grid, rng = self._grid(), generator(self.random_state)
@@ -76,8 +76,8 @@ class FishMMLCV(LinearFish):
         maps = linear_maps(views, codes, self.scaling, self.max_rank)
         moments = Moments([output_width(to) for to in maps], len(self.classes_))
         moments.add(maps, views, codes, np.flatnonzero(~held))
-        gallery = np.flatnonzero(~held)[stratified_sample(codes[~held], _MOST_GALLERY_ROWS, rng)]
-        queries = np.flatnonzero(held)[stratified_sample(codes[held], _MOST_VALIDATION_ROWS, rng)]
+        gallery = np.flatnonzero(~held)[stratified_sample(codes[~held], _MOST_GALLERY_ROWS, rng, power=1)]
+        queries = np.flatnonzero(held)[stratified_sample(codes[held], _MOST_VALIDATION_ROWS, rng, power=1)]
         accuracy, support = self._validate(grid, maps, moments, views, codes, gallery, queries).T
         params = [dict(zip(("n_components", "lambda1", "lambda2"), point, strict=True)) for point in grid]
         self.cv_results_ = {"params": params, "accuracy": accuracy}
@@ -120,7 +120,7 @@ class FishMMLCV(LinearFish):
         for point in track(grid, "Tuning FISH-MML", len(grid)):
             bases, _ = maximise(scatter, *point, _SEARCH_SWEEPS, self.tol)
             embedding = np.hstack([points[:, span] @ basis for span, basis in zip(project.columns, bases, strict=True)])
-            _, found = nearest(*np.split(embedding.astype(np.float32), [len(gallery)]), self.n_neighbors)
+            _, found = nearest(embedding[: len(gallery)], embedding[len(gallery) :], self.n_neighbors)
             shares, truth = vote_shares(codes[gallery][found], len(self.classes_)), codes[queries]
             results.append([np.mean(shares.argmax(1) == truth), shares[np.arange(len(truth)), truth].mean()])
         return np.array(results)

@@ -1,0 +1,80 @@
+"""FishMML beside the printed equations and NCA; Classifier beside scikit-learn; and how both grow with the rows."""
+
+import os
+import runpy
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from classification import PEERS, load
+from harness import Result, related_views, seconds
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
+from sklearn.preprocessing import scale
+
+import manyview as mv
+
+LITERAL = Path(__file__).parents[2] / "tests" / "metric" / "literal_fish.py"
+
+
+def digits():
+    """The handwritten digits, or made-up data of their shape."""
+    if os.environ.get("MANYVIEW_DATA"):
+        return "handwritten", *load("handwritten")
+    views, labels = related_views(2000, (240, 76, 216, 47, 64, 6), classes=10)
+    return "2,000 x 649 synthetic", mv.Views(views), labels
+
+
+def peak_megabytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def case_fish(folder):
+    name, views, labels = digits()
+    scaled = [scale(view.astype(float)) for view in views.blocks.values()]
+    fish = mv.FishMML(scaling="standard")
+    ours = seconds(lambda: fish.fit(views, labels), 3)
+    literal = runpy.run_path(LITERAL)["literal_fish"]
+    peer = seconds(lambda: literal(scaled, labels, 9, fish.lambda1, fish.lambda2, fish.n_iter_))
+    yield Result(f"FishMML.fit, {name}", "the printed equations, as many sweeps", ours, peer, 20)
+    nca = NeighborhoodComponentsAnalysis(fish.n_features_out_, random_state=0)
+    peer = seconds(lambda: nca.fit(np.hstack(scaled), labels))
+    yield Result(f"FishMML.fit, {name}", "scikit-learn NCA, as many components", ours, peer, 10)
+
+
+def case_million_rows(folder):
+    views, labels = related_views(1_000_000, (64, 64, 64))
+    peak = peak_megabytes(lambda: mv.FishMML().fit(views, labels))
+    yield Result("FishMML.fit, 1,000,000 x 3 x 64, memory beyond the data", "the limit", peak, 1000, 1, "MB")
+
+
+def case_classifier(folder):
+    views, labels = related_views(20_000, (64, 64, 64), classes=20)
+    for name, X, y in (digits(), ("20,000 x 3 x 64 synthetic", mv.Views(views), labels)):
+        test = np.arange(len(y)) % 5 == 0
+
+        def fit_and_predict(model, X=X, y=y, test=test):
+            return seconds(lambda: model.fit(X[~test], y[~test]).predict(X[test]))
+
+        work = f"Classifier, fit and predict, {name}"
+        ours = fit_and_predict(mv.Classifier(calibration=None, random_state=0))
+        for peer in ("svc", "logistic", "knn"):
+            yield Result(f"{work}, uncalibrated", f"scikit-learn {peer}", ours, fit_and_predict(PEERS[peer]()))
+        if len(y) <= 2000:
+            ours = fit_and_predict(mv.Classifier(random_state=0))
+            peer = fit_and_predict(CalibratedClassifierCV(PEERS["svc"](), ensemble=False))
+            yield Result(f"{work}, calibrated", "scikit-learn svc, calibrated", ours, peer)
+
+
+def case_growth(folder):
+    for estimator, n in ((mv.FishMML(), 30_000), (mv.Classifier(random_state=0), 6_000)):
+        fits = [partial(estimator.fit, *related_views(rows, (32, 32, 32))) for rows in (n, 10 * n)]
+        work = f"{type(estimator).__name__}.fit, {10 * n:,} rows"
+        for measure, unit in ((seconds, "s"), (peak_megabytes, "MB")):
+            small, large = map(measure, fits)
+            yield Result(work, f"12 times its cost at {n:,} rows", large, 12 * small, 1, unit)
