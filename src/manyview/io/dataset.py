@@ -1,7 +1,10 @@
 """What a reader returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from os.path import commonpath
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -40,3 +43,43 @@ class Dataset(Samples):
     """Samples with their views."""
 
     views: Views
+
+
+_S = TypeVar("_S", bound=Samples)
+
+
+def concatenate(parts: Sequence[_S]) -> _S:
+    """The samples of all the parts, in order. Where only some parts have labels, the others' are None."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    joined: dict[str, Any] = {}
+    for name in vars(first):
+        values = [getattr(part, name) for part in parts]
+        if isinstance(values[0], Views):
+            joined[name] = Views.concatenate(values)
+        elif any(isinstance(value, np.ndarray) for value in values):
+            joined[name] = _stack(values, parts, None if name == "labels" else "")
+    names = dict.fromkeys(name for part in parts for name in part.carried)
+    carried = {name: _stack([part.carried.get(name) for part in parts], parts, "") for name in names}
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    return replace(first, **joined, carried=carried, notes=notes)
+
+
+def _stack(values: list[Array | None], parts: Sequence[Samples], filler: object) -> Array:
+    pairs = zip(values, parts, strict=True)
+    return np.concatenate([np.full(len(part), filler, object) if value is None else value for value, part in pairs])
+
+
+def row_numbers(n: int, before: int = 0) -> Array:
+    """The ids of samples that have none: their positions, counting from 1."""
+    return np.arange(before + 1, before + n + 1)
+
+
+def source_names(paths: Sequence[Path], *, suffix: bool = True) -> list[str]:
+    """Short names that tell the files apart."""
+    names = [path.name if suffix else path.stem for path in paths]
+    if len(set(names)) == len(names):
+        return names
+    common = commonpath([path.resolve().parent for path in paths])
+    return [path.resolve().relative_to(common).as_posix() for path in paths]

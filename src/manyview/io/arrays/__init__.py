@@ -1,0 +1,1 @@
+"""Research files: MAT, HDF5, NumPy and Matrix Market."""

@@ -1,0 +1,51 @@
+"""Open table files, and decide whether several are more rows or more views."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from manyview.errors import InputError
+from manyview.io.arrays.reader import holds_arrays
+from manyview.io.selection import name_key
+from manyview.io.tables.duck import ParquetTable
+from manyview.io.tables.table import Table
+from manyview.io.tables.text import open_text
+from manyview.options.tables import TableOptions
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+TEXT_SUFFIXES = (".csv", ".tsv", ".dat", ".data", ".gz")
+_NOT_READ = (".xls", ".xlsb", ".ods", ".json", ".jsonl", ".xml", ".zip", ".feather", ".arrow", ".pkl", ".pickle", ".pt")
+
+
+def open_table(path: Path, options: TableOptions) -> Table:
+    suffix = path.suffix.lower()
+    if holds_arrays(path):
+        raise InputError(f"{path} holds arrays where a table is needed: give tables alone, or files of arrays alone.")
+    if suffix in _NOT_READ:
+        raise InputError(f"{path} is in a format that is not read: save it as CSV, xlsx, Parquet, MAT or npz.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty.")
+    if suffix in PARQUET_SUFFIXES:
+        return ParquetTable(path, options)
+    if suffix in WORKBOOK_SUFFIXES:
+        from manyview.io.tables.workbook import open_workbook
+
+        return open_workbook(path, options)
+    return open_text(path, options)
+
+
+def are_more_rows(tables: Sequence[Table], options: TableOptions) -> bool:
+    """Files are more rows if one's columns are in all the others, which may add some, such as labels."""
+    if len(tables) == 1 or options.combine:
+        return len(tables) == 1 or options.combine == "rows"
+    if all(table.has_header for table in tables):
+        keys = sorted(({name_key(name) for name in table.names} for table in tables), key=len)
+        return all(keys[0] <= others for others in keys)
+    if len({len(table.names) for table in tables}) > 1:
+        return False
+    if len({sum(map(len, table.batches([], [0]))) for table in tables}) == 1:
+        raise InputError(
+            "The files have one shape and no header: pass --combine rows if they are more samples, "
+            "or --combine views if each is a view."
+        )
+    return True

@@ -1,0 +1,138 @@
+"""Files that are a view each, side by side as one table."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+from manyview.io.labels import label_text
+from manyview.io.selection import name_key, position_of, select_one
+from manyview.io.tables.cells import Kind
+from manyview.io.tables.header import unique_names
+from manyview.io.tables.names import is_id_name, is_time_name
+from manyview.io.tables.table import Batch, Table
+from manyview.options.tables import TableOptions
+
+
+class JoinedTable(Table):
+    """Joined on the id column, else by row order.
+
+    Columns that describe the sample (id, label, group, time) are merged. Another name that several files use
+    becomes `view.name`. `files` lists each view's columns.
+    """
+
+    def __init__(self, tables: dict[str, Table], options: TableOptions):
+        super().__init__(next(iter(tables.values())).path, options)
+        self._tables = list(tables.values())
+        self._keys = _key_columns(self._tables, options.id)
+        given = {name_key(name) for name in (options.label, options.group, options.time) if name}
+        uses = Counter(name_key(name) for table in self._tables for name in table.names)
+        # For each joined column, where it is in each table that has it.
+        homes: dict[object, dict[int, int]] = {}
+        names, self.kinds = [], []
+        self.files: dict[str, list[int]] = {view: [] for view in tables}
+        for t, (view, table) in enumerate(tables.items()):
+            for j, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True)):
+                is_key = bool(self._keys) and self._keys[t] == j
+                merged = (
+                    is_key or name_key(name) in given or is_id_name(name) or is_time_name(name) or kind == Kind.TIME
+                )
+                identity = "" if is_key else name_key(name) if merged else (t, j)
+                if identity not in homes:
+                    self.files[view].append(len(names))
+                    shared = uses[name_key(name)] > 1 or not table.has_header
+                    names.append(f"{view}.{name}" if shared and not merged else name)
+                    self.kinds.append(kind)
+                homes.setdefault(identity, {})[t] = j
+        self.names, self._homes = unique_names(names), list(homes.values())
+        self.id = self.names[list(homes).index("")] if self._keys else None
+
+    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
+        parts = [self._read_part(t, numbers, texts) for t in range(len(self._tables))]
+        places = self._places([part[0] for part in parts])
+        n = max(int(rows.max()) for rows in places) + 1
+        joined = Batch(np.full((n, len(numbers)), np.nan), np.full((n, len(texts)), "", object))
+        for table, rows, (batch, number_slots, text_slots) in zip(self._tables, places, parts, strict=True):
+            joined.numbers[np.ix_(rows, number_slots)] = batch.numbers
+            for column, slot in zip(batch.texts.T, text_slots, strict=False):
+                earlier = joined.texts[rows, slot]
+                self._check_agreement(earlier, column, self.names[texts[slot]], table)
+                joined.texts[rows, slot] = np.where(earlier == "", column, earlier)
+            self.notes += table.notes
+        self.notes.append(f"Joined the files {f'on {self.id!r}' if self.id else 'by row order'}.")
+        for table, rows in zip(self._tables, places, strict=True):
+            if len(rows) < n:
+                self.notes.append(
+                    f"{table.path.name} lacks {n - len(rows):,} of the ids, so its view is missing there."
+                )
+        yield joined
+
+    def _read_part(self, t: int, numbers: list[int], texts: list[int]) -> tuple[Batch, list[int], list[int]]:
+        """One table's share of the columns, with its ids last, and the slots in which they belong."""
+        number_slots, text_slots = ([k for k, j in enumerate(at) if t in self._homes[j]] for at in (numbers, texts))
+        own_texts = [self._homes[texts[k]][t] for k in text_slots] + [self._keys[t] if self._keys else 0]
+        batch = self._tables[t].whole([self._homes[numbers[k]][t] for k in number_slots], own_texts)
+        return batch, number_slots, text_slots
+
+    def _places(self, batches: list[Batch]) -> list[Array]:
+        """For each table, the joined row of each of its rows."""
+        if not self._keys:
+            if len(set(map(len, batches))) > 1:
+                sizes = (f"{t.path.name} has {len(b):,}" for t, b in zip(self._tables, batches, strict=True))
+                raise InputError(
+                    f"Files with different columns are views of the same rows, but {' and '.join(sizes)}: "
+                    "join them with --id, or pass --combine rows if they are more samples."
+                )
+            return [np.arange(len(batch)) for batch in batches]
+        row_of: dict[str, int] = {}
+        places = []
+        for table, batch in zip(self._tables, batches, strict=True):
+            ids = index_ids(batch.texts[:, -1], str(table.path))
+            if row_of and row_of.keys().isdisjoint(ids):
+                raise InputError(
+                    f"{table.path} has no id in common with the files before it: "
+                    f"its ids are {listing(ids, 3)}, and theirs {listing(row_of, 3)}."
+                )
+            places.append(np.array([row_of.setdefault(key, len(row_of)) for key in ids]))
+        return places
+
+    def _check_agreement(self, earlier: Array, column: Array, name: str, table: Table) -> None:
+        for row in np.flatnonzero((earlier != column) & (earlier != "") & (column != "")):
+            if label_text(earlier[row]) != label_text(column[row]):
+                raise InputError(
+                    f"In its row {row + 1}, {table.path} has {column[row]!r} for {name!r} where an earlier file has "
+                    f"{earlier[row]!r}: join the files with --id, or leave the column out with --ignore."
+                )
+
+
+def _key_columns(tables: Sequence[Table], id_column: str | None) -> list[int]:
+    """The id column's position in each table: the one given, or else one that all of them call `id`."""
+    if id_column is None:
+        positions = [position_of("id", table.names) for table in tables]
+        return [] if None in positions else [position for position in positions if position is not None]
+    keys = []
+    for table in tables:
+        try:
+            keys.append(select_one(id_column, table.names, "id"))
+        except InputError as error:
+            raise InputError(f"{table.path}: {error}") from None
+    return keys
+
+
+def id_key(value: object) -> str:
+    """Ids are text, so 1.10 is not 1.1; but a spreadsheet's 7.0 is 7."""
+    text = str(value).strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def index_ids(ids: Array, source: str) -> dict[str, int]:
+    """Each id's row."""
+    rows: dict[str, int] = {}
+    for row, key in enumerate(map(id_key, ids)):
+        if not key:
+            raise InputError(f"{source} has no id in its row {row + 1}, so that row cannot be joined.")
+        if rows.setdefault(key, row) != row:
+            raise InputError(f"{source} has the duplicate id {key!r}, in its rows {rows[key] + 1} and {row + 1}.")
+    return rows

@@ -1,0 +1,77 @@
+"""What each column of the training table is for, and where those columns are in later tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from manyview.core.stored import stored
+from manyview.errors import InputError, listing
+from manyview.io.selection import name_key, select_one
+from manyview.io.tables.header import unnamed
+from manyview.io.tables.table import Table
+
+
+@stored("tables")
+@dataclass(kw_only=True)
+class Layout:
+    """Columns by name. `names` is all of them, and `files` gives each view's own names where it was a file."""
+
+    names: list[str]
+    has_header: bool
+    views: dict[str, list[str]] = field(default_factory=dict)
+    categorical: list[str] = field(default_factory=list)
+    carried: list[str] = field(default_factory=list)
+    id: str | None = None
+    label: str | None = None
+    group: str | None = None
+    # A time, or a date and its time of day.
+    time: list[str] = field(default_factory=list)
+    files: dict[str, list[str]] | None = None
+
+    @property
+    def features(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.views.values() for name in names))
+
+    @property
+    def numeric(self) -> list[str]:
+        categorical = set(self.categorical)
+        return [name for name in self.features if name not in categorical]
+
+    def locate(self, table: Table, label: str | None) -> tuple[dict[str, int], int | None]:
+        """The positions of the known columns that the table has, and of its labels. All features must be there."""
+        new_label = None if label in (None, self.label) else select_one(label or "", table.names, "label")
+        by_name = table.has_header and self.has_header
+        found = match_names(self.names, table.names) if by_name else self._by_position(table, new_label)
+        needed = self.features + ([self.group] if self.group else [])
+        if absent := [name for name in needed if name not in found]:
+            raise InputError(f"{table.path} lacks the column {listing(absent, 5)}; it has {listing(table.names)}.")
+        if new_label is None:
+            return found, found.get(self.label or "")
+        if new_label in [found[name] for name in self.features]:
+            raise InputError(
+                f"The model uses {label!r} as a feature, so it cannot be the label: fit again with --label."
+            )
+        return found, new_label
+
+    def _by_position(self, table: Table, new_label: int | None) -> dict[str, int]:
+        without_label = [name for name in self.names if name != self.label]
+        others = [j for j in range(len(table.names)) if j != new_label]
+        for names, positions in ((self.names, range(len(table.names))), (without_label, others)):
+            if len(names) == len(positions):
+                return dict(zip(names, positions, strict=True))
+        raise InputError(
+            f"{table.path} has {len(table.names)} columns and the training table had {len(self.names)}, and without "
+            "a header in both they are matched by position: check the file, --header, --label and --transpose."
+        )
+
+
+def match_names(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
+    """Each wanted name's position, if it is there: exactly, or else but for case and spacing."""
+    exact = {name: j for j, name in enumerate(names)}
+    taken = set(wanted)
+    loose = {name_key(name): j for j, name in enumerate(names) if name not in taken}
+    found = {name: exact.get(name, loose.get(name_key(name))) for name in wanted}
+    return {name: j for name, j in found.items() if j is not None}
+
+
+def is_unnamed(name: str, position: int) -> bool:
+    return name == unnamed(position + 1)

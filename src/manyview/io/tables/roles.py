@@ -1,0 +1,230 @@
+"""Decide what each column of the training tables is for."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from manyview.core.calibration import evenly_spaced
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+from manyview.io.selection import parse_views, select, select_one
+from manyview.io.tables import names as looks
+from manyview.io.tables.cells import Kind
+from manyview.io.tables.join import JoinedTable
+from manyview.io.tables.layout import Layout, is_unnamed, match_names
+from manyview.io.tables.table import Batch, Table
+from manyview.io.tables.times import backward_share, has_clock, has_date, parse_times
+from manyview.options.tables import TableOptions
+
+MOST_CATEGORIES = 1000
+DEFAULT_VIEW = "table"
+_SAMPLE_ROWS = 2000
+
+
+class LoadedTable(Table):
+    """Keeps the columns that were read to judge them, so that the file need not be read again."""
+
+    def __init__(self, table: Table, numbers: list[int], texts: list[int]):
+        vars(self).update({name: getattr(table, name) for name in ("path", "names", "kinds", "has_header", "notes")})
+        self.cell_reader, self._table = table.cell_reader, table
+        self.batch = table.whole(numbers, texts or ([] if numbers else [0]))
+        self._numbers, self._texts = ({j: k for k, j in enumerate(positions)} for positions in (numbers, texts))
+
+    def column(self, j: int) -> Array:
+        return self.batch.numbers[:, self._numbers[j]] if j in self._numbers else self.batch.texts[:, self._texts[j]]
+
+    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
+        if not (self._numbers.keys() >= set(numbers) and self._texts.keys() >= set(texts)):
+            yield self._table.whole(numbers, texts)
+            return
+        values = self.batch.numbers
+        values = values if numbers == list(self._numbers) else values[:, [self._numbers[j] for j in numbers]]
+        yield Batch(values, self.batch.texts[:, [self._texts[j] for j in texts]])
+
+
+class Roles:
+    """Works out the `layout` of tables that are more rows of one another, with `notes` on each choice."""
+
+    def __init__(self, tables: Sequence[Table], options: TableOptions):
+        self.options, self.notes = options, list[str]()
+        widest = max(tables, key=lambda table: len(table.names))
+        self.layout = Layout(names=widest.names, has_header=widest.has_header)
+        self._places = [match_names(widest.names, table.names) for table in tables]
+        self._left_out: dict[str, list[str]] = {}
+        self._take_given_roles(widest)
+        self._load(tables)
+        self._find_time()
+        self._find_views(widest)
+        self._point_out_labels()
+        self.notes += [f"Left out {listing(names)}: {why}." for why, names in self._left_out.items()]
+
+    def _take_given_roles(self, table: Table) -> None:
+        layout, options, names = self.layout, self.options, table.names
+        given = {role: getattr(options, role) for role in ("id", "label", "group", "time")}
+        roles = {role: names[select_one(name, names, role)] for role, name in given.items() if name is not None}
+        if isinstance(table, JoinedTable) and table.id:
+            roles["id"] = table.id
+        layout.id, layout.label, layout.group = roles.get("id"), roles.get("label"), roles.get("group")
+        layout.time = [roles["time"]] if "time" in roles else []
+        self._given = set(roles.values())
+        self._categorical = {names[j] for j in select(options.categorical, names)}
+        ignored = {names[j] for j in select(options.ignore, names)}
+        self._views = {view: [names[j] for j in select([at], names)] for view, at in parse_views(options.view).items()}
+        # A column that is named alone is a feature whatever it looks like.
+        parts = (part for columns in parse_views(options.view).values() for part in columns.split(","))
+        self._insisted = self._categorical | set(match_names(names, list(parts)))
+        in_views = {name for columns in self._views.values() for name in columns}
+        self._free: list[str] = []
+        for name, kind in zip(names, table.kinds, strict=True):
+            describes_row = kind == Kind.TIME or looks.is_id_name(name) or looks.is_time_name(name)
+            if name in self._given:
+                continue
+            if name in ignored:
+                self._leave_out(name, "--ignore")
+            elif not all(name in places for places in self._places):
+                self._leave_out(name, "not in every file")
+            elif in_views and name not in in_views and not describes_row:
+                self._leave_out(name, "in no --view")
+            else:
+                self._free.append(name)
+
+    def _load(self, tables: Sequence[Table]) -> None:
+        pairs = list(zip(tables, self._places, strict=True))
+        plain = [
+            n for n in self._free if n not in self._categorical and not (looks.is_id_name(n) or looks.is_time_name(n))
+        ]
+        self._numeric = {name for name in plain if any(table.kinds[at[name]] == Kind.NUMBER for table, at in pairs)}
+        texts = [name for name in (*self._free, *self._given) if name not in self._numeric]
+        self.tables = [
+            LoadedTable(table, [at[n] for n in plain if n in self._numeric], [at[n] for n in texts if n in at])
+            for table, at in pairs
+        ]
+
+    def _columns(self, name: str) -> list[Array]:
+        return [table.column(at[name]) for table, at in zip(self.tables, self._places, strict=True) if name in at]
+
+    def _sample(self, name: str) -> list[str]:
+        filled = np.concatenate([column[column != ""] for column in self._columns(name)])
+        return list(filled[evenly_spaced(len(filled), _SAMPLE_ROWS)])
+
+    def _kind(self, name: str) -> Kind:
+        if name in self._numeric:
+            return Kind.EMPTY if all(np.isnan(column).all() for column in self._columns(name)) else Kind.NUMBER
+        return self.tables[0].cell_reader.column_kind(self._sample(name))
+
+    def _find_time(self) -> None:
+        self._kinds = {name: self._kind(name) for name in self._free}
+        stamps = {name: self._sample(name)[:20] for name, kind in self._kinds.items() if kind == Kind.TIME}
+        time = self.layout.time
+        if not time:
+            named = [name for name in self._free if looks.is_time_name(name) and self._kinds[name] == Kind.NUMBER]
+            dated = sorted(
+                stamps, key=lambda name: (not any(map(has_date, stamps[name])), not looks.is_time_name(name))
+            )
+            time += [name for name in dated + named if name not in self._insisted and self._is_clock_of_log(name)][:1]
+        if not time:
+            return
+        clocks = [name for name, texts in stamps.items() if name != time[0] and not any(map(has_date, texts))]
+        if len(clocks) == 1 and all(has_date(text) and not has_clock(text) for text in self._sample(time[0])[:20]):
+            time += clocks
+        self.notes.append(f"Rows are in the order of {listing(time)}.")
+
+    def _is_clock_of_log(self, name: str) -> bool:
+        """A column such as a date of birth is only carried along: it is not named as a time, nor nearly in order."""
+        if looks.is_sure_time_name(name) or (looks.is_time_name(name) and self._kinds[name] == Kind.TIME):
+            return self._kinds[name] == Kind.NUMBER or self._can_be_read(name)
+        try:
+            times = parse_times(self._columns(name)[0][:_SAMPLE_ROWS], self.options.date_format)
+        except InputError:
+            return False
+        return len(np.unique(times)) > 2 and abs(backward_share(times) - 0.5) > 0.4
+
+    def _can_be_read(self, name: str) -> bool:
+        """Windows need the order, so for them a fault in the times is an error, raised when the rows are read."""
+        try:
+            parse_times(self._columns(name)[0][:_SAMPLE_ROWS], self.options.date_format)
+        except InputError as error:
+            self.notes.append(f"The column {name!r} cannot order the rows. {error}")
+            return self.options.window is not None
+        return True
+
+    def _find_views(self, table: Table) -> None:
+        layout = self.layout
+        in_views = {name for columns in self._views.values() for name in columns}
+        features = {
+            name
+            for name in self._free
+            if name not in layout.time and self._is_feature(name) and (not in_views or name in in_views)
+        }
+        layout.categorical = [
+            n for n in self._free if n in features and (self._kinds[n] != Kind.NUMBER or n in self._categorical)
+        ]
+        if layout.id is None and (found := [name for name in layout.carried if name.casefold() == "id"]):
+            layout.id = found[0]
+        keys = [*layout.time, layout.group, *layout.carried]
+        layout.carried = [name for name in dict.fromkeys(keys) if name and (name != layout.id or name in layout.time)]
+        if isinstance(table, JoinedTable) and not self._views:
+            groups = {view: [table.names[j] for j in at] for view, at in table.files.items()}
+        else:
+            groups = self._views or {DEFAULT_VIEW: self._free}
+        views = {view: [name for name in names if name in features] for view, names in groups.items()}
+        layout.views = {view: names for view, names in views.items() if names}
+        if not layout.views or (self._views and len(layout.views) < len(views)):
+            empty = listing(view for view in views if view not in layout.views)
+            why = "; ".join(f"{listing(names, 4)}: {why}" for why, names in self._left_out.items())
+            raise InputError(
+                f"The view {empty} of {table.path} has no column to learn from{f' ({why})' if why else ''}."
+            )
+
+    def _is_feature(self, name: str) -> bool:
+        kind = self._kinds[name]
+        position = self.layout.names.index(name) if kind == Kind.EMPTY or name.startswith("column") else -1
+        unnamed = self.layout.has_header and is_unnamed(name, position)
+        if kind == Kind.EMPTY:
+            return False if unnamed else self._leave_out(name, "empty")
+        if name in self._categorical:
+            return True
+        if kind == Kind.TIME:
+            return self._carry(name, "dates")
+        if name not in self._insisted:
+            if looks.is_id_name(name) or (unnamed and position == 0):
+                return self._carry(name, "ids")
+            if name in self._numeric and all(map(_is_counter, self._columns(name))):
+                return self._leave_out(name, "it counts the rows")
+        if kind == Kind.NUMBER:
+            return True
+        values = np.concatenate(self._columns(name))
+        distinct, filled = len(set(values) - {""}), np.count_nonzero(values != "")
+        if distinct > MOST_CATEGORIES or distinct == len(values) or distinct > max(filled / 2, 20):
+            return self._carry(name, "text that seldom repeats")
+        return True
+
+    def _carry(self, name: str, why: str) -> bool:
+        self.layout.carried.append(name)
+        return self._leave_out(name, f"{why}, only carried to the output")
+
+    def _leave_out(self, name: str, why: str) -> bool:
+        self._left_out.setdefault(why, []).append(name)
+        return False
+
+    def _point_out_labels(self) -> None:
+        layout = self.layout
+        unlabelled = layout.label is None and self.options.labels is None and not self._views
+        for name in layout.features:
+            if looks.is_label_name(name) or (unlabelled and name == layout.names[-1]):
+                values = set(np.concatenate(self._columns(name)).tolist())
+                whole = name not in self._numeric or all(value % 1 == 0 for value in values)
+                if whole and (1 if looks.is_label_name(name) else 2) <= len(values) <= 12:
+                    self.notes.append(
+                        f"{name!r} looks like a label, but is used as a feature: pass it to --label or --ignore if so."
+                    )
+
+
+def _is_counter(values: Array) -> bool:
+    """Nearly always one step up, or down; or each of a run of whole numbers once, in any order."""
+    if len(values) < 8 or len(np.unique(values[:200])) < 0.9 * len(values[:200]):
+        return False
+    steps = np.diff(values)
+    if (step := np.median(steps)) and np.isclose(steps, step, rtol=1e-6, atol=0).mean() >= 0.8:
+        return True
+    return bool(len(values) >= 20 and values.min() in (0, 1) and (np.diff(np.sort(values)) == 1).all())

@@ -1,0 +1,164 @@
+"""What every format's table offers, and the careful reading of rows of cells."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from manyview.core.progress import log
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+from manyview.io.tables.cells import CellReader, Kind, text_of
+from manyview.io.tables.header import HEAD_ROWS, Row, find_header, is_blank, usual_width
+from manyview.options.tables import TableOptions
+
+SUMMARY_WORDS = r"(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count"
+
+
+@dataclass
+class Batch:
+    """Some rows of the columns that were asked for: a matrix of floats and a matrix of strings."""
+
+    numbers: Array
+    texts: Array
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Batch"]) -> "Batch":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(np.concatenate([part.numbers for part in parts]), np.concatenate([part.texts for part in parts]))
+
+
+class Table(ABC):
+    """`kinds` are a guess from the first rows. `notes` say what was skipped, and grow as the table is read."""
+
+    names: list[str]
+    kinds: list[Kind]
+    has_header = True
+
+    def __init__(self, path: Path, options: TableOptions):
+        self.path = path
+        self.cell_reader = CellReader(options.decimal, options.missing)
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]: ...
+
+    def batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
+        """The columns at these positions, in batches of bounded size. An empty cell is NaN or an empty string."""
+        empty = True
+        for batch in self._batches(numbers, texts):
+            for code in self.cell_reader.missing_numbers:
+                batch.numbers[batch.numbers == code] = np.nan
+            if len(batch):
+                empty = False
+                yield batch
+        if empty:
+            raise InputError(f"{self.path} has no rows of data.")
+
+    def whole(self, numbers: list[int], texts: list[int]) -> Batch:
+        return Batch.concatenate(list(self.batches(numbers, texts)))
+
+
+class CellTable(Table, ABC):
+    """A table that people lay out by hand, with titles, units and totals around it."""
+
+    row_word = "line"
+
+    def _find_header(self, rows: Sequence[Row], lines: Sequence[int], header: int | None) -> int:
+        """Set the names and kinds from the first rows and their line numbers. Returns the data's first row."""
+        given = None if header is None else -1 if header == 0 else int(np.searchsorted(lines, header))
+        try:
+            found = find_header(rows, self.cell_reader, given)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+        self.names, self.kinds, self.has_header = found.names, found.kinds, found.row is not None
+        self._header_row = None if found.row is None else list(rows[found.row])
+        self._head = rows[found.first_data :]
+        numeric = [j for j, kind in enumerate(self.kinds) if kind == Kind.NUMBER]
+        self.cell_reader.learn_decimal(row[j] for row in self._head for j in numeric if j < len(row))
+        if skipped := [lines[i] for i in range(found.first_data) if i != found.row and not is_blank(rows[i])]:
+            self._note_skipped(skipped, "titles or units")
+        if not self.has_header:
+            self.notes.append(f"{self.path.name} has no header, so its columns are called column1, column2 and so on.")
+        return found.first_data
+
+    def looks_transposed(self) -> bool:
+        """A wide table with no names, in which each row keeps to its own scale, has a variable in each row."""
+        rows = [row for row in self._head if len(row) == len(self.names) and not is_blank(row)]
+        if self.has_header or not 3 <= len(rows) < len(self.names) / 2 or set(self.kinds) != {Kind.NUMBER}:
+            return False
+        values = np.array([self.cell_reader.numbers(row, lambda _: str(self.path)) for row in rows[:50]])
+        return bool(np.median(values.std(axis=0)) > 10 * np.median(values.std(axis=1)))
+
+    def _note_skipped(self, lines: Sequence[int], what: str) -> None:
+        where = f"{self.row_word} {listing(lines, 5)}".replace("'", "")
+        self.notes.append(f"{self.path.name}: skipped {where} ({what}).")
+
+    def _read_rows(
+        self, rows: Sequence[Row], lines: Sequence[int], numbers: list[int], texts: list[int], *, last: bool
+    ) -> Batch:
+        """`last` says that the file ends with these rows."""
+        width = len(self.names)
+        kept = [i for i, row in enumerate(rows) if self._is_data(row)]
+        if last:
+            self._drop_footer(rows, lines, kept)
+        for i in kept:
+            if len(rows[i]) != width and (len(rows[i]) < width or not is_blank(rows[i][width:])):
+                raise InputError(
+                    f"{self.path}, {self.row_word} {lines[i]}, has {len(rows[i])} fields where the table has {width}: "
+                    "correct it, or check --sep and --header."
+                )
+        columns = list(zip(*(rows[i] for i in kept), strict=False)) or [()] * width
+        kept_lines = [lines[i] for i in kept]
+        batch = Batch(np.empty((len(kept), len(numbers))), np.empty((len(kept), len(texts)), object))
+        for k, j in enumerate(numbers):
+            batch.numbers[:, k] = self.cell_reader.numbers(columns[j], partial(self._place, kept_lines, j))
+        for k, j in enumerate(texts):
+            batch.texts[:, k] = list(map(text_of, columns[j]))
+        return batch
+
+    def _is_data(self, row: Row) -> bool:
+        """False for blank rows, and for the header again, as in logs that were joined end to end."""
+        surely_filled = len(row) > 1 and text_of(row[1]) and text_of(row[0])
+        return bool(surely_filled or not is_blank(row)) and row != self._header_row
+
+    def _drop_footer(self, rows: Sequence[Row], lines: Sequence[int], kept: list[int]) -> None:
+        if kept and len(rows[kept[-1]]) < len(self.names):
+            log.warning(f"{self.path}: left out the last {self.row_word}, {lines[kept.pop()]}, which is incomplete.")
+        while len(kept) > 1:
+            j, word = next((j, text_of(cell)) for j, cell in enumerate(rows[kept[-1]]) if text_of(cell))
+            is_summary = re.fullmatch(rf"({SUMMARY_WORDS}):?", word, re.I)
+            if not is_summary or any(word in rows[i][j : j + 1] for i in kept[:-1]):
+                return
+            self._note_skipped([lines[kept.pop()]], f"a row of {word!r}")
+
+    def _place(self, lines: Sequence[int], column: int, row: int) -> str:
+        return f"{self.path}, {self.row_word} {lines[row]}: the column {self.names[column]!r}"
+
+
+class GridTable(CellTable):
+    """Rows that are all in memory: a sheet, or a transposed file."""
+
+    def __init__(self, path: Path, options: TableOptions, rows: Sequence[Row]):
+        super().__init__(path, options)
+        self.row_word = "column" if options.transpose else "row"
+        if options.transpose and (filled := [row for row in rows if not is_blank(row)]):
+            width = usual_width(filled)
+            filled = filled[next(i for i, row in enumerate(filled) if len(row) == width) :]
+            if any(len(row) != width for row in filled):
+                raise InputError(f"{path} cannot be transposed: its lines do not all have {width} fields.")
+            rows = [list(column) for column in zip(*filled, strict=True)]
+        self._rows = rows
+        self._first = self._find_header(rows[:HEAD_ROWS], range(1, HEAD_ROWS + 1), options.header)
+
+    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
+        lines = range(self._first + 1, len(self._rows) + 1)
+        yield self._read_rows(self._rows[self._first :], lines, numbers, texts, last=True)

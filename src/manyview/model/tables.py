@@ -1,0 +1,133 @@
+"""The model for tables, sensor logs and data set files."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from manyview.core import blocks as ops
+from manyview.core.calibration import evenly_spaced
+from manyview.core.fingerprints import row_fingerprints
+from manyview.core.progress import log
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import InputError
+from manyview.io.arrays.reader import holds_arrays, read_arrays_like
+from manyview.io.dataset import Dataset
+from manyview.io.label_file import with_labels
+from manyview.io.reading import data_files, read_in_batches, read_whole
+from manyview.io.tables.features import Features, Rows
+from manyview.io.tables.reader import read_new_table
+from manyview.io.tables.rows import joined_stamps, output_name
+from manyview.model.base import Model
+from manyview.model.drift import drifting_columns
+from manyview.model.events import group_events
+from manyview.options.tables import TableOptions
+
+stored("tables")(TableOptions)
+
+_DRIFT_SAMPLE = 6000
+_EVENT_GAP = 2
+_EVENT_ROWS = 3
+
+
+@stored("tables")
+class TableModel(Model[Dataset]):
+    """`extractor` has the columns' roles, categories and windows; it is None for a file of arrays."""
+
+    extractor: Features | None = None
+    options: TableOptions
+
+    def read_training(self, paths: list[Path]) -> Dataset:
+        data = read_whole(data_files(paths, self.options), self.options)
+        self.extractor = data.features if isinstance(data, Rows) else None
+        # A file of labels is for these rows only, and a label's position is for this file only.
+        label = self.extractor.layout.label if self.extractor else self.options.label
+        self.options = replace(self.options, labels=None, label=label)
+        return data
+
+    def read(self, paths: list[Path]) -> Iterator[Dataset]:
+        files = data_files(paths, self.options)
+        if self.extractor:
+            yield from read_in_batches(files, self.extractor, self.options)
+            return
+        if tables := [file for file in files if not holds_arrays(file)]:
+            raise InputError(f"The model was fitted on a file of arrays, such as MAT or npz, and {tables[0]} is none.")
+        data = read_arrays_like(files, self.options, self.estimator.schema_.shapes)
+        if self.options.labels:
+            (data,) = with_labels([data], self.options.labels, None)
+        for rows in ops.row_chunks(*data.views.shape, cells=2**24):
+            yield data[rows]
+
+    def files(self, paths: list[Path]) -> list[Path]:
+        """The files that `read_file` can take one at a time: none, if they must be read together."""
+        apart = self.extractor and not self.extractor.layout.files and not self.options.labels
+        return data_files(paths, self.options) if apart else []
+
+    def read_file(self, file: Path, files: list[Path]) -> Iterator[Dataset]:
+        """The batches that `read` gives for one of `files`."""
+        assert self.extractor
+        return read_new_table(file, files, self.extractor, self.options)
+
+    def fit_samples(self, samples: Dataset) -> None:
+        if isinstance(samples, Rows) and not self.classifies:
+            _warn_of_drift(samples)
+        if samples.groups is not None and len(set(samples.groups.tolist())) < 2:
+            samples = replace(samples, groups=None)
+        super().fit_samples(samples)
+
+    def fit_views(self, samples: Dataset) -> Views:
+        if not isinstance(samples, Rows):
+            return samples.views
+        self.extractor, views = samples.refitted()
+        return views
+
+    def views_of(self, samples: Dataset) -> Views:
+        return samples.views_by(self.extractor) if isinstance(samples, Rows) and self.extractor else samples.views
+
+    def fingerprints(self, samples: Dataset, views: Views) -> Array:
+        """Without windows, since a training row's differ from those that it gets in its file."""
+        if isinstance(samples, Rows) and self.extractor and self.extractor.window and self.extractor.layout.numeric:
+            views = Views([self.extractor.numbers_in(views)[0]])
+        return row_fingerprints(views)
+
+    @property
+    def time_column(self) -> str | None:
+        time = self.extractor.layout.time if self.extractor else []
+        return output_name(time[0]) if len(time) == 1 else None
+
+    def events(self, columns: dict[str, Array]) -> dict[str, Array] | None:
+        if not self.extractor or not (self.extractor.layout.time or self.extractor.window):
+            return None
+        layout, window = self.extractor.layout, self.extractor.window or 0
+        keys = {name: columns[name] for name in ("source", output_name(layout.group or "")) if name in columns}
+        sequence = np.zeros(len(columns["id"]), int)
+        for values in keys.values():
+            codes = np.unique(values, return_inverse=True)[1]
+            sequence = sequence * (codes.max() + 1) + codes
+        order = np.argsort(sequence, kind="stable")
+        verdicts = (columns[name][order] for name in ("is_anomaly", "anomaly_score", "top_view"))
+        events = group_events(
+            *verdicts, source=sequence[order], max_gap=max(_EVENT_GAP, window // 2), min_length=_EVENT_ROWS
+        )
+        events |= {name: order[events[name]] for name in ("first_row", "last_row", "peak_row")}
+        events = {name: values[np.argsort(events["first_row"])] for name, values in events.items()}
+
+        def when(rows: Array) -> Array:
+            stamps = joined_stamps([columns[output_name(name)][rows] for name in layout.time])
+            return columns["id"][rows] if stamps is None else stamps
+
+        where = {name: values[events["first_row"]] for name, values in keys.items()}
+        return where | {"start": when(events["first_row"]), "end": when(events["last_row"])} | events
+
+
+def _warn_of_drift(rows: Rows) -> None:
+    sample = rows.views[evenly_spaced(len(rows), _DRIFT_SAMPLE)]
+    if moved := drifting_columns(rows.features.numbers_in(sample)[0], rows.features.layout.numeric):
+        more = f" and {len(moved) - 5} more" if moved[5:] else ""
+        log.warning(
+            f"The training data drifts from its first third to its last: {', '.join(moved[:5])}{more}. If that goes on, "
+            "normal rows will be flagged: leave such columns out, or fit on a period that covers their whole range."
+        )

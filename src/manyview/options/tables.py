@@ -1,0 +1,48 @@
+"""How to read tables and research files."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(kw_only=True)
+class TableOptions:
+    """COLUMNS is a comma-separated list of names, globs such as `Accel*`, or positions from 1 such as `2-7`."""
+
+    label: str | None = None
+    """The column, or a MAT or npz file's variable, that holds the labels."""
+    labels: str | None = None
+    """Labels from another file, as FILE or FILE:COLUMN."""
+    id: str | None = None
+    """The column that names each row, and on which several files are joined."""
+    view: list[str] = field(default_factory=list)
+    """A view, as NAME=COLUMNS (names, globs, or positions such as 2-7); other columns are then left out. Repeatable."""
+    ignore: list[str] = field(default_factory=list)
+    """Columns, or a data set's views, to leave out."""
+    categorical: list[str] = field(default_factory=list)
+    """Columns to read as categories although they hold numbers."""
+    group: str | None = None
+    """The column that says which machine or subject a row is from. Windows and calibration keep groups apart."""
+    time: str | None = None
+    """The column that orders the rows, if it is not found unaided."""
+    window: int | None = None
+    """Add rolling features over this many rows, from the past only."""
+    sep: str | None = None
+    """The character between fields, or `tab` or `space`, if it is not found unaided."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for numbers such as 1,234 that leave it open."""
+    header: int | None = None
+    """The line that holds the column names, counting from 1; 0 if there is none."""
+    sheet: str | None = None
+    """The workbook's sheet, by name or by position from 1."""
+    transpose: bool | None = None
+    """The file has a sample in each column."""
+    missing: list[str] = field(default_factory=list)
+    """A word or number that stands for an empty cell, such as ERR or -999. Repeatable."""
+    date_format: str | None = None
+    """How the time column is written, such as '%d/%m/%Y %H:%M', where that is unusual or ambiguous."""
+    combine: Literal["rows", "views"] | None = None
+    """Whether several files are more rows or a view each, where their headers leave it open."""
+
+
+# These describe one file, not the model, so a later file may need others.
+FILE_OPTIONS = ("sep", "decimal", "header", "sheet", "transpose", "missing", "date_format")
