@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from sklearn.base import is_classifier
 
-from manyview.core.calibration import Calibrator
+from manyview.core.calibration import NEVER, Calibrator
 from manyview.core.files import PathLike
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.progress import log
@@ -97,7 +97,7 @@ class Model(ABC, Generic[S]):
             views, samples = views[usable], samples[usable]
         if self.classifies:
             assert samples.labels is not None
-            self.estimator.fit(views, label_texts(samples.labels))
+            self.estimator.fit(views, label_texts(samples.labels), groups=samples.groups)
         else:
             self.estimator.fit(views, groups=samples.groups)
         self.trained_on_ = TrainingRows(self.fingerprints(samples, views))
@@ -129,8 +129,8 @@ class Model(ABC, Generic[S]):
 
     @property
     def threshold(self) -> float:
-        """Output rows with a higher `anomaly_score` are flagged."""
-        return float(self.estimator.threshold_)
+        """Output rows with a higher `anomaly_score` are flagged. It is `NEVER` without enough calibration."""
+        return float(getattr(self.estimator, "threshold_", NEVER))
 
     @property
     def time_column(self) -> str | None:

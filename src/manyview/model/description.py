@@ -13,6 +13,7 @@ from manyview.io.dataset import Dataset
 from manyview.io.labels import label_texts
 from manyview.model.base import Model
 from manyview.model.kinds import input_kind
+from manyview.model.text import percent
 
 Facts = dict[str, str]
 _MOST_LABELS = 30
@@ -66,7 +67,7 @@ def describe_model(saved: Any) -> Facts:
 
 
 def describe_figures(figures: dict[str, Any]) -> Facts:
-    facts = {title: f"{figures[key]:.1%}" for key, title in FIGURE_NAMES.items() if figures.get(key) is not None}
+    facts = {title: percent(figures[key]) for key, title in FIGURE_NAMES.items() if figures.get(key) is not None}
     if "False alarms" in facts:
         promised = 100 * figures["promised_false_alarm_rate"]
         facts["False alarms"] += f" of {figures['normal_rows']:,} normal rows ({promised:.3g}% asked for)"
@@ -74,7 +75,7 @@ def describe_figures(figures: dict[str, Any]) -> Facts:
         facts["Detected"] += f" of {figures['anomalous_rows']:,} anomalous rows"
     verb = "flagged" if "flagged_by_label" in figures else "correct"
     if 2 < len(by_label := figures[f"{verb}_by_label"]) <= _MOST_LABELS:
-        facts |= {f"Label {name}": f"{x['share']:.1%} of {x['rows']:,} {verb}" for name, x in by_label.items()}
+        facts |= {f"Label {name}": f"{percent(x['share'])} of {x['rows']:,} {verb}" for name, x in by_label.items()}
     return facts
 
 

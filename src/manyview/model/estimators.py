@@ -1,8 +1,9 @@
 """Build an estimator from a task, a method's name and settings by name."""
 
-from collections.abc import Mapping
-from inspect import signature
-from typing import Any
+from collections.abc import Mapping, Sequence
+from inspect import Parameter, signature
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 from manyview.errors import InputError, unknown
 
@@ -11,44 +12,58 @@ _NOT_SETTINGS = {"views", "method", "metric"}
 
 
 def build_estimator(task: str, method: str, settings: Mapping[str, Any], seed: int = 0) -> Any:
-    """Each setting goes to the method if it has a parameter of that name, else to the estimator around it."""
+    """Each setting goes to the method, and to the estimator around it, wherever there is a parameter of that name."""
+    outer, slot, methods = _family(task, method)
+    if method != "auto" and method not in methods:
+        raise unknown("method", method, ["auto", *methods])
+    classes = [outer] if method == "auto" else [methods[method], outer]
+    known = {name: parameter for cls in classes for name, parameter in _parameters(cls).items()}
+    known.pop("random_state", None)
+    given: dict[str, Any] = {"random_state": seed}
+    for name, value in settings.items():
+        if name not in known:
+            raise unknown(f"setting for the method {method!r}:", name, sorted(known))
+        given[name] = _typed(value, known[name])
+
+    def build(cls: Any, **more: Any) -> Any:
+        return cls(**{name: given[name] for name in _parameters(cls) if name in given}, **more)
+
+    return build(outer) if method == "auto" else build(outer, **{slot: build(methods[method])})
+
+
+def _family(task: str, method: str) -> tuple[Any, str, Mapping[str, Any]]:
+    """The estimator's class, its parameter that takes a method, and the methods by name."""
     if task == "classify":
         from manyview.metric import METRICS, Classifier
 
-        return _build(Classifier, "metric", METRICS, method, settings, seed)
+        return Classifier, "metric", METRICS
     if method == "auto":
         from manyview.detect import Detector
 
-        return _build(Detector, "method", {}, method, settings, seed)
+        return Detector, "", {}
     from manyview.detect.deep import METHODS, DeepDetector
 
-    return _build(DeepDetector, "method", METHODS, method, settings, seed)
+    return DeepDetector, "method", METHODS
 
 
-def _build(outer: Any, slot: str, methods: Mapping[str, Any], name: str, settings: Mapping[str, Any], seed: int) -> Any:
-    if name != "auto" and name not in methods:
-        raise unknown("method", name, ["auto", *methods])
-    inner = None if name == "auto" else methods[name]
-    inner_defaults, outer_defaults = _defaults(inner) if inner else {}, _defaults(outer)
-    defaults = outer_defaults | inner_defaults
-    for key, value in settings.items():
-        if key not in defaults:
-            raise unknown(f"setting for the method {name!r}:", key, sorted(defaults))
-        _check_type(key, value, defaults[key])
-    given = {"random_state": seed, **settings}
-    arguments = {
-        k: v for k, v in given.items() if k in outer_defaults and (k not in inner_defaults or k not in settings)
-    }
-    if inner:
-        arguments[slot] = inner(**{k: v for k, v in given.items() if k in inner_defaults})
-    return outer(**arguments)
+def _parameters(cls: Any) -> dict[str, Parameter]:
+    return {name: p for name, p in signature(cls).parameters.items() if name not in _NOT_SETTINGS}
 
 
-def _defaults(cls: Any) -> dict[str, Any]:
-    return {name: p.default for name, p in signature(cls).parameters.items() if name not in _NOT_SETTINGS}
+def _typed(value: Any, parameter: Parameter) -> Any:
+    """`value`, or a list of just it, if the parameter's annotation allows. The estimator checks the range."""
+    for candidate in (value, (value,)):
+        if _fits(candidate, parameter.annotation):
+            return candidate
+    raise InputError(f"The setting {parameter.name} cannot be {value!r}; its default is {parameter.default!r}.")
 
 
-def _check_type(name: str, value: Any, default: Any) -> None:
-    """Catch text or a fraction where the default is a number; the estimator checks the rest."""
-    if type(default) in (int, float) and isinstance(value, str) and value != "auto":
-        raise InputError(f"The setting {name} takes a number, such as {default}, not {value!r}.")
+def _fits(value: Any, annotation: Any) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        return any(_fits(value, option) for option in arguments)
+    if origin in (Sequence, tuple, list):
+        return isinstance(value, list | tuple) and all(_fits(item, arguments[0]) for item in value)
+    if annotation in (int, float, str, bool, type(None)):
+        return type(value) is annotation or (annotation is float and type(value) is int)
+    return annotation in (Any, Parameter.empty) or origin is not None

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from manyview.core.fingerprints import row_fingerprints as row_fingerprints
 from manyview.core.stored import stored
 from manyview.core.types import Array
 

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from manyview.errors import InputError
+from manyview.errors import InputError, needs_extra
 from manyview.io.images import holds_images
 from manyview.io.video import holds_video
 from manyview.model.base import Model
@@ -20,11 +20,13 @@ def new_model(paths: list[Path], estimator: Any, options: Mapping[str, Any]) -> 
     """An unfitted model for these files. `options` are fields of the three classes of options."""
     # A folder of numbered images is a video only if the user gives it a frame rate.
     if "frame_rate" in options or holds_video(paths):
-        from manyview.model.video import VideoModel
+        with needs_extra("vision", "Video"):
+            from manyview.model.video import VideoModel
 
         return VideoModel(estimator, with_options(VideoOptions(), options))
     if holds_images(paths):
-        from manyview.model.images import ImageModel
+        with needs_extra("vision", "Reading images"):
+            from manyview.model.images import ImageModel
 
         return ImageModel(estimator, with_options(ImageOptions(), options))
     from manyview.model.tables import TableModel
@@ -34,6 +36,11 @@ def new_model(paths: list[Path], estimator: Any, options: Mapping[str, Any]) -> 
 
 def input_kind(options: Any) -> str:
     return _INPUT_OF[type(options)]
+
+
+def unit_of(options: Any) -> str:
+    """What a row of output stands for."""
+    return {ImageOptions: "image", VideoOptions: "frame"}.get(type(options), "row")
 
 
 def with_options(options: Any, changes: Mapping[str, Any]) -> Any:

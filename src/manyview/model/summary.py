@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 from scipy.special import bdtrc
@@ -14,6 +15,7 @@ from manyview.core.views import Views
 from manyview.errors import listing
 from manyview.model.base import Model
 from manyview.model.evaluation import Outcomes
+from manyview.model.kinds import unit_of
 from manyview.model.moved import MovedColumn, moved_columns
 from manyview.model.row_sample import RowSample
 from manyview.model.scores import Scores, concatenate_columns
@@ -23,6 +25,7 @@ MOST_SHOWN = 12
 # More are kept than shown, because events join across batches.
 _MOST_PEAKS = 10 * MOST_SHOWN
 _EVENTS_TOLD = 5
+_PLOTTED = ("anomaly_score", "p_value", "source")
 
 
 @dataclass
@@ -46,7 +49,7 @@ class Summary:
         self.rows = self.scored = self.flagged = 0
         self.unscored_ids: list[str] = []
         self.in_time_order = False
-        self.unit = "row"
+        self.unit = unit_of(model.options)
         # A detector's flagged rows by their top view, or a classifier's rows by their prediction.
         self.counts: Counter[str] = Counter()
         # A detector's flagged rows, or any of a classifier's.
@@ -58,7 +61,6 @@ class Summary:
 
     def add(self, batch: Scores) -> None:
         columns, scored = batch.columns, batch.scored
-        self.unit = "row" if "id" in columns else "frame"
         counted = scored if self.model.classifies else columns["is_anomaly"] == 1
         verdicts = columns["prediction" if self.model.classifies else "top_view"][counted]
         self.counts.update(verdicts.tolist())
@@ -67,8 +69,10 @@ class Summary:
             self.sample.add(batch.views, counted, columns.get("prediction") if labels is None else labels)
         events = None if self.model.classifies else self.model.events(columns)
         self.in_time_order |= events is not None
-        if self.for_report or self.in_time_order:
+        if self.in_time_order:
             self._parts.append({name: values for name, values in columns.items() if not name.startswith("score_")})
+        elif self.for_report:
+            self._parts.append({name: columns[name] for name in _PLOTTED if name in columns})
         if self.for_report:
             self._outcomes.append(Outcomes.of(self.model, batch))
             self._strangest = self._with_notable(self._strangest, batch, np.flatnonzero(scored), MOST_SHOWN)
@@ -87,7 +91,7 @@ class Summary:
 
     @cached_property
     def columns(self) -> dict[str, Array]:
-        """The whole output table, but for the views' scores."""
+        """The output columns that were kept, for all rows."""
         parts, self._parts = self._parts, []
         return concatenate_columns(parts)
 
@@ -109,9 +113,9 @@ class Summary:
         found = []
         for event in self.strongest_events(MOST_SHOWN).tolist():
             assert self.events is not None
-            first, last = self.events["first_row"][event], self.events["last_row"][event]
+            first, last, top = (self.events[name][event] for name in ("first_row", "last_row", "peak_row"))
             if inside := [notable for notable in self._peaks + self._strangest if first <= notable.row <= last]:
-                peak = max(inside, key=lambda notable: notable.strangeness)
+                peak = max(inside, key=lambda notable: (notable.row == top, notable.strangeness))
                 found.append(Notable(peak.row, peak.strangeness, peak.scores, event))
         return found or self._strangest
 
@@ -138,9 +142,11 @@ class Summary:
     def tell(self) -> None:
         """Log the findings."""
         if missed := self.rows - self.scored:
-            log.warning(f"{missed:,} rows have no usable values and no score, such as {listing(self.unscored_ids)}.")
+            log.warning(
+                f"{missed:,} {self.unit}(s) have no usable values and no score, such as {listing(self.unscored_ids)}."
+            )
         if self.model.classifies:
-            log.info(f"Classified {self.scored:,} rows into {len(self.counts)} classes.")
+            log.info(f"Classified {self.scored:,} {self.unit}s into {len(self.counts)} classes.")
             return
         count = f"{self.flagged:,} of {self.scored:,} {self.unit}s ({self.flagged / max(self.scored, 1):.1%})"
         log.info(f"Flagged {count}; chance gives {self.expected:,.0f}.")
@@ -161,7 +167,8 @@ class Summary:
 
 
 def event_span(events: dict[str, Array], index: int) -> str:
-    where = "".join(f"{events[name][index]}, " for name in ("video", "source") if name in events)
+    """Where and when. The columns before `start` name the video, file or machine."""
+    where = "".join(f"{events[name][index]}, " for name in takewhile("start".__ne__, events))
     start, end = time_text(events["start"][index]), time_text(events["end"][index])
     if start[10:11] == " " and start[:11] == end[:11]:
         end = end[11:]

@@ -22,6 +22,11 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def percent(share: float) -> str:
+    """To one decimal, and never 0% or 100% unless it is exactly that."""
+    return f"{share if round(share, 12) in (0, 1) else min(max(share, 0.001), 0.999):.1%}"
+
+
 def time_text(time: object) -> str:
     """A date, a number of seconds or a row's name."""
     if isinstance(time, float):

@@ -1,6 +1,7 @@
 """Move a fitted detector's threshold."""
 
 from collections.abc import Iterable, Sequence
+from math import ceil
 
 import numpy as np
 
@@ -14,15 +15,15 @@ from manyview.model.scores import Scores
 
 def set_false_alarm_rate(model: Model, rate: float | None) -> None:
     """Flag at this rate from now on; None keeps the fitted one."""
-    if rate is None:
-        return
-    _check_detects(model)
-    check_rate(rate)
-    model.estimator.false_alarm_rate = rate
-    if model.threshold == NEVER:
+    if rate is not None:
+        _check_detects(model)
+        check_rate(rate)
+        model.estimator.false_alarm_rate = rate
+    if not model.classifies and model.threshold == NEVER:
+        rate = model.estimator.false_alarm_rate
         log.warning(
-            f"A false-alarm rate of {rate:g} takes at least {round(1 / rate) - 1:,} held-out normal rows, "
-            "so nothing will be flagged; manyview calibrate can use more."
+            f"Nothing will be flagged: a false-alarm rate of {rate:g} takes at least {ceil(1 / rate - 1e-9) - 1:,} "
+            "normal rows that the model was not trained on, which manyview calibrate can add."
         )
 
 
@@ -54,7 +55,7 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
         log.warning(f"The model was trained on {known:,} of these rows, which lowers the threshold.")
     before = model.threshold
     model.set_normal_scores(outcomes.columns["anomaly_score"])
-    set_false_alarm_rate(model, model.estimator.false_alarm_rate if rate is None else rate)
+    set_false_alarm_rate(model, rate)
     if NEVER not in (before, model.threshold):
         log.info(f"{len(outcomes):,} normal rows move the threshold from {before:.4g} to {model.threshold:.4g}.")
 

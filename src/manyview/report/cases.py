@@ -10,7 +10,8 @@ from manyview.model.moved import has_readable_features
 from manyview.model.summary import Notable, Summary, event_span
 from manyview.report.embedded import picture_url
 
-_MOST_PICTURES = 4
+_MOST_PICTURES = 9
+_PICTURE_BYTES_A_CASE = 180_000
 
 
 @dataclass
@@ -57,7 +58,10 @@ def _case(summary: Summary, notable: Notable) -> Case:
         title = event_span(summary.events, notable.event)
         subtitle = f"{summary.events['rows'][notable.event]:,} {summary.unit}s, strongest at {peak}"
     label = "" if samples.labels is None else str(label_texts(samples.labels)[0])
-    pictures = [(picture.caption, picture_url(picture.pixels)) for picture in model.pictures(samples)[:_MOST_PICTURES]]
+    shown = model.pictures(samples)[:_MOST_PICTURES]
+    pictures = [
+        (picture.caption, picture_url(picture.pixels, _PICTURE_BYTES_A_CASE // len(shown))) for picture in shown
+    ]
     label = (samples.class_names or {}).get(label, label)
     return Case(title, subtitle, label, values, _readings(summary, notable), pictures)
 

@@ -28,11 +28,15 @@ def plot_url(draw: Callable[[Axes], object], width: float, height: float) -> str
     return _url("svg+xml", buffer)
 
 
-def picture_url(pixels: Array) -> str:
-    image = Image.fromarray(np.ascontiguousarray(pixels))
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    image.save(buffer := BytesIO(), "JPEG", quality=85)
-    return _url("jpeg", buffer)
+def picture_url(pixels: Array, most_bytes: int) -> str:
+    """A JPEG, shrunk until it fits."""
+    image, side = Image.fromarray(np.ascontiguousarray(pixels)), _LONGEST_SIDE
+    while True:
+        image.thumbnail((side, side))
+        image.save(buffer := BytesIO(), "JPEG", quality=85)
+        if buffer.tell() <= most_bytes:
+            return _url("jpeg", buffer)
+        side = side * 3 // 4
 
 
 def _url(kind: str, buffer: BytesIO) -> str:

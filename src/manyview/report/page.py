@@ -15,15 +15,18 @@ from manyview.core.files import PathLike, atomic_output
 from manyview.model.description import describe_model
 from manyview.model.evaluation import Outcomes, figures
 from manyview.model.summary import Summary, event_span
-from manyview.model.text import number, shortened, time_text
+from manyview.model.text import number, percent, shortened, time_text
 from manyview.report import plots
 from manyview.report.cases import Reading, cases
 from manyview.report.embedded import plot_url
+from manyview.report.metric_plots import plot_embedding
 from manyview.report.style import GRID, plain
 
 _MOST_EVENTS = 50
 _MOST_FACTS = 30
+_LEAST_EMBEDDED, _MOST_EMBEDDED = 10, 500
 _WIDE, _HALF = 9.6, 4.6
+_LETTERS_ACROSS = 110
 
 
 def write_report(summary: Summary, path: PathLike, title: str = "", model_name: str = "") -> None:
@@ -39,7 +42,7 @@ def write_report(summary: Summary, path: PathLike, title: str = "", model_name: 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, count="{:,.0f}".format, percent="{:.1%}".format)
+    environment.filters.update(number=number, count="{:,.0f}".format, percent=percent)
     page = environment.get_template("classifier.html" if model.classifies else "detector.html").render(
         title=title,
         model_name=model_name,
@@ -102,8 +105,10 @@ def _timeline(summary: Summary, has_labels: bool, ax: Axes) -> None:
     if sources is not None and 1 < len(starts) <= 12:
         for start in starts[1:]:
             ax.axvline(start - 0.5, color=GRID, zorder=0, linewidth=2)
-        middles = (starts + np.r_[starts[1:], summary.rows]) / 2
-        ax.set_xticks(middles, [plain(name, 110 // len(starts)) for name in sources[starts]])
+        sizes = np.diff(np.r_[starts, summary.rows])
+        letters = _LETTERS_ACROSS * sizes // summary.rows
+        names = [plain(Path(name).name, n) if n >= 4 else "" for name, n in zip(sources[starts], letters, strict=True)]
+        ax.set_xticks(starts + sizes / 2, names)
     elif (name := summary.model.time_column) in columns:
         rows = np.unique(np.linspace(0, summary.rows - 1, 11).astype(int)[1::2])
         ax.set_xticks(rows, [plain(time_text(time), 22) for time in columns[name][rows]])
@@ -115,7 +120,15 @@ def _classifier_sections(summary: Summary, labelled: Outcomes | None) -> dict[st
     if labelled is not None:
         truth, predicted = labelled.names(), labelled.names("prediction")
         drawn["confusion"] = plot_url(lambda ax: plots.plot_confusion(truth, predicted, ax=ax), _HALF, _HALF)
+    if summary.sample.views is not None and len(summary.sample.views) >= _LEAST_EMBEDDED:
+        drawn["embedding"] = plot_url(partial(_embedding, summary), _HALF, _HALF)
     return {"plots": drawn, "unfamiliar": int((summary.columns["p_value"] <= 0.05).sum())}
+
+
+def _embedding(summary: Summary, ax: Axes) -> None:
+    names = [summary.outcomes.class_names.get(label, label) for label in summary.sample.labels.tolist()]
+    plot_embedding(summary.sample.views, np.array(names), summary.model.estimator, ax=ax, max_rows=_MOST_EMBEDDED)
+    ax.set_title("")
 
 
 def _shares_url(shares: dict[str, float]) -> str:

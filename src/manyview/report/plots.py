@@ -12,6 +12,7 @@ from sklearn.metrics import auc, precision_recall_curve, roc_curve
 from manyview.core.calibration import NEVER, evenly_spaced
 from manyview.core.types import Array
 from manyview.io.labels import label_texts
+from manyview.model.text import percent
 from manyview.report.style import ALARM, CALM, GRID, INK, MUTED, axes, plain
 
 _MOST_POINTS = 1000
@@ -78,7 +79,7 @@ def plot_roc(
     ax, truth, values = axes(ax), np.asarray(is_anomaly, bool), np.asarray(scores)
     false_alarms, detected, _ = roc_curve(truth, values)
     ax.plot([0, 1], [0, 1], color="#b6c0cb", linewidth=1, linestyle=":")
-    _draw_curve(ax, false_alarms, detected, color=CALM, label=f"AUROC {auc(false_alarms, detected):.1%}")
+    _draw_curve(ax, false_alarms, detected, color=CALM, label=f"AUROC {percent(auc(false_alarms, detected))}")
     if threshold is not None:
         flagged = values > threshold
         ax.plot(flagged[~truth].mean(), flagged[truth].mean(), "o", color=ALARM, label="at the threshold")
@@ -91,7 +92,7 @@ def plot_precision_recall(is_anomaly: ArrayLike, scores: ArrayLike, *, ax: Axes 
     for name, colour, wanted, ranking in (("anomalies", ALARM, truth, values), ("normal rows", CALM, ~truth, -values)):
         precision, recall, _ = precision_recall_curve(wanted, ranking)
         area = -np.diff(recall) @ precision[:-1]
-        _draw_curve(ax, recall, precision, color=colour, drawstyle="steps-post", label=f"{name}: area {area:.1%}")
+        _draw_curve(ax, recall, precision, color=colour, drawstyle="steps-post", label=f"{name}: area {percent(area)}")
     return _unit_square(ax, "Recall", "Precision", "lower left")
 
 
@@ -127,7 +128,7 @@ def plot_recall_by_label(labels: ArrayLike, flagged: ArrayLike, *, ax: Axes | No
 def _bars(ax: Axes, shares: Mapping[str, float], xlabel: str) -> Axes:
     names, values = list(shares)[:MOST_BARS], list(shares.values())[:MOST_BARS]
     bars = ax.barh(range(len(names)), values, color=CALM, height=0.62)
-    ax.bar_label(bars, [f"{value:.1%}" for value in values], padding=4, color=INK)
+    ax.bar_label(bars, list(map(percent, values)), padding=4, color=INK)
     ax.set_yticks(range(len(names)), [plain(name) for name in names])
     ax.set(xlim=(0, 1.18 * (max(values, default=0) or 1)), ylim=(len(names) - 0.5, -0.5), xlabel=xlabel, xticks=[])
     ax.spines["bottom"].set_visible(False)

@@ -76,7 +76,7 @@ class Decoder:
             return instance
         builders: dict[str, Any] = {
             "tuple": lambda *items: items,
-            "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+            "dict": lambda keys, values: dict(zip(_listed(keys), values, strict=True)),
             "slice": slice,
             "range": _range,
             "path": Path,
@@ -85,14 +85,21 @@ class Decoder:
             "text": self._text,
             "csr": _csr,
         }
-        return builders[kind](*self.decode(content))
+        return builders[kind](*_listed(self.decode(content)))
 
     def _text(self, items: list[str], shape: list[int]) -> Array:
         # Every item is padded to the longest.
         self.text_bytes += 4 * len(items) * max(map(str.__len__, items), default=0)
         if self.text_bytes > MOST_TEXT_BYTES:
             raise TooLargeError(f"more than {MOST_TEXT_BYTES >> 20} MB of text")
-        return np.array(list(items), str).reshape(shape)
+        return np.array(_listed(items), str).reshape(_listed(shape))
+
+
+def _listed(items: Any) -> list[Any]:
+    """Only what the file spells out may be expanded, never a range."""
+    if not isinstance(items, list):
+        raise TypeError(type(items))
+    return items
 
 
 def _number(dtype: str, value: float) -> Any:
@@ -102,7 +109,7 @@ def _number(dtype: str, value: float) -> Any:
 
 
 def _objects(items: list[Any], shape: list[int]) -> Array:
-    return np.fromiter(items, object, len(items)).reshape(shape)
+    return np.fromiter(_listed(items), object, len(items)).reshape(_listed(shape))
 
 
 def _range(*bounds: int) -> range:
@@ -111,7 +118,8 @@ def _range(*bounds: int) -> range:
 
 
 def _csr(data: Array, indices: Array, row_starts: Array, shape: tuple[int, int]) -> Any:
-    _check_axis(max(shape))
+    rows, columns = shape
+    _check_axis(max(rows, columns))
     if not all(isinstance(part, np.ndarray) for part in (data, indices, row_starts)):
         raise TypeError("A sparse matrix is made of arrays.")
     matrix = sparse.csr_array((data, indices, row_starts), shape=shape)

@@ -3,24 +3,27 @@
 from importlib import import_module
 
 from manyview.core.stored import STORED_CLASSES
-from manyview.errors import InputError
+from manyview.errors import InputError, needs_extra
 
-# Importing a family's module registers its classes.
+# Importing a family's modules registers its classes. They are tried in turn, so a model loads only what it needs.
 _FAMILIES = {
-    "core": "manyview.detect",
-    "detect": "manyview.detect",
-    "deep": "manyview.detect.deep",
-    "metric": "manyview.metric",
-    "model": "manyview.model.base",
-    "tables": "manyview.model.tables",
-    "images": "manyview.model.images",
-    "video": "manyview.model.video",
+    "core": ["detect", "metric"],
+    "detect": ["detect"],
+    "deep": ["detect.deep"],
+    "metric": ["metric"],
+    "model": ["model.base"],
+    "tables": ["model.tables"],
+    "images": ["model.images", "extract.images.network", "extract.images.patches"],
+    "video": ["model.video"],
 }
 
 
 def class_named(name: str) -> type:
-    if name not in STORED_CLASSES and (module := _FAMILIES.get(name.partition(".")[0])):
-        import_module(module)
+    family = name.partition(".")[0]
+    for module in _FAMILIES.get(family, []):
+        if name not in STORED_CLASSES:
+            with needs_extra("deep" if family == "deep" else "vision", "This model"):
+                import_module(f"manyview.{module}")
     if name not in STORED_CLASSES:
         raise InputError(f"The model file holds a {name[:60]!r}, which this manyview does not know: upgrade it.")
     return STORED_CLASSES[name]
