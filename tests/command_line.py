@@ -47,7 +47,8 @@ def refusal(*arguments):
     ran = attempt(*arguments)
     assert ran.status == 2, ran.err
     assert ran.err.count("Error: ") == 1
-    assert (last := ran.err.splitlines()[-1]).startswith("Error: ")
+    last = ran.err.splitlines()[-1]
+    assert last.startswith("Error: ")
     return last
 
 

@@ -1,13 +1,13 @@
 """The arguments that several commands share."""
 
 import json
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from manyview.errors import InputError
+from manyview.model.flags import given as given
 from manyview.options.images import ImageOptions
 from manyview.options.tables import FILE_OPTIONS, TableOptions
 from manyview.options.video import VideoOptions
@@ -28,16 +28,6 @@ Video = Annotated[VideoOptions | None, Parameter(name="*", group="Video")]
 _PER_FILE = f"^(tables|video|label|labels|masks|frame_rate|{'|'.join(FILE_OPTIONS)})$"
 NewTables = Annotated[TableOptions | None, Parameter(name="*", group="Tables", negative_bool="no-", parse=_PER_FILE)]
 NewVideo = Annotated[VideoOptions | None, Parameter(name="*", group="Video", parse=_PER_FILE)]
-
-
-def given(*groups: Any) -> dict[str, Any]:
-    """The options that differ from their defaults."""
-    return {
-        field.name: getattr(options, field.name)
-        for options in filter(None, groups)
-        for field in fields(options)
-        if getattr(options, field.name) != getattr(type(options)(), field.name)
-    }
 
 
 def inputs(paths: list[Path], options: dict[str, Any]) -> list[Path]:

@@ -1,10 +1,10 @@
 """Say in words what a data set or a model is, and what an evaluation found."""
 
-from dataclasses import fields
+import shlex
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from manyview.core.calibration import NEVER
 from manyview.core.types import Array
@@ -12,8 +12,9 @@ from manyview.errors import listing
 from manyview.io.dataset import Dataset
 from manyview.io.labels import label_texts
 from manyview.model.base import Model
+from manyview.model.flags import flag, given
 from manyview.model.kinds import input_kind
-from manyview.model.text import percent
+from manyview.model.text import label_order, percent
 
 Facts = dict[str, str]
 _MOST_LABELS = 30
@@ -49,16 +50,14 @@ def describe_model(saved: Any) -> Facts:
     estimator = model.estimator if model else saved
     facts = {"Estimator": " ".join(repr(estimator).split())}
     if model:
-        options, defaults = model.options, type(model.options)()
-        changed = [f.name for f in fields(options) if getattr(options, f.name) != getattr(defaults, f.name)]
-        facts["Input"] = ", ".join([input_kind(options), *(f"{name}={getattr(options, name)}" for name in changed)])
+        facts["Input"] = f"{input_kind(model.options)} {shlex.join(_flags(model.options))}".strip()
         if model.trained_on_:
             labelled = f" labelled {listing(model.normal_)}" if model.normal_ else ""
             facts["Trained on"] = f"{model.trained_on_.count:,} samples{labelled}"
     if schema := getattr(estimator, "schema_", None):
         facts |= _view_facts(schema.shapes, schema.columns, getattr(estimator, "view_contributions_", None))
     if hasattr(estimator, "classes_"):
-        facts["Classes"] = listing(estimator.classes_, _MOST_LABELS)
+        facts["Classes"] = listing(sorted(estimator.classes_, key=label_order), _MOST_LABELS)
     elif hasattr(estimator, "threshold_"):
         threshold, rate = model.threshold if model else estimator.threshold_, estimator.false_alarm_rate
         shown = "none: too few normal rows" if threshold == NEVER else f"{threshold:.4g},"
@@ -79,6 +78,14 @@ def describe_figures(figures: dict[str, Any]) -> Facts:
     return facts
 
 
+def _flags(options: Any) -> Iterator[str]:
+    for name, value in given(options).items():
+        for item in value if isinstance(value, list) else [value]:
+            yield flag(f"no_{name}" if item is False else name)
+            if not isinstance(item, bool):
+                yield str(item)
+
+
 def _view_facts(shapes: dict[str, Any], columns: dict[str, list[str]], shares: dict[str, float] | None = None) -> Facts:
     facts = {}
     for name, shape in shapes.items():
@@ -89,11 +96,9 @@ def _view_facts(shapes: dict[str, Any], columns: dict[str, list[str]], shares: d
 
 
 def _counts(texts: Array, names: dict[str, str]) -> str:
-    values, counts = np.unique(texts, return_counts=True)
+    counts = Counter(texts.tolist())
     parts = [
-        f"{value or '(none)'}{f' = {names[value]}' if value in names else ''} ({n:,})"
-        for value, n in zip(values, counts, strict=True)
+        f"{value or 'none'}{f' = {names[value]}' if value in names else ''} ({counts[value]:,})"
+        for value in sorted(counts, key=label_order)[:_MOST_LABELS]
     ]
-    return ", ".join(parts[:_MOST_LABELS]) + (
-        f" and {len(parts) - _MOST_LABELS:,} more" if parts[_MOST_LABELS:] else ""
-    )
+    return ", ".join(parts) + (f" and {len(counts) - len(parts):,} more" if len(counts) > len(parts) else "")

@@ -128,11 +128,15 @@ class Summary:
     def can_flag(self) -> bool:
         return self.model.threshold != NEVER
 
+    def exceeds_chance(self, times: float = 1) -> bool:
+        """Whether normal rows would hardly ever give so many flags, even at `times` the false-alarm rate."""
+        rate = min(1.0, times * self.model.estimator.false_alarm_rate)
+        return bool(self.flagged and bdtrc(self.flagged - 1, self.scored, rate) < 0.001)
+
     @property
     def beyond_chance(self) -> bool:
-        """Whether normal rows would hardly ever give so many flags, allowing for the threshold's own error."""
-        allowed = min(1.0, 2 * self.model.estimator.false_alarm_rate)
-        return bool(self.flagged and bdtrc(self.flagged - 1, self.scored, allowed) < 0.001)
+        """Far more flags than chance gives, with room for the threshold's own error."""
+        return self.exceeds_chance(times=2)
 
     @cached_property
     def moved(self) -> list[MovedColumn]:

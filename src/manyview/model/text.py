@@ -27,6 +27,16 @@ def percent(share: float) -> str:
     return f"{share if round(share, 12) in (0, 1) else min(max(share, 0.001), 0.999):.1%}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def label_order(label: object) -> tuple[int, str]:
+    """A sort key that puts 2 before 10."""
+    text = str(label)
+    return len(text) if text.isdigit() else 0, text
+
+
 def time_text(time: object) -> str:
     """A date, a number of seconds or a row's name."""
     if isinstance(time, float):

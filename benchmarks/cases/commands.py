@@ -1,0 +1,48 @@
+"""The command line, start-up included, against the script that a user would write with pandas and PyOD."""
+
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+from harness import Result, command, related_views, seconds
+
+PEER = """
+import sys
+import pandas as pd
+from pyod.models.knn import KNN
+from sklearn.preprocessing import StandardScaler
+
+normal, new = pd.read_csv(sys.argv[1]), pd.read_csv(sys.argv[2])
+scaler = StandardScaler().fit(normal)
+detector = KNN(contamination=0.05, n_jobs=-1).fit(scaler.transform(normal))
+scores = detector.decision_function(scaler.transform(new))
+pd.DataFrame({"anomaly_score": scores, "is_anomaly": (scores > detector.threshold_).astype(int)}).to_csv(sys.argv[3])
+"""
+VIEWS = ["--view", "a=1-10", "--view", "b=11-20", "--view", "c=21-30"]
+
+
+def python(*arguments):
+    subprocess.run([sys.executable, "-c", *map(str, arguments)], check=True)
+
+
+def case_start_up(folder):
+    ours = seconds(lambda: command("--help"), 3)
+    peer = seconds(lambda: python("import pandas, pyod.models.knn"), 3)
+    yield Result("`manyview --help`", "importing pandas and PyOD", ours, peer)
+
+
+def case_fit_and_score_a_csv(folder):
+    normal, new, model, scores = (folder / name for name in ("normal.csv", "new.csv", "m.mv", "scores.csv"))
+
+    def ours():
+        command("fit", normal, *VIEWS, "-o", model)
+        command("score", model, new, "-o", scores)
+
+    for training, scored, repeats in ((2_000, 2_000, 3), (20_000, 100_000, 1)):
+        table = pl.DataFrame(np.hstack(related_views(training + scored, [10, 10, 10])[0]))
+        table[:training].write_csv(normal, float_precision=4)
+        table[training:].write_csv(new, float_precision=4)
+        peer = seconds(lambda: python(PEER, normal, new, scores), repeats)
+        work = f"`fit` on a CSV of {training:,} x 30, then `score` {scored:,} rows"
+        yield Result(work, "pandas and PyOD's kNN, in one process", seconds(ours, repeats), peer)
