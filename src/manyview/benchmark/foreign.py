@@ -1,0 +1,82 @@
+"""Run estimators that know nothing of views, such as scikit-learn's and PyOD's."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from manyview.core import blocks as ops
+from manyview.core.estimator import MultiViewEstimator
+from manyview.core.scaling import Scaler
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import InputError
+
+
+class Concatenated(BaseEstimator):
+    """An estimator on one dense table: the views side by side, each scaled from the training rows."""
+
+    multi_view = True
+
+    def __init__(self, estimator: Any, scaling: str = "auto"):
+        self.estimator = estimator
+        self.scaling = scaling
+
+    def fit(self, X: Views, y: Any = None) -> Self:
+        """Fit `estimator` in place; the benchmark hands each fit its own copy."""
+        self.scalers_ = [Scaler(block, self.scaling) for block in X.blocks.values()]
+        self.estimator.fit(self._table(X), *([] if y is None else [y]))
+        return self
+
+    def anomaly_score(self, X: Views) -> Array:
+        return anomaly_scores(self.estimator, self._table(X))
+
+    def predict(self, X: Views) -> Array:
+        return self.estimator.predict(self._table(X))
+
+    @property
+    def threshold_(self) -> float | None:
+        return threshold_of(self.estimator)
+
+    def _table(self, views: Views) -> Array:
+        pairs = zip(self.scalers_, views.blocks.values(), strict=True)
+        return np.hstack([ops.dense(scaler.transform(block, np.float64)) for scaler, block in pairs])
+
+
+def takes_views(estimator: Any) -> bool:
+    """Whether it, or an estimator inside it, is manyview's, has `anomaly_score` or says `multi_view = True`."""
+    return any(
+        isinstance(part, MultiViewEstimator) or getattr(part, "multi_view", hasattr(part, "anomaly_score"))
+        for part in [estimator, *parameters_of(estimator).values()]
+    )
+
+
+def parameters_of(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params() if hasattr(estimator, "get_params") else {}
+
+
+def anomaly_scores(fitted: Any, X: Any) -> Array:
+    """Higher is more anomalous, whichever way the estimator's library counts."""
+    if hasattr(fitted, "anomaly_score"):
+        return np.asarray(fitted.anomaly_score(X), float)
+    if hasattr(_last_step(fitted), "decision_scores_"):  # PyOD, whose sign is the opposite of scikit-learn's
+        return np.asarray(fitted.decision_function(X), float)
+    for name in ("score_samples", "decision_function"):
+        if hasattr(fitted, name):
+            return -np.asarray(getattr(fitted, name)(X), float)
+    raise InputError(f"{type(fitted).__name__} has no anomaly_score, score_samples or decision_function for new rows.")
+
+
+def threshold_of(fitted: Any) -> float | None:
+    """The anomaly score above which the estimator raises an alarm, if it has one."""
+    detector = _last_step(fitted)
+    if hasattr(detector, "threshold_"):
+        return detector.threshold_
+    if hasattr(detector, "offset_") and hasattr(detector, "score_samples"):
+        return -float(np.ravel(detector.offset_)[0])
+    return None
+
+
+def _last_step(estimator: Any) -> Any:
+    return estimator[-1] if isinstance(estimator, Pipeline) else estimator

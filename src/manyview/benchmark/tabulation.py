@@ -1,0 +1,134 @@
+"""The papers' tables, as Markdown and LaTeX."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from manyview.benchmark.metrics import TITLES
+from manyview.benchmark.published import catalogue
+from manyview.benchmark.results import Results, Summary, grouped
+from manyview.model.text import printable
+
+_SIGNIFICANCE = 0.05
+_LATEX_WORDS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_LATEX_WORDS |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "†": r"$^\dagger$"}
+_LATEX = str.maketrans({c: rf"\{c}" for c in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}"} | _LATEX_WORDS)
+_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+class Bold(str):
+    """A cell to print in bold."""
+
+
+@dataclass
+class Table:
+    """`rows` starts with the header."""
+
+    caption: str
+    rows: list[list[str]]
+
+    def markdown(self) -> str:
+        cells = [[f"**{_markdown(c)}**" if isinstance(c, Bold) else _markdown(c) for c in row] for row in self.rows]
+        widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells]
+        return "\n".join([_markdown(self.caption), "", *lines, ""])
+
+    def latex(self) -> str:
+        """A `table` that needs the booktabs package."""
+        cells = ([rf"\textbf{{{_latex(c)}}}" if isinstance(c, Bold) else _latex(c) for c in row] for row in self.rows)
+        header, *body = (" & ".join(row) + r" \\" for row in cells)
+        opening = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(self.caption)}}}"]
+        opening += [rf"\begin{{tabular}}{{l{'r' * (len(self.rows[0]) - 1)}}}", r"\toprule"]
+        return "\n".join([*opening, header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+
+def tables(results: Results, metric: str | None = None, *, p_values: bool = False) -> Iterator[Table]:
+    """The methods side by side, then a table for each analysis that was run. With `p_values` they are spelt out."""
+    cells = results.summary(metric)
+    title = f"{TITLES[metric or results.metrics[0]]} (%)"
+    own = [cell for cell in cells if not cell.variant]
+    yield _table(title, own, [cell.method for cell in own], p_values, results.notes)
+    if fused := {cell.method for cell in cells if cell.variant.startswith("late_fusion=")}:
+        rules = {"": "LF-AVG", "late_fusion=min": "LF-MIN", "late_fusion=max": "LF-MAX"}
+        late = [replace(c, is_best=False, p_value=np.nan) for c in cells if c.method in fused and c.variant in rules]
+        yield _table(f"{title} by late fusion", late, [f"{cell.method}, {rules[cell.variant]}" for cell in late])
+    if best := results.best_views(metric):
+        caption = f"{title} on the best single view, chosen in hindsight"
+        yield _table(caption, best, [cell.method for cell in best], p_values)
+    if swept := swept_cells(cells):
+        yield _table(f"{title} by setting", swept, [f"{cell.method}, {cell.variant}" for cell in swept])
+
+
+def swept_cells(cells: list[Summary]) -> list[Summary]:
+    return [cell for cell in cells if cell.variant.partition("=")[0] not in ("", "view", "late_fusion")]
+
+
+def catalogue_table() -> Table:
+    header = ["Entry", "Data set", "Protocol", "Tables", "Measured on", "Layout", "Source"]
+    rows = []
+    for key, entry in catalogue().items():
+        printed = ", ".join(sorted({figure.table for figure in entry.figures.values()}))
+        rows.append([key, entry.title, entry.protocol, printed, entry.copy or "not run", entry.layout, entry.source])
+    return Table("The data sets of Wang et al. (Tables I to IV) and Zhang et al. (Tables 1 and 2).", [header, *rows])
+
+
+def _table(
+    title: str, cells: list[Summary], labels: list[str], p_values: bool = False, notes: Sequence[str] = ()
+) -> Table:
+    """A row a label, and a column a data set, followed by the paper's if it has figures."""
+    header, rows = ["Method"], {label: [label] for label in labels}
+    placed = {(label, cell.dataset): cell for label, cell in zip(labels, cells, strict=True)}
+    datasets = grouped(cells, "dataset")
+    with_paper = [name for name, own in datasets.items() if any(cell.published for cell in own)]
+    for name in datasets:
+        header += [name, "paper"] if name in with_paper else [name]
+        for label, row in rows.items():
+            cell = placed.get((label, name))
+            row.append(_ours(cell, p_values) if cell else "")
+            if name in with_paper:
+                row.append(_figure(*cell.published[1:3]) if cell and cell.published else "")
+    if len(datasets) > 1 and not with_paper:
+        header.append("mean")
+        for label, row in rows.items():
+            row.append(_figure(100 * np.mean([getattr(placed.get((label, n)), "mean", np.nan) for n in datasets])))
+    return Table(" ".join([_caption(title, cells, p_values), *notes]), [header, *rows.values()])
+
+
+def _caption(title: str, cells: list[Summary], p_values: bool) -> str:
+    counts = sorted({len(cell.values) for cell in cells} - {0}) or [0]
+    repeats = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    caption = f"{title}, one repeat." if counts == [1] else f"{title}, mean ± deviation over {repeats} repeats."
+    if any(np.isfinite(cell.p_value) for cell in cells):
+        test = "in brackets, p against it" if p_values else f"† marks p of at least {_SIGNIFICANCE} against it"
+        return f"{caption} Bold is the best; {test} by Student's t-test."
+    return caption
+
+
+def _ours(cell: Summary, p_values: bool) -> str:
+    text = _figure(100 * cell.mean, 100 * cell.deviation)
+    if p_values and np.isfinite(cell.p_value):
+        text += f" ({cell.p_value:.2f})"
+    elif cell.p_value >= _SIGNIFICANCE and not cell.is_best:
+        text += " †"
+    if cell.variant.startswith("view="):
+        text += f" ({cell.variant.removeprefix('view=')})"
+    if cell.failed:
+        text = f"{text} ({cell.failed} failed)" if text else f"{cell.failed} failed"
+    return Bold(text) if cell.is_best else text
+
+
+def _figure(mean: float, deviation: float | None = None) -> str:
+    if np.isnan(mean):
+        return ""
+    return f"{mean:.2f}" if deviation is None or np.isnan(deviation) else f"{mean:.2f} ± {deviation:.2f}"
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", printable(text))
+
+
+def _latex(text: str) -> str:
+    return printable(text).translate(_LATEX)

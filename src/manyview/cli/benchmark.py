@@ -1,0 +1,122 @@
+"""manyview benchmark"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from manyview.cli.arguments import Normal, OptionalOutput, Settings, Tables, setting
+from manyview.cli.terminal import show
+from manyview.core.progress import log
+from manyview.errors import InputError
+from manyview.model.flags import given
+
+Names = Annotated[tuple[str, ...], Parameter(show_default=False)]
+
+
+def benchmark(
+    data: list[Path] | None = None,
+    /,
+    *,
+    output: OptionalOutput = None,
+    method: Annotated[Names, Parameter(alias="-m")] = (),
+    protocol: Literal["one-vs-rest", "split", "mismatch", "classify"] | None = None,
+    normal: Normal = (),
+    analysis: Names = (),
+    settings: Settings = (),
+    repeats: int | None = None,
+    seed: int = 0,
+    min_class_size: int | None = None,
+    max_classes: int | None = None,
+    max_train: int | None = None,
+    max_test: int | None = None,
+    keep_view: Names = (),
+    entry: Names = (),
+    catalogue: bool = False,
+    metric: str | None = None,
+    results_format: Annotated[Literal["parquet", "csv"], Parameter(name="--format")] = "parquet",
+    time_cap: float | None = None,
+    retry: bool = False,
+    jobs: Annotated[int, Parameter(alias="-j")] = 1,
+    scheduler: str | None = None,
+    tables: Tables = None,
+) -> None:
+    """Run the papers' protocols with any estimators, and print the tables beside the published figures.
+
+    Args:
+        data: Labelled data sets, a file each.
+        output: A folder for results, tables and plots. Run the command again and it resumes from there.
+        method: auto (the default), paper (all of the paper's), a name as in fit, tf(rank=16), or any estimator
+            as module:Class(name=value). Repeat it for several.
+        protocol: By default one-vs-rest, or split if --normal is given.
+        normal: The label of the normal rows. Repeat it for several.
+        analysis: single-view, late-fusion or sensitivity; for classify, single-view, convergence or t-sne.
+        settings: NAME=VALUE for every method that has this setting, such as epochs=50.
+        repeats: By default 10, or 1 if the data has its own training and test rows.
+        seed: The first repeat's seed.
+        min_class_size: One-vs-rest skips smaller classes, unless all are smaller. [default: 300]
+        max_classes: One-vs-rest takes this many classes at most. [default: 10]
+        max_train: Train on this many rows at most.
+        max_test: Test on this many rows at most.
+        keep_view: Use only this view. Repeat it for several.
+        entry: The catalogue entry whose published figures to show, one a data set. By default it goes by file name.
+        catalogue: List the papers' data sets, and stop.
+        metric: The metric to print, by default auroc or accuracy. The output folder gets all of them.
+        results_format: The format of the results file.
+        time_cap: Stop a fit after this many seconds, and record that.
+        retry: Run again the fits that failed or were stopped.
+        jobs: Processes on this machine; -1 is one a core.
+        scheduler: The address of a Dask scheduler, whose workers then do the fits.
+    """
+    from manyview.benchmark import run
+    from manyview.benchmark.datasets import load_datasets
+    from manyview.benchmark.metrics import check_metric
+    from manyview.benchmark.tabulation import catalogue_table
+    from manyview.benchmark.tabulation import tables as tables_of
+
+    if catalogue:
+        return show(catalogue_table().markdown())
+    if not data:
+        raise InputError("Name at least one data set, or list the papers' with --catalogue.")
+    if entry and len(entry) != len(data):
+        raise InputError(f"Give --entry once for each of the {len(data)} data sets, in their order.")
+    if not output and {"convergence", "t-sne"} & set(analysis):
+        raise InputError("The convergence and t-sne analyses draw plots: name a folder for them with -o.")
+    check_metric(metric, protocol == "classify")
+    limits = {"repeats": repeats, "seed": seed, "max_train": max_train, "max_test": max_test}
+    chosen = _protocol(protocol, normal, limits, {"min_class_size": min_class_size, "max_classes": max_classes})
+    if any(":" in name for name in method):
+        sys.path.append(str(Path.cwd()))  # so that a method may come from a file in this folder
+    datasets = load_datasets(data, keep_view, **given(tables))
+    results = run(
+        datasets,
+        method or "auto",
+        chosen,
+        settings=dict(map(setting, settings)),
+        analyses=analysis,
+        entries=dict(zip(datasets, entry, strict=False)),
+        output=output,
+        results_format=results_format,
+        time_cap=time_cap,
+        retry=retry,
+        n_jobs=jobs,
+        scheduler=scheduler,
+    )
+    show("\n".join(table.markdown() for table in tables_of(results, metric)).rstrip())
+    if output:
+        log.info(f"Wrote the results, tables and plots to {output}.")
+
+
+def _protocol(name: str | None, normal: tuple[str, ...], limits: dict[str, Any], classes: dict[str, Any]) -> Any:
+    from manyview.benchmark import Classification, GivenSplit, Mismatch, OneVsRest
+
+    name = name or ("split" if normal else "one-vs-rest")
+    classes = {option: value for option, value in classes.items() if value is not None}
+    if normal and name != "split":
+        raise InputError(f"--normal is for the split protocol, not {name}.")
+    if classes and name != "one-vs-rest":
+        raise InputError(f"--min-class-size and --max-classes are for the one-vs-rest protocol, not {name}.")
+    if name == "split":
+        return GivenSplit(normal, **limits)
+    return {"one-vs-rest": OneVsRest, "mismatch": Mismatch, "classify": Classification}[name](**limits, **classes)
