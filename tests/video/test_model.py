@@ -5,7 +5,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from video.scenes import RUNNER_TOP, damage, scene, write_folder, write_video
+from video.scenes import BLOCK, RUNNER_TOP, damage, scene, write_folder, write_video
 
 import manyview as mv
 from manyview.model import video as video_module
@@ -131,7 +131,7 @@ def test_a_deep_detector_is_calibrated_on_frames_that_it_did_not_see(walking, in
 
 def test_extraction_labels_the_objects_that_touch_the_mask(incident, tmp_path):
     masks = np.zeros((100, 32, 48), bool)
-    masks[40:60, RUNNER_TOP // 2 :] = True
+    masks[40:60, RUNNER_TOP // 2 + 2 :] = True
     np.savez(tmp_path / "incident.npz", masks)
     data = new_model(masks=str(tmp_path)).extract(incident)
     abnormal = data.labels == "abnormal"
@@ -149,7 +149,7 @@ def test_the_still_and_the_annotated_video_box_the_runner(camera, incident, tmp_
     assert len(frames) == 100
     assert not is_red(frames[90]).any()
     for pixels in (picture.pixels, frames[50]):
-        assert np.nonzero(is_red(pixels))[0].min() * 96 / pixels.shape[1] == pytest.approx(RUNNER_TOP, abs=4)
+        assert np.nonzero(is_red(pixels))[0].max() * 96 / pixels.shape[1] == pytest.approx(RUNNER_TOP + BLOCK, abs=4)
 
 
 def test_annotation_does_not_overwrite_its_input(camera, incident):

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -28,8 +29,21 @@ def test_an_object_has_its_box_and_its_speed_at_any_frame_rate(tmp_path, rate, p
     assert np.concatenate([moment.frames for moment in moments]).tolist() == list(range(rate))
     for moment in moments[1:-1]:
         left = 10 + moment.key * pixels_a_frame
-        assert moment.boxes * (160, 64, 160, 64) == pytest.approx(np.array([[left, 20, left + 20, 40]]), abs=3)
+        assert moment.boxes * (160, 64, 160, 64) == pytest.approx(np.array([[left - 3, 20, left + 23, 40]]), abs=3)
         assert moment.measured["velocity"][0] == pytest.approx([30, 0], abs=5)
+
+
+def test_an_object_of_one_plain_colour_is_found(tmp_path):
+    frames = np.full((10, 64, 96, 3), 200, np.uint8)
+    for number, frame in enumerate(frames):
+        frame[20:36, 10 + 3 * number :][:, :16] = 40
+    assert len(VideoObjects().fit_transform(write_video(tmp_path / "a.mp4", frames))) >= 10
+
+
+@pytest.mark.parametrize("size", [(480, 32), (32, 480), (32, 32), (2000, 300)])
+def test_frames_of_odd_shapes_have_a_flow(tmp_path, size):
+    path = write_video(tmp_path / "a.mp4", (cv2.resize(frame, size) for frame in scene(4, running=range(4))))
+    assert np.isfinite(VideoObjects().fit_transform(path)).all()
 
 
 def test_the_papers_preset_gives_patches_for_every_frame(tmp_path):
@@ -55,7 +69,7 @@ def test_detected_boxes_come_first_and_hide_what_they_cover():
     moving = np.zeros((100, 200), bool)
     moving[10:30, 10:30] = moving[60:80, 60:80] = moving[90:93, 100:190] = moving[5:9, 100:104] = True
     detected = np.array([[12, 12, 36, 36], [5, 5, 35, 35], [150, 20, 180, 50], [0, 95, 3, 98]])
-    boxes, masks = find_objects(moving, detected, close_gaps=False)
+    boxes, masks = find_objects(moving, detected)
     assert boxes.tolist() == [[5, 5, 35, 35], [150, 20, 180, 50], [60, 60, 80, 80]]
     assert [mask.sum() for mask in masks] == [400, 900, 400]
 
@@ -74,10 +88,10 @@ def test_an_empty_scene_cannot_be_fitted(tmp_path):
         VideoObjects().fit(write_video(tmp_path / "a.mp4", scene(10, still=range(10))))
 
 
-@given(st.integers(0, 9), st.integers(1, 3))
-def test_neighbours_are_the_items_within_reach(count, reach):
-    expected = [(i, [j for j in range(count) if 0 < abs(i - j) <= reach]) for i in range(count)]
-    assert [(item, sorted(near)) for item, near in with_neighbours(range(count), reach)] == expected
+@given(st.integers(0, 9))
+def test_neighbours_are_the_adjacent_items(count):
+    expected = [(i, [j for j in range(count) if abs(i - j) == 1]) for i in range(count)]
+    assert [(item, sorted(near)) for item, near in with_neighbours(range(count))] == expected
 
 
 @given(st.lists(st.integers(1, 9), max_size=200), st.integers(9, 100))

@@ -1,3 +1,5 @@
+import struct
+
 import av
 import numpy as np
 import pytest
@@ -66,6 +68,16 @@ def test_a_varying_rate_gives_true_times_and_no_lost_frames(tmp_path, name):
     stamps = [0, 1, 2, 7, 8, 20, 21, 22]
     frames = list(read_frames(find_videos([write_video(tmp_path / name, numbered(8), stamps=stamps, bf="0")])[0]))
     assert [frame.time for frame in frames] == pytest.approx(np.array(stamps) / 10)
+
+
+def test_a_phones_video_is_turned_upright(tmp_path):
+    path = write_video(tmp_path / "a.mp4", numbered(2))
+    # The track's display matrix, from none to a quarter turn clockwise.
+    level, turned = (struct.pack(">5i", a, b, 0, -b, a) for a, b in [(65536, 0), (0, 65536)])
+    path.write_bytes(turned.join(path.read_bytes().rsplit(level, 1)))
+    pixels = next(read_frames(find_videos([path])[0])).pixels((24, 32))
+    assert pixels.shape == (32, 24, 3)
+    assert pixels[:12].std() < 3 < pixels[20:].std()
 
 
 def test_a_file_that_is_cut_short_is_reported(tmp_path, caplog):

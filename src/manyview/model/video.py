@@ -105,7 +105,7 @@ class VideoModel(Model[Frames]):
 
     def score_batches(self, batches_of_frames: Iterable[Frames]) -> Iterator[Scores]:
         """Score what `read` yields. Where one batch ends makes no difference."""
-        for frames, adjacent in with_neighbours(batches_of_frames, 1):
+        for frames, adjacent in with_neighbours(batches_of_frames):
             own = frames.distinct_moments
             start, end = own[0].times[0] - REACH_SECONDS, own[-1].times[0] + REACH_SECONDS
             near = [m for other in adjacent for m in other.distinct_moments if start <= m.times[0] <= end]

@@ -17,32 +17,25 @@ def blur(pixels: Array) -> Array:
     return cv2.GaussianBlur(pixels, (5, 5), 0)
 
 
-def moving_pixels(blurred: Array, neighbours: Sequence[Array], *, trails: bool) -> Array:
-    """Where a frame differs from its two neighbours: from both, or with `trails`, in sum, as in the paper.
-
-    A sum also marks where an object was and will be, so that fast ones smear and merge.
-    """
+def moving_pixels(blurred: Array, neighbours: Sequence[Array]) -> Array:
+    """Where a frame differs from the frames before and after it. A lone neighbour counts twice."""
     changes = [np.maximum.reduce(cv2.split(cv2.absdiff(blurred, other))) for other in neighbours]
-    if trails:
-        return cv2.add(changes[0], changes[-1]) > _LEAST_CHANGE
-    return np.minimum(changes[0], changes[-1]) > _LEAST_CHANGE // 2
+    return cv2.add(changes[0], changes[-1]) > _LEAST_CHANGE
 
 
-def find_objects(moving: Array, detected: Array, *, close_gaps: bool) -> tuple[Array, list[Array]]:
+def find_objects(moving: Array, detected: Array) -> tuple[Array, list[Array]]:
     """The `detected` boxes, then those of the other moving regions, each with a mask of its own pixels."""
     boxes = _without_covered(detected[_large_enough(detected)])
     masks = [part if (part := crop(moving, box)).any() else ~part for box in boxes]
     rest = moving.astype(np.uint8)
     for box in boxes:
         crop(rest, box)[:] = 0
-    joined = cv2.morphologyEx(rest, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) if close_gaps else rest
-    _, regions, stats, _ = cv2.connectedComponentsWithStats(joined)
+    _, regions, stats, _ = cv2.connectedComponentsWithStats(rest)
     found = np.hstack([stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]])
     sides = np.sort(stats[1:, 2:4], axis=1)
     for i in np.flatnonzero(_large_enough(found) & (sides[:, 1] < _LONGEST_ASPECT * sides[:, 0])):
-        if (mask := (crop(regions, found[i]) == i + 1) & (crop(rest, found[i]) > 0)).any():
-            boxes.append(found[i])
-            masks.append(mask)
+        boxes.append(found[i])
+        masks.append(crop(regions, found[i]) == i + 1)
     return np.array(boxes, int).reshape(-1, 4), masks
 
 

@@ -121,8 +121,8 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         step = max(1, round(frame_rate_of(video) / self.describer_.looks_a_second))
         groups = batches(track(read_frames(video), video.name), min(step, _MOST_FRAMES_A_MOMENT))
         looks = (self._look(video, group) for group in groups)
-        for look, near in with_neighbours(looks, 2):
-            moment = self._with_objects(look, [other for other in near if other.blurred is not None][:2])
+        for look, near in with_neighbours(looks):
+            moment = self._with_objects(look, [other for other in near if other.blurred is not None])
             if stills and look.pixels is not None:
                 moment.still = cv2.imencode(".jpg", look.pixels[..., ::-1])[1]
             yield moment
@@ -164,14 +164,12 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         return _Look(moment, key.time, pixels, None if pixels is None else blur(pixels))
 
     def _with_objects(self, look: _Look, near: list[_Look]) -> Moment:
-        pixels, trails = look.pixels, self.describer_.trails
+        pixels = look.pixels
         if pixels is None or look.blurred is None or not near:
             return replace(look.moment, readable=np.zeros_like(look.moment.readable))
-        moving = moving_pixels(
-            look.blurred, [other.blurred for other in near if other.blurred is not None], trails=trails
-        )
+        moving = moving_pixels(look.blurred, [other.blurred for other in near if other.blurred is not None])
         detected = self._detect(pixels) if self.object_detector else np.empty((0, 4), int)
-        boxes, masks = find_objects(moving, detected, close_gaps=not trails)
+        boxes, masks = find_objects(moving, detected)
         if not masks:
             return look.moment
         velocity = self._flow(pixels, near[0].pixels) / np.float32(near[0].time - look.time)

@@ -20,7 +20,6 @@ class Patches:
 
     looks_a_second = np.inf
     most_training_objects = 20_000
-    trails = True
     record = np.dtype([("rgb", np.uint8, (3, *_PATCH)), ("flow", np.float32, (2, *_PATCH))])
 
     def measure(self, pixels: Array, velocity: Array, boxes: Array, masks: list[Array]) -> Array:
@@ -38,7 +37,7 @@ class Patches:
 
 @stored("video")
 class Summaries:
-    """Speed, heading and appearance in a few numbers, corrected for perspective.
+    """Speed, velocity and appearance in a few numbers, corrected for perspective.
 
     Far things look small and slow. A plane through the log speeds of normal objects gives the scale at each place
     in the picture, and speeds and sizes are divided by it.
@@ -46,7 +45,6 @@ class Summaries:
 
     looks_a_second = 10.0
     most_training_objects = 50_000
-    trails = False
     record = np.dtype(
         [
             ("place", np.float32, 2),
@@ -96,12 +94,12 @@ class Summaries:
         return Views(
             {
                 "speed": np.column_stack([speeds, speeds[:, 1] * size[:, 2]]),
-                "heading": measured["velocity"] / (scale * self.usual_speed),
+                "velocity": measured["velocity"] / (scale * self.usual_speed),
                 "appearance": np.column_stack([size, measured["tone"]]),
             },
             columns={
-                "speed": ["slow_parts", "median", "fast_parts", "momentum"],
-                "heading": ["rightward", "downward"],
+                "speed": ["low_speed", "median_speed", "high_speed", "momentum"],
+                "velocity": ["rightward", "downward"],
                 "appearance": ["width", "height", "bulk", "brightness", "contrast", "red", "blue"],
             },
         )

@@ -1,8 +1,7 @@
 """Look along a stream without keeping it."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, islice, pairwise
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -14,14 +13,13 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
-def with_neighbours(items: Iterable[T], reach: int) -> Iterator[tuple[T, list[T]]]:
-    """Each item with those up to `reach` places away: the nearest first, and of two as near, the later."""
-    window: deque[T | None] = deque(repeat(None, reach), 2 * reach + 1)
-    order = [reach + side * distance for distance in range(1, reach + 1) for side in (1, -1)]
-    for item in chain(items, repeat(None, reach)):
-        window.append(item)
-        if len(window) == window.maxlen and (middle := window[reach]) is not None:
-            yield middle, [other for i in order if (other := window[i]) is not None]
+def with_neighbours(items: Iterable[T]) -> Iterator[tuple[T, list[T]]]:
+    """Each item with the next and the last, where there are such."""
+    last = None
+    for item, following in pairwise(chain(items, [None])):
+        assert item is not None
+        yield item, [other for other in (following, last) if other is not None]
+        last = item
 
 
 def thinned(runs: Iterable[tuple[T, int]], most: int) -> tuple[list[T], int]:
