@@ -1,5 +1,6 @@
 """Match labels as people type them."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,10 +10,10 @@ from manyview.errors import InputError, listing
 
 
 def label_text(label: object) -> str:
-    """One spelling for a label: 0, 0.0 and "0.0" are all "0". An absent label is empty."""
+    """One spelling for a label: 0, 0.0, "0.0" and "0,0" are all "0". An absent label is empty."""
     text = "" if label is None else str(label).strip()
     try:
-        number = float(text)
+        number = float(text.replace(",", ".") if re.fullmatch(r"-?\d+,0{1,2}", text) else text)
     except ValueError:
         return text
     return "" if np.isnan(number) else str(int(number)) if number.is_integer() and abs(number) < 2**53 else text

@@ -75,7 +75,7 @@ def _options_from(given: dict[str, Any]) -> TableOptions:
     """Accept what Python callers would write: a dict of views, and one value in place of a list."""
     defaults = TableOptions()
     known = [field.name for field in fields(defaults)]
-    options = {}
+    options: dict[str, Any] = {}
     for name, value in given.items():
         name = "view" if name == "views" else name
         if name not in known:

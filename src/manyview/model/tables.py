@@ -128,6 +128,6 @@ def _warn_of_drift(rows: Rows) -> None:
     if moved := drifting_columns(rows.features.numbers_in(sample)[0], rows.features.layout.numeric):
         more = f" and {len(moved) - 5} more" if moved[5:] else ""
         log.warning(
-            f"The training data drifts from its first third to its last: {', '.join(moved[:5])}{more}. If that goes on, "
-            "normal rows will be flagged: leave such columns out, or fit on a period that covers their whole range."
+            f"The training data drifts from its first third to its last: {', '.join(moved[:5])}{more}. "
+            "If that goes on, normal rows will be flagged: leave such columns out, or fit on their whole range."
         )

@@ -141,7 +141,10 @@ def _chosen_views(views: Views, options: TableOptions) -> Views:
         names = views.columns.get(name) or [f"column{i}" for i in range(1, table.shape[1] + 1)]
         ignored = set(select(options.ignore, names))
         chosen = {view: select([columns], names) for view, columns in parse_views(options.view).items()}
-        kept = {view: [i for i in at if i not in ignored] for view, at in (chosen or {name: range(len(names))}).items()}
+        kept = {
+            view: [i for i in at if i not in ignored]
+            for view, at in (chosen or {name: list(range(len(names)))}).items()
+        }
         return Views({v: table[:, at] for v, at in kept.items()}, {v: [names[i] for i in at] for v, at in kept.items()})
     ignored = set(select(options.ignore, views.names, "view"))
     wanted = select(options.view, views.names, "view") or range(len(views.names))

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
+from itertools import islice
 from math import isinf, nan
 from typing import TypeAlias
 
@@ -22,6 +23,7 @@ MISSING_WORDS = (
     *("", "NA", "N/A", "n/a", "n.a.", "NaN", "nan", "null", "NULL", "None", "<NA>", "NaT", "\\N", "?", "-", "--", "."),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV"),
 )
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 _DIGITS = r"(?:\d[\d.,]*(?:[ ']\d{3}[\d.,]*)*|[.,]\d+)(?:[eEdD][-+]?\d+)?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner_sign>-?)(?P<digits>{_DIGITS}|(?i:inf(?:inity)?)$)"
@@ -72,6 +74,8 @@ class CellReader:
     def kind(self, cell: Cell, unit: str = "") -> Kind:
         if not isinstance(cell, str):
             return Kind.EMPTY if cell != cell else Kind.NUMBER
+        if _PLAIN_NUMBER.fullmatch(cell):
+            return Kind.NUMBER
         if self.is_missing(cell):
             return Kind.EMPTY
         if (match := _match_number(cell)) and _unit(match) in ("", unit):
@@ -80,7 +84,7 @@ class CellReader:
 
     def shared_unit(self, cells: Iterable[Cell]) -> str:
         """The unit typed beside a column's numbers, if there is just one."""
-        matches = (_match_number(cell) for cell in cells if isinstance(cell, str))
+        matches = (_match_number(cell) for cell in cells if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell))
         units = {_unit(match) for match in matches if match} - {""}
         return units.pop() if len(units) == 1 else ""
 
@@ -97,7 +101,7 @@ class CellReader:
         return next((kind for kind in (Kind.NUMBER, Kind.TIME) if 2 * kinds[kind] >= filled), Kind.WORD)
 
     def learn_decimal(self, cells: Iterable[Cell]) -> None:
-        marked = {cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)}
+        marked = islice((cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)), 2000)
         digits = [match["digits"] for match in map(_match_number, marked) if match]
         points, commas = (sum(bool(form.fullmatch(text)) for text in digits) for form in _WRITTEN_WITH.values())
         if points != commas:

@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from manyview.core.blocks import row_chunks
+from manyview.core.blocks import has_nan, row_chunks
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.limits import Allowance, refusing_damage
@@ -23,14 +24,14 @@ _LONGEST_TEXT = 1000
 _NUMBER_TYPES = {"float", "double", "decimal"} | {
     sign + size for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")
 }
-_SETTINGS = {"autoinstall_known_extensions": False, "memory_limit": "1GB", "temp_directory": ""}
+_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "memory_limit": "1GB", "temp_directory": ""}
 
 
 @cache
 def _database() -> Any:
     import duckdb
 
-    database = duckdb.connect(config=dict(_SETTINGS))
+    database = duckdb.connect(config=_SETTINGS)
     database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return database
 
@@ -46,17 +47,15 @@ def _file(path: Path) -> str:
 
 def _fetch(source: str, numbers: list[str], texts: list[str]) -> Batch:
     """Evaluate SQL expressions over a source."""
-    expressions = [f"coalesce({e}::DOUBLE, 'nan'::DOUBLE)" for e in numbers]
-    expressions += [f"coalesce({e}::VARCHAR, '')" for e in texts]
+    expressions = [f"{e}::DOUBLE" for e in numbers] + [f"coalesce({e}::VARCHAR, '')" for e in texts]
+    selection = ", ".join(f"{expression} AS r{k}" for k, expression in enumerate(expressions))
     with _database().cursor() as cursor:
-        selection = ", ".join(f"{expression} AS r{k}" for k, expression in enumerate(expressions))
         columns = list(cursor.execute(f"SELECT {selection} FROM {source}").fetchnumpy().values())
-    n = len(columns[0])
-    batch = Batch(
-        np.array(columns[: len(numbers)], float).reshape(len(numbers), n).T, np.empty((n, len(texts)), object)
-    )
+    batch = Batch.empty(len(columns[0]), len(numbers), len(texts))
+    for k, column in enumerate(columns[: len(numbers)]):
+        batch.numbers[:, k] = np.ma.filled(column, np.nan)
     for k, column in enumerate(columns[len(numbers) :]):
-        batch.texts[:, k] = list(map(str.strip, column))
+        batch.texts[:, k] = list(map(str.strip, column.tolist()))
     return batch
 
 
@@ -70,21 +69,27 @@ def read_regular_text(
     if numeric & set(texts) or reader.decimal == separator:
         return None
     columns = ", ".join(f"'c{j}': '{'DOUBLE' if j in numeric else 'VARCHAR'}'" for j in range(width))
-    missing = ", ".join(_literal(word) for word in reader.missing_words if separator not in word and '"' not in word)
-    verbatim = f", force_not_null = [{', '.join(_literal(f'c{j}') for j in texts)}]" if texts else ""
+    settings = (
+        f"columns = {{{columns}}}, delim = {_literal(separator)}, decimal_separator = '{reader.decimal or '.'}', "
+        "quote = '\"', escape = '\"', new_line = '\\n', header = false, auto_detect = false, strict_mode = true, "
+        "hive_partitioning = false, parallel = false"
+    )
+    if texts:
+        settings += f", force_not_null = {[f'c{j}' for j in texts]}"
+    words = ", ".join(_literal(word) for word in reader.missing_words if separator not in word and '"' not in word)
     with TemporaryDirectory(prefix="manyview-") as folder:
         (path := Path(folder) / "chunk.csv").write_bytes(text.encode())
-        source = (
-            f"read_csv({_file(path)}, columns = {{{columns}}}, auto_detect = false, header = false, strict_mode = true, "
-            f"delim = {_literal(separator)}, quote = '\"', escape = '\"', new_line = '\\n', nullstr = [{missing}], "
-            f"decimal_separator = '{reader.decimal or '.'}', hive_partitioning = false, parallel = false{verbatim})"
-        )
-        try:
-            batch = _fetch(source, [f"c{j}" for j in numbers], [f"c{j}" for j in texts])
-        except duckdb.Error:
-            return None
-    unusual = np.isinf(batch.numbers).any() or np.isnan(batch.numbers).all(axis=1).any()
-    return None if unusual else batch
+        # Looking for the words that stand for an empty cell costs a third more, so it is the second try.
+        for missing in ("''", words):
+            with suppress(duckdb.Error):
+                source = f"read_csv({_file(path)}, {settings}, nullstr = [{missing}])"
+                batch = _fetch(source, [f"c{j}" for j in numbers], [f"c{j}" for j in texts])
+                return None if _has_infinity_or_empty_row(batch.numbers) else batch
+    return None
+
+
+def _has_infinity_or_empty_row(values: Array) -> bool:
+    return has_nan(values) and bool(np.isinf(values).any() or np.isnan(values).all(axis=1).any())
 
 
 class ParquetTable(Table):
@@ -105,7 +110,7 @@ class ParquetTable(Table):
             columns = zip(relation.columns, relation.types, strict=True)
             self.names = unique_names([name for column in columns for name in self._add_column(*column, cursor)])
             untyped = [j for j, typed in enumerate(self._typed) if not typed]
-            head = iter(self._rows(slice(0, HEAD_ROWS), [], untyped).texts.T if untyped else [])
+            head: Iterator[Array] = iter(self._rows(slice(0, HEAD_ROWS), [], untyped).texts.T if untyped else [])
         self.kinds = [Kind.NUMBER if typed else self.cell_reader.column_kind(next(head)) for typed in self._typed]
 
     def _add_column(self, name: str, dtype: Any, cursor: Any) -> list[str]:

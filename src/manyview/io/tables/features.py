@@ -54,18 +54,19 @@ class Features:
         coded = {name: self._one_hot(name, column) for name, column in zip(self.categories, texts.T, strict=True)}
         blocks = {}
         for view, at in self._numeric_of.items():
-            parts = [numbers if at == list(range(numbers.shape[1])) else numbers[:, at]]
-            parts += [] if rolled is None else [rolled[:, k, at] for k in range(len(STATISTICS))]
+            parts = [_columns(numbers, at)]
+            parts += [] if rolled is None else [_columns(rolled[:, k], at) for k in range(len(STATISTICS))]
             parts += [coded[name] for name in self.layout.views[view] if name in coded]
-            blocks[view] = np.ascontiguousarray(parts[0] if len(parts) == 1 else np.hstack(parts))
+            blocks[view] = parts[0] if len(parts) == 1 else np.vstack([part.T for part in parts]).T
         return Views.trusted(blocks, self.columns)
 
     def _one_hot(self, name: str, texts: Array) -> Array:
         width = len(self._values(name))
         slots = {value: min(rank, MOST_OWN_FEATURES) for rank, value in enumerate(self.categories[name])} | {"": width}
-        slot_of = {text: slots.get(_category(text), width - 1) for text in set(texts)}
+        cells = texts.tolist()
+        slot_of = {text: slots.get(_category(text), width - 1) for text in set(cells)}
         patterns = np.vstack([np.eye(width), np.full(width, np.nan)])
-        return patterns[np.fromiter(map(slot_of.__getitem__, texts), int, len(texts))]
+        return patterns[np.fromiter(map(slot_of.__getitem__, cells), int, len(texts))]
 
     def numbers_in(self, views: Views) -> tuple[Array, Array | None]:
         """The numbers and rolling features from which `views` made these."""
@@ -102,6 +103,10 @@ class Rows(Dataset):
         if features is self.features:
             return self.views
         return features.views(*self.features.numbers_in(self.views), self.texts)
+
+
+def _columns(values: Array, at: list[int]) -> Array:
+    return values if at == list(range(values.shape[1])) else values[:, at]
 
 
 def _category(text: str) -> str:

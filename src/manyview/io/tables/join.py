@@ -31,7 +31,8 @@ class JoinedTable(Table):
         uses = Counter(name_key(name) for table in self._tables for name in table.names)
         # For each joined column, where it is in each table that has it.
         homes: dict[object, dict[int, int]] = {}
-        names, self.kinds = [], []
+        names: list[str] = []
+        self.kinds = []
         self.files: dict[str, list[int]] = {view: [] for view in tables}
         for t, (view, table) in enumerate(tables.items()):
             for j, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True)):
@@ -55,7 +56,7 @@ class JoinedTable(Table):
         n = max(int(rows.max()) for rows in places) + 1
         joined = Batch(np.full((n, len(numbers)), np.nan), np.full((n, len(texts)), "", object))
         for table, rows, (batch, number_slots, text_slots) in zip(self._tables, places, parts, strict=True):
-            joined.numbers[np.ix_(rows, number_slots)] = batch.numbers
+            joined.numbers[rows[:, None], number_slots] = batch.numbers
             for column, slot in zip(batch.texts.T, text_slots, strict=False):
                 earlier = joined.texts[rows, slot]
                 self._check_agreement(earlier, column, self.names[texts[slot]], table)

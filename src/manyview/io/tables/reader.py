@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from manyview.core.blocks import has_nan
 from manyview.core.progress import log
 from manyview.errors import InputError, listing
 from manyview.io.dataset import concatenate, source_names
@@ -52,8 +53,8 @@ def read_training_tables(paths: list[Path], options: TableOptions) -> Rows:
 def _notes_on(rows: Rows, batches: list[Batch]) -> list[str]:
     layout, window = rows.features.layout, rows.features.window
     notes = [f"{name!r} is text, read as {len(seen)} categories." for name, seen in rows.features.categories.items()]
-    empty = np.sum([np.isnan(batch.numbers).sum(axis=0) for batch in batches], axis=0)
-    if empty.any():
+    if any(has_nan(batch.numbers) for batch in batches):
+        empty = np.sum([np.isnan(batch.numbers).sum(axis=0) for batch in batches], axis=0)
         names = layout.numeric
         worst = listing((names[j] for j in np.argsort(-empty, kind="stable") if empty[j]), 5)
         notes.append(f"{empty.sum():,} cells are empty, in {worst}; they are filled from the training rows.")

@@ -105,11 +105,11 @@ class Roles:
 
     def _sample(self, name: str) -> list[str]:
         filled = np.concatenate([column[column != ""] for column in self._columns(name)])
-        return list(filled[evenly_spaced(len(filled), _SAMPLE_ROWS)])
+        return list(filled[evenly_spaced(len(filled), _SAMPLE_ROWS // 4)])
 
     def _kind(self, name: str) -> Kind:
         if name in self._numeric:
-            return Kind.EMPTY if all(np.isnan(column).all() for column in self._columns(name)) else Kind.NUMBER
+            return Kind.EMPTY if all(np.isnan(c[0]) and np.isnan(c).all() for c in self._columns(name)) else Kind.NUMBER
         return self.tables[0].cell_reader.column_kind(self._sample(name))
 
     def _find_time(self) -> None:
@@ -194,7 +194,7 @@ class Roles:
         if kind == Kind.NUMBER:
             return True
         values = np.concatenate(self._columns(name))
-        distinct, filled = len(set(values) - {""}), np.count_nonzero(values != "")
+        distinct, filled = len(set(values.tolist()) - {""}), np.count_nonzero(values != "")
         if distinct > MOST_CATEGORIES or distinct == len(values) or distinct > max(filled / 2, 20):
             return self._carry(name, "text that seldom repeats")
         return True
@@ -222,9 +222,11 @@ class Roles:
 
 def _is_counter(values: Array) -> bool:
     """Nearly always one step up, or down; or each of a run of whole numbers once, in any order."""
-    if len(values) < 8 or len(np.unique(values[:200])) < 0.9 * len(values[:200]):
+    if len(values) < 8:
         return False
-    steps = np.diff(values)
+    first = evenly_spaced(len(values) - 1, _SAMPLE_ROWS)
+    steps = values[first + 1] - values[first]
     if (step := np.median(steps)) and np.isclose(steps, step, rtol=1e-6, atol=0).mean() >= 0.8:
         return True
-    return bool(len(values) >= 20 and values.min() in (0, 1) and (np.diff(np.sort(values)) == 1).all())
+    spans_rows = len(values) >= 20 and not (steps % 1).any() and np.ptp(values) == len(values) - 1
+    return bool(spans_rows and len(np.unique(values)) == len(values))

@@ -64,7 +64,7 @@ class RowStream:
         sequences, texts = self._sequences(groups, len(batch)), self.categories(batch)
         source = {} if self.source is None else {"source": np.full(len(batch), self.source, object)}
         return Rows(
-            views=features.views(batch.numbers, windows and windows.advance(batch.numbers, sequences), texts),
+            views=features.views(batch.numbers, windows.advance(batch.numbers, sequences) if windows else None, texts),
             ids=positions + 1 if ids is None else ids,
             labels=None if self._label is None else batch.texts[:, self._texts.index(self._label)],
             groups=groups,
@@ -84,7 +84,11 @@ class RowStream:
         return np.broadcast_to(np.array(codes, np.int64) + (self.index << 32), n)
 
     def _stamps(self, batch: Batch) -> Array | None:
-        return joined_stamps([part for name in self.layout.time if (part := self._text(batch, name)) is not None])
+        stamps = joined_stamps([part for name in self.layout.time if (part := self._text(batch, name)) is not None])
+        missing = frozenset(self.table.cell_reader.missing_words)
+        if stamps is None or missing.isdisjoint(stamps):
+            return stamps
+        return np.array(["" if stamp in missing else stamp for stamp in stamps], object)
 
     def _times(self, stamps: Array) -> Array:
         try:

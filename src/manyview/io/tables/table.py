@@ -30,6 +30,11 @@ class Batch:
         return len(self.numbers)
 
     @classmethod
+    def empty(cls, n: int, numbers: int, texts: int) -> "Batch":
+        """Stored a column at a time, as they are filled and judged."""
+        return cls(np.empty((n, numbers), order="F"), np.empty((n, texts), object, order="F"))
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Batch"]) -> "Batch":
         if len(parts) == 1:
             return parts[0]
@@ -118,7 +123,7 @@ class CellTable(Table, ABC):
                 )
         columns = list(zip(*(rows[i] for i in kept), strict=False)) or [()] * width
         kept_lines = [lines[i] for i in kept]
-        batch = Batch(np.empty((len(kept), len(numbers))), np.empty((len(kept), len(texts)), object))
+        batch = Batch.empty(len(kept), len(numbers), len(texts))
         for k, j in enumerate(numbers):
             batch.numbers[:, k] = self.cell_reader.numbers(columns[j], partial(self._place, kept_lines, j))
         for k, j in enumerate(texts):
@@ -127,7 +132,7 @@ class CellTable(Table, ABC):
 
     def _is_data(self, row: Row) -> bool:
         """False for blank rows, and for the header again, as in logs that were joined end to end."""
-        surely_filled = len(row) > 1 and text_of(row[1]) and text_of(row[0])
+        surely_filled = len(row) > 1 and str(row[1]).strip()
         return bool(surely_filled or not is_blank(row)) and row != self._header_row
 
     def _drop_footer(self, rows: Sequence[Row], lines: Sequence[int], kept: list[int]) -> None:

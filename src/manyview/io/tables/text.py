@@ -208,6 +208,4 @@ class TextTable(CellTable):
             if '"' in text or ":" in text:
                 return None
             text, separator = "\n".join(["\t".join(line.split()) for line in text.split("\n")]), "\t"
-        if self.cell_reader.decimal is None and ("." in text or (separator != "," and "," in text)):
-            return None
         return read_regular_text(text, separator, len(self.names), self.cell_reader, numbers, texts)

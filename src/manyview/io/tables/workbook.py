@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import reduce
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -17,9 +18,8 @@ from manyview.io.tables.table import GridTable
 from manyview.options.tables import TableOptions
 
 _BYTES_PER_CELL = 64
-# A row or a cell that has content, and its address.
-_ADDRESS = re.compile(rb"""[<:](?:c|row)\s(?:[^<>]*?\s)?r\s*=\s*["']([A-Za-z]*)(\d+)["'][^<>]*(?<!/)>""")
-_CELL = re.compile(rb"<(?:\w+:)?c[\s>/]")
+# The address of a row or a cell that has content.
+_ADDRESS = re.compile(rb"""r\s*=\s*["']([A-Za-z]{0,20})(\d+)["'][^<>]{0,999}(?<!/)>""")
 _STRING_COUNT = re.compile(rb"""uniqueCount\s*=\s*["'](\d+)""")
 
 
@@ -51,13 +51,14 @@ def _claim_contents(path: Path) -> None:
 
 
 def _grid_cells(sheet: bytes) -> int:
-    height = width = 0
-    for row in sheet.split(b"row>"):  # An address is optional, so rows and cells are counted too.
-        letters, numbers = zip((b"", b"0"), *_ADDRESS.findall(row), strict=True)
-        last = max(letters, key=len) and max(letters, key=lambda column: (len(column), column.upper()))
-        column = sum((letter - 64) * 26**place for place, letter in enumerate(last.upper()[:-9:-1]))
-        width = max(width, column, len(_CELL.findall(row)))
-        height = max(height + 1, *map(int, set(numbers)))
+    """An address is optional, so rows and cells are counted as well as their addresses read."""
+    rows = sheet[sheet.find(b"sheetData") : sheet.rfind(b"sheetData")].split(b"row>")
+    width = max(row.count(b"<c") + row.count(b":c") for row in rows)
+    height = len(rows)
+    for start in range(0, len(rows), 10_000):
+        letters, numbers = zip((b"", b"0"), *_ADDRESS.findall(b"row>".join(rows[start : start + 10_000])), strict=True)
+        height = max(height, *map(int, set(numbers)))
+        width = max(width, *(reduce(lambda n, letter: 26 * n + letter - 64, c.upper(), 0) for c in set(letters)))
     return height * width
 
 
