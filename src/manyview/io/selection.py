@@ -65,3 +65,10 @@ def parse_views(views: Iterable[str]) -> dict[str, str]:
             raise InputError(f"The view {name!r} is given twice: list its columns once, with commas between them.")
         parsed[name] = columns or name
     return parsed
+
+
+def same_shape_error() -> InputError:
+    return InputError(
+        "The files have one shape and no column names: pass --combine rows if they are more samples, "
+        "or --combine views if each is a view."
+    )

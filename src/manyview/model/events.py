@@ -8,15 +8,24 @@ from manyview.core.types import Array
 
 
 def group_events(
-    flagged: Array, scores: Array, top_view: Array, *, source: Array | None = None, max_gap: int, min_length: int
+    flagged: Array,
+    scores: Array,
+    top_view: Array,
+    *,
+    source: Array | None = None,
+    steps: Array | None = None,
+    max_gap: int,
+    min_length: int,
 ) -> dict[str, Array]:
     """A row for each run of flagged rows, which must be in time order.
 
     A run bridges up to `max_gap` unflagged rows, never crosses a change of `source`, and counts only if it has
     `min_length` flagged rows. `rows` is its whole span, and `top_view` the view that most of its flagged rows blame.
+    Where unflagged rows have been left out, `steps` gives each row's position among them all.
     """
+    steps = np.arange(len(flagged)) if steps is None else steps
     hits = np.flatnonzero(np.asarray(flagged) == 1)
-    breaks = np.diff(hits) > max_gap + 1
+    breaks = np.diff(steps[hits]) > max_gap + 1
     if source is not None:
         stretch = np.cumsum(np.r_[False, source[1:] != source[:-1]])
         breaks |= np.diff(stretch[hits]) > 0
@@ -28,7 +37,7 @@ def group_events(
         "first_row": first,
         "last_row": last,
         "peak_row": peak,
-        "rows": last - first + 1,
+        "rows": steps[last] - steps[first] + 1,
         "peak_score": scores[peak],
         "top_view": np.array([Counter(top_view[run].tolist()).most_common(1)[0][0] for run in runs], object),
     }

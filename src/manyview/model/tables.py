@@ -29,6 +29,7 @@ from manyview.options.tables import TableOptions
 stored("tables")(TableOptions)
 
 _DRIFT_SAMPLE = 6000
+_VERDICTS = ("is_anomaly", "anomaly_score", "top_view")
 _EVENT_GAP = 2
 _EVENT_ROWS = 3
 
@@ -98,29 +99,45 @@ class TableModel(Model[Dataset]):
         time = self.extractor.layout.time if self.extractor else []
         return output_name(time[0]) if len(time) == 1 else None
 
+    def event_columns(self, columns: dict[str, Array], start: int) -> dict[str, Array]:
+        """Only the flagged rows, unless groups take turns: then the others' rows are needed to measure gaps."""
+        assert self.extractor
+        layout = self.extractor.layout
+        rows = np.flatnonzero((columns["is_anomaly"] == 1) | (layout.group is not None))
+        names = ["id", *_VERDICTS, *self._sequence_columns(columns), *map(output_name, layout.time)]
+        return {name: columns[name][rows] for name in names} | {"row": start + rows}
+
     def events(self, columns: dict[str, Array]) -> dict[str, Array] | None:
         if not self.extractor or not (self.extractor.layout.time or self.extractor.window):
             return None
-        layout, window = self.extractor.layout, self.extractor.window or 0
-        keys = {name: columns[name] for name in ("source", output_name(layout.group or "")) if name in columns}
-        sequence = np.zeros(len(columns["id"]), int)
-        for values in keys.values():
-            codes = np.unique(values, return_inverse=True)[1]
-            sequence = sequence * (codes.max() + 1) + codes
+        layout, keys = self.extractor.layout, self._sequence_columns(columns)
+        rows = columns.get("row", np.arange(len(columns["id"])))
+        sequence = np.zeros(len(rows), int)
+        for name in keys:
+            sequence = sequence * len(rows) + np.unique(columns[name], return_inverse=True)[1]
         order = np.argsort(sequence, kind="stable")
-        verdicts = (columns[name][order] for name in ("is_anomaly", "anomaly_score", "top_view"))
         events = group_events(
-            *verdicts, source=sequence[order], max_gap=max(_EVENT_GAP, window // 2), min_length=_EVENT_ROWS
+            *(columns[name][order] for name in _VERDICTS),
+            source=sequence[order],
+            steps=None if layout.group else rows[order],
+            max_gap=max(_EVENT_GAP, (self.extractor.window or 0) // 2),
+            min_length=_EVENT_ROWS,
         )
-        events |= {name: order[events[name]] for name in ("first_row", "last_row", "peak_row")}
-        events = {name: values[np.argsort(events["first_row"])] for name, values in events.items()}
+        earliest_first = np.argsort(order[events["first_row"]])
+        events = {name: values[earliest_first] for name, values in events.items()}
+        at = {name: order[events[name]] for name in ("first_row", "last_row", "peak_row")}
 
-        def when(rows: Array) -> Array:
-            stamps = joined_stamps([columns[output_name(name)][rows] for name in layout.time])
-            return columns["id"][rows] if stamps is None else stamps
+        def when(positions: Array) -> Array:
+            stamps = joined_stamps([columns[output_name(name)][positions] for name in layout.time])
+            return columns["id"][positions] if stamps is None else stamps
 
-        where = {name: values[events["first_row"]] for name, values in keys.items()}
-        return where | {"start": when(events["first_row"]), "end": when(events["last_row"])} | events
+        where = {name: columns[name][at["first_row"]] for name in keys}
+        span = {"start": when(at["first_row"]), "end": when(at["last_row"])}
+        return where | span | events | {name: rows[positions] for name, positions in at.items()}
+
+    def _sequence_columns(self, columns: dict[str, Array]) -> list[str]:
+        group = self.extractor.layout.group if self.extractor else None
+        return [name for name in ("source", output_name(group or "")) if name in columns]
 
 
 def _warn_of_drift(rows: Rows) -> None:

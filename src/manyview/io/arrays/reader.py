@@ -14,7 +14,7 @@ from manyview.io.arrays.layouts import arrange
 from manyview.io.arrays.variables import Variables
 from manyview.io.dataset import Dataset, concatenate, source_names
 from manyview.io.limits import refusing_damage
-from manyview.io.selection import parse_views, select
+from manyview.io.selection import parse_views, same_shape_error, select
 from manyview.options.tables import TableOptions
 
 _KINDS = {
@@ -108,8 +108,9 @@ def _combine(sets: list[Dataset], paths: list[Path], combine: str | None) -> Dat
     same_widths = all(data.views.widths == first.views.widths for data in sets)
     same_rows = all(len(data) == len(first) for data in sets)
     if combine is None and same_widths:
-        same_names = all(data.views.names == first.views.names for data in sets)
-        combine = "rows" if same_names or not same_rows else "views"
+        if same_rows and len(first.views.names) == 1:
+            raise same_shape_error()
+        combine = "rows"
     if combine == "rows" and same_widths:
         data = concatenate([replace(data, views=_renamed(data.views, first.views)) for data in sets])
         data.carried["source"] = np.repeat(np.array(sources, object), [len(data) for data in sets])

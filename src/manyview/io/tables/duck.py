@@ -65,25 +65,28 @@ def read_regular_text(
     """Parse rows of plain numbers and text; None if any row is something else."""
     import duckdb
 
-    numeric = set(numbers)
-    if numeric & set(texts) or reader.decimal == separator:
+    # DuckDB lets a quote that is never closed swallow the last rows.
+    if set(numbers) & set(texts) or reader.decimal == separator or ('"' in text and text.count('"') % 2):
         return None
-    columns = ", ".join(f"'c{j}': '{'DOUBLE' if j in numeric else 'VARCHAR'}'" for j in range(width))
-    settings = (
-        f"columns = {{{columns}}}, delim = {_literal(separator)}, decimal_separator = '{reader.decimal or '.'}', "
-        "quote = '\"', escape = '\"', new_line = '\\n', header = false, auto_detect = false, strict_mode = true, "
-        "hive_partitioning = false, parallel = false"
+    dialect = (
+        f"delim = {_literal(separator)}, decimal_separator = '{reader.decimal or '.'}', quote = '\"', escape = '\"', "
+        "new_line = '\\n', header = false, auto_detect = false, strict_mode = true, hive_partitioning = false, "
+        "parallel = false"
     )
-    if texts:
-        settings += f", force_not_null = {[f'c{j}' for j in texts]}"
-    words = ", ".join(_literal(word) for word in reader.missing_words if separator not in word and '"' not in word)
+    words = ", ".join(map(_literal, reader.missing_words))
+    written = "translate(c{}, '.,', '!.')" if reader.decimal == "," else "c{}"
+    # Looking for the words that stand for an empty cell is slower, so it is the second try.
+    tries = (
+        (set(numbers), [f"c{j}" for j in numbers]),
+        (set(), [f"(CASE WHEN trim(c{j}) IN ({words}) THEN NULL ELSE {written.format(j)} END)" for j in numbers]),
+    )
     with TemporaryDirectory(prefix="manyview-") as folder:
         (path := Path(folder) / "chunk.csv").write_bytes(text.encode())
-        # Looking for the words that stand for an empty cell costs a third more, so it is the second try.
-        for missing in ("''", words):
+        for typed, expressions in tries:
+            columns = {f"c{j}": "DOUBLE" if j in typed else "VARCHAR" for j in range(width)}
             with suppress(duckdb.Error):
-                source = f"read_csv({_file(path)}, {settings}, nullstr = [{missing}])"
-                batch = _fetch(source, [f"c{j}" for j in numbers], [f"c{j}" for j in texts])
+                source = f"read_csv({_file(path)}, columns = {columns}, {dialect})"
+                batch = _fetch(source, expressions, [f"c{j}" for j in texts])
                 return None if _has_infinity_or_empty_row(batch.numbers) else batch
     return None
 

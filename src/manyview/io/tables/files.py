@@ -5,7 +5,7 @@ from pathlib import Path
 
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays
-from manyview.io.selection import name_key
+from manyview.io.selection import name_key, same_shape_error
 from manyview.io.tables.duck import ParquetTable
 from manyview.io.tables.table import Table
 from manyview.io.tables.text import open_text
@@ -44,8 +44,5 @@ def are_more_rows(tables: Sequence[Table], options: TableOptions) -> bool:
     if len({len(table.names) for table in tables}) > 1:
         return False
     if len({sum(map(len, table.batches([], [0]))) for table in tables}) == 1:
-        raise InputError(
-            "The files have one shape and no header: pass --combine rows if they are more samples, "
-            "or --combine views if each is a view."
-        )
+        raise same_shape_error()
     return True

@@ -104,4 +104,7 @@ def _joined(paths: list[Path], layout: Layout, options: TableOptions) -> Table:
         if view not in chosen and t not in chosen.values():
             chosen[view] = t
     log.info(f"Reading {', '.join(f'{paths[chosen[view]].name} as the view {view!r}' for view in layout.files)}.")
+    keyed = layout.id is not None and all(match_names([layout.id], names) for names in layout.files.values())
+    roles = {"id": layout.id if keyed else None, "label": layout.label, "group": layout.group}
+    options = replace(options, **{role: getattr(options, role) or name for role, name in roles.items()})
     return JoinedTable({view: tables[chosen[view]] for view in layout.files}, options)

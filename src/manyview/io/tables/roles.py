@@ -227,6 +227,6 @@ def _is_counter(values: Array) -> bool:
     first = evenly_spaced(len(values) - 1, _SAMPLE_ROWS)
     steps = values[first + 1] - values[first]
     if (step := np.median(steps)) and np.isclose(steps, step, rtol=1e-6, atol=0).mean() >= 0.8:
-        return True
+        return bool((np.diff(values) * step > 0).all())  # An hour of the day starts again, and is a feature.
     spans_rows = len(values) >= 20 and not (steps % 1).any() and np.ptp(values) == len(values) - 1
     return bool(spans_rows and len(np.unique(values)) == len(values))

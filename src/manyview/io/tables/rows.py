@@ -19,6 +19,17 @@ from manyview.options.tables import TableOptions
 # A string takes about as much memory as this many numbers.
 _TEXT_COST = 10
 BATCH_CELLS = 2**22
+_OWN_COLUMNS = {
+    "id",
+    "row",
+    "source",
+    "anomaly_score",
+    "p_value",
+    "is_anomaly",
+    "top_view",
+    "prediction",
+    "probability",
+}
 
 
 class RowStream:
@@ -112,17 +123,7 @@ class RowStream:
 
 def output_name(column: str) -> str:
     """Keep a carried column clear of those that manyview adds."""
-    taken = column in (
-        "id",
-        "source",
-        "anomaly_score",
-        "p_value",
-        "is_anomaly",
-        "top_view",
-        "prediction",
-        "probability",
-    )
-    return f"input_{column}" if taken or column.startswith("score_") else column
+    return f"input_{column}" if column in _OWN_COLUMNS or column.startswith("score_") else column
 
 
 def joined_stamps(parts: list[Array]) -> Array | None:

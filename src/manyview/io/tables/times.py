@@ -21,6 +21,7 @@ _DATE_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y %m"),
     *("%d %b %Y", "%d %b %y", "%b %d %Y"),
 )
+_DOTTED_FORMATS = ("%Y %m %d", "%d %m %Y", "%d %m %y")
 _DAY = 86400.0
 _UNUSUAL = "correct it, or describe the column with --date-format, such as '%d/%m/%Y %H:%M'"
 
@@ -104,7 +105,7 @@ def _day_readings(dates: list[str]) -> list[Array]:
     """Each row's day, under every format that fits all the dates."""
     spelled = {date: " ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", date.lower())) for date in set(dates)}
     readings = []
-    for date_format in _DATE_FORMATS:
+    for date_format in _DOTTED_FORMATS if re.fullmatch(r"[\d.]+", dates[0]) else _DATE_FORMATS:
         try:
             days = {date: _seconds(words, date_format) for date, words in spelled.items()}
         except ValueError:

@@ -30,7 +30,10 @@ def open_workbook(path: Path, options: TableOptions) -> GridTable:
             names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
             if options.sheet is not None:
                 names = [names[select([options.sheet], names, "sheet")[0]]]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
         name = _sheet_with_data(sheets, path)
     table = GridTable(path, options, [list(map(_cell, row)) for row in sheets[name]])
     if len(sheets) > 1:
