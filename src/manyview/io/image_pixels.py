@@ -85,11 +85,9 @@ def _to_bytes(pixels: Array, levels: Levels) -> Array:
 
 def _decode(source: Any, side: int) -> Array:
     """H x W x channels, as deep as the source is."""
-    if isinstance(source, str | PathLike):
+    if not isinstance(source, np.ndarray) and isinstance(source, str | PathLike):
         source = _read_file(source, side)
-    elif isinstance(source, Image.Image):
-        source = _values(source)
-    pixels = np.asarray(source)
+    pixels = _values(source) if isinstance(source, Image.Image) else np.asarray(source)
     if pixels.ndim == 3 and pixels.shape[2] > 4 and pixels.shape[0] in (1, 3, 4):
         pixels = pixels.transpose(1, 2, 0)
     if pixels.ndim == 2:

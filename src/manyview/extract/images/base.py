@@ -140,6 +140,8 @@ def in_rows(parts: Sequence[Block], rows: Sequence[Array], shape: tuple[int, int
             block[its_rows] = part
         return block
     filled = np.concatenate(rows)
+    if np.array_equal(filled, np.arange(shape[0])):
+        return sparse.vstack(parts, "csr")
     places = np.full(shape[0], len(filled))
     places[filled] = np.arange(len(filled))
     return sparse.vstack([*parts, sparse.csr_array(np.full((1, shape[1]), np.nan, np.float32))], "csr")[places]
