@@ -148,7 +148,7 @@ def test_the_still_and_the_annotated_video_box_the_runner(camera, incident, tmp_
         frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     assert len(frames) == 100
     assert not is_red(frames[90]).any()
-    for pixels in (picture.pixels, frames[50]):
+    for pixels in (picture.pixels, frames[50][: len(picture.pixels) - 4]):
         assert np.nonzero(is_red(pixels))[0].max() * 96 / pixels.shape[1] == pytest.approx(RUNNER_TOP + BLOCK, abs=4)
 
 

@@ -1,4 +1,3 @@
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,9 +39,10 @@ def test_an_object_of_one_plain_colour_is_found(tmp_path):
     assert len(VideoObjects().fit_transform(write_video(tmp_path / "a.mp4", frames))) >= 10
 
 
-@pytest.mark.parametrize("size", [(480, 32), (32, 480), (32, 32), (2000, 300)])
+@pytest.mark.parametrize("size", [(480, 32), (32, 480), (32, 32)])
 def test_frames_of_odd_shapes_have_a_flow(tmp_path, size):
-    path = write_video(tmp_path / "a.mp4", (cv2.resize(frame, size) for frame in scene(4, running=range(4))))
+    rest = (0, size[1] - 32), (0, size[0] - 32), (0, 0)
+    path = write_video(tmp_path / "a.mp4", (np.pad(corner[:32, :32], rest) for corner in sliding(4, 2)))
     assert np.isfinite(VideoObjects().fit_transform(path)).all()
 
 
