@@ -64,7 +64,7 @@ def test_a_shift_is_told_with_the_column_that_moved(model, new, tmp_path):
     assert "accel" not in warning
 
 
-def test_a_log_gives_events(tmp_path):
+def test_a_log_gives_events(tmp_path, monkeypatch):
     model = fit_pump(tmp_path, "--false-alarm-rate", 0.01, columns=with_times(pump(300)))
     log = write_csv(tmp_path / "log.csv", with_times(pump(200, 1, faulty=range(60, 90))))
     ran = run("score", model, log, "--events", tmp_path / "events.csv")
@@ -72,6 +72,8 @@ def test_a_log_gives_events(tmp_path):
     assert event["top_view"] == "water"
     assert int(event["first_row"]) <= 60 < 89 <= int(event["last_row"])
     assert "2024-03-01 08:0" in ran.err
+    monkeypatch.setattr("manyview.model.summary._MOST_ROWS_UNASKED", 10)
+    assert "ask for them with --events" in run("score", model, log).err
 
 
 @pytest.mark.parametrize(

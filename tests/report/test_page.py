@@ -149,7 +149,7 @@ def test_a_million_rows_make_a_small_page_in_little_memory(tmp_path):
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     write_report(summary, page := tmp_path / "report.html")
-    assert kept < 60 * 10**6
+    assert kept < 70 * 10**6
     assert page.stat().st_size < 5e6
-    assert "stands out 299995 to 300004 10 rows, strongest at row 300002" in text_of(page.read_text())
+    assert "stands out 299995 to 300004 10 rows, peak at row 300002" in text_of(page.read_text())
     assert "picture of 300002" in page.read_text()

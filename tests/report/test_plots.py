@@ -29,8 +29,7 @@ def test_scores_are_split_at_the_threshold(ax):
 def test_one_peak_among_a_million_rows_is_drawn(ax):
     scores = np.zeros(10**6)
     scores[777_777], scores[:5000] = 9, np.nan
-    (peak,) = report.plot_scores(scores, 1, ax=ax).collections[1].get_segments()
-    np.testing.assert_allclose(peak, [[777_000, 1], [777_000, 9]])
+    assert report.plot_scores(scores, 1, ax=ax).collections[-1].get_offsets().tolist() == [[777_000, 9]]
 
 
 def test_the_curves_state_their_areas(ax):

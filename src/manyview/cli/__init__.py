@@ -1,5 +1,7 @@
 """The command line. A module a command parses its arguments, and imports the library only once it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -38,6 +40,8 @@ for position, (name, summary) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 2 for a mistake that the user can fix, and 1 if the system fails."""
+    # Collecting the libraries' objects on the way out would take a fifth of a short run.
+    atexit.register(gc.freeze)
     try:
         with messages_to_stderr(), stop_cleanly_when_terminated():
             app(sys.argv[1:] if arguments is None else list(arguments))

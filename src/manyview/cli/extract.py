@@ -6,12 +6,15 @@ from manyview.cli.arguments import Images, Output, Video, given, inputs
 from manyview.core.progress import log
 
 
-def extract(data: list[Path], /, *, output: Output, images: Images = None, video: Video = None) -> None:
+def extract(
+    data: list[Path], /, *, output: Output, scheduler: str | None = None, images: Images = None, video: Video = None
+) -> None:
     """Compute the views of images or video once, and keep them as a data set that fit and benchmark can read.
 
     Args:
         data: Images or videos.
         output: The .npz or .mat file to write.
+        scheduler: The address of a Dask scheduler, whose workers share the images.
     """
     from manyview.io import write
     from manyview.model.base import as_paths
@@ -21,6 +24,12 @@ def extract(data: list[Path], /, *, output: Output, images: Images = None, video
     paths, options = as_paths(data), given(images, video)
     check_outputs([output], inputs(paths, options))
     check_suffix(output, ".npz", ".mat")
-    dataset = new_model(paths, None, options).extract(paths)
+    model = new_model(paths, None, options)
+    if scheduler:
+        from manyview.benchmark.cluster import extract_on_cluster
+
+        dataset = extract_on_cluster(model, paths, scheduler)
+    else:
+        dataset = model.extract(paths)
     write(dataset, output)
     log.info(f"Wrote {dataset.views} to {output}.")

@@ -1,6 +1,7 @@
 """manyview score"""
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ def score(
     false_alarm_rate: float | None = None,
     false_discovery_rate: float | None = None,
     normal: Normal = (),
+    scheduler: str | None = None,
     tables: NewTables = None,
     video: NewVideo = None,
 ) -> None:
@@ -40,6 +42,7 @@ def score(
         false_alarm_rate: The share of normal rows to flag, for this run only.
         false_discovery_rate: Flag so that at most about this share of the flags are false. Scores the data twice.
         normal: The label of the normal rows, for the report, if it is not the fitted one.
+        scheduler: The address of a Dask scheduler, whose workers score a file each.
     """
     from manyview.model.base import as_paths
     from manyview.model.summary import Summary
@@ -59,12 +62,16 @@ def score(
         raise InputError("Give --false-alarm-rate or --false-discovery-rate, not both.")
     fitted.normal_ = normal or fitted.normal_
     set_false_alarm_rate(fitted, false_alarm_rate)
-    summary = Summary(fitted, for_report=report is not None)
+    scores = partial(fitted.score, paths)
+    if scheduler:
+        from manyview.benchmark.cluster import score_on_cluster
+
+        scores = partial(score_on_cluster, fitted, paths, scheduler)
+    summary = Summary(fitted, for_report=bool(report), for_events=bool(events))
     with _rows_to(output) as write:
         if false_discovery_rate is not None:
-            set_false_discovery_rate(fitted, fitted.score(paths), false_discovery_rate)
-        batches = fitted.score(paths)
-        for batch in fitted.annotating(batches, annotate) if annotate else batches:  # type: ignore[attr-defined]
+            set_false_discovery_rate(fitted, scores(), false_discovery_rate)
+        for batch in fitted.annotating(scores(), annotate) if annotate else scores():  # type: ignore[attr-defined]
             summary.add(batch)
             if events and not summary.in_time_order:
                 raise InputError("--events takes a detector of video, or of a table with a time column.")

@@ -109,11 +109,10 @@ class Model(ABC, Generic[S]):
 
     def score_samples(self, samples: S) -> Iterator[Scores]:
         views = self.views_of(samples)
-        scored = views.present.any(1)
+        scored = np.asarray(views.present.any(1))
         columns_of = classifier_columns if self.classifies else detector_columns
         columns = with_gaps(columns_of(self.estimator, views if scored.all() else views[scored]), scored)
-        carried = {f"input_{k}" if k == "id" or k in columns else k: v for k, v in samples.carried.items()}
-        yield Scores({"id": samples.ids, **carried, **columns}, samples, views)
+        yield Scores({"id": samples.ids, **samples.carried, **columns}, samples, views)
 
     def fingerprints(self, samples: S, views: Views) -> Array:
         """A 64-bit number for each sample, by which a training row is known again."""
@@ -140,6 +139,10 @@ class Model(ABC, Generic[S]):
     def events(self, columns: dict[str, Array]) -> dict[str, Array] | None:
         """Runs of flagged rows in the whole output table, where rows are in time order."""
         return None
+
+    def event_columns(self, columns: dict[str, Array], start: int) -> dict[str, Array]:
+        """What to keep for `events` of a batch that begins at row `start` of the output."""
+        return {name: values for name, values in columns.items() if not name.startswith("score_")}
 
     def pictures(self, sample: S) -> list[Picture]:
         """What the report shows of one sample: `scores.samples[[row]]`."""

@@ -11,7 +11,7 @@ from manyview.errors import InputError, unknown
 _NOT_SETTINGS = {"views", "method", "metric"}
 
 
-def build_estimator(task: str, method: str, settings: Mapping[str, Any], seed: int = 0) -> Any:
+def build_estimator(task: str, method: str, settings: Mapping[str, Any], seed: int | None = 0) -> Any:
     """Each setting goes to the method, and to the estimator around it, wherever there is a parameter of that name."""
     outer, slot, methods = _family(task, method)
     if method != "auto" and method not in methods:

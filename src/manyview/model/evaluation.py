@@ -16,6 +16,7 @@ from manyview.io.dataset import Samples
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.base import Model, Paths
 from manyview.model.scores import Scores, concatenate_columns
+from manyview.model.text import label_order
 
 _VERDICTS = ("anomaly_score", "is_anomaly", "prediction")
 
@@ -91,8 +92,8 @@ def evaluate(model: Model, paths: Paths, normal: Sequence[str] = ()) -> dict[str
     if count := found["training_rows"]:
         about = "" if model.trained_on_ and model.trained_on_.share_kept == 1 else "about "
         log.warning(
-            f"The model was trained on {about}{count:,} of these {len(outcomes):,} rows, so the figures flatter it; "
-            "use other data, or fit --holdout 0.3."
+            f"The model was trained on {about}{count:,} of these {len(outcomes):,} rows, or on copies of them, "
+            "which flatters it; use other data, or fit --holdout 0.3."
         )
     return found
 
@@ -130,9 +131,8 @@ def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dic
 def _share_by_label(outcomes: Outcomes, hit: Array) -> dict[str, dict[str, float]]:
     names, codes, rows = np.unique(outcomes.names(), return_inverse=True, return_counts=True)
     shares = np.bincount(codes, hit) / rows
-    return {
-        str(name): {"rows": int(n), "share": float(share)} for name, n, share in zip(names, rows, shares, strict=True)
-    }
+    order = sorted(range(len(names)), key=lambda i: label_order(names[i]))
+    return {str(names[i]): {"rows": int(rows[i]), "share": float(shares[i])} for i in order}
 
 
 def fit_with_holdout(model: Model, paths: Paths, normal: Sequence[str], share: float, seed: int) -> dict[str, Any]:

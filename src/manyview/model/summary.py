@@ -1,7 +1,7 @@
 """What a run of scoring found, gathered a batch at a time."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
@@ -19,13 +19,14 @@ from manyview.model.kinds import unit_of
 from manyview.model.moved import MovedColumn, moved_columns
 from manyview.model.row_sample import RowSample
 from manyview.model.scores import Scores, concatenate_columns
-from manyview.model.text import time_text
+from manyview.model.text import counted, time_text
+from manyview.model.timeline import Timeline
 
 MOST_SHOWN = 12
 # More are kept than shown, because events join across batches.
 _MOST_PEAKS = 10 * MOST_SHOWN
 _EVENTS_TOLD = 5
-_PLOTTED = ("anomaly_score", "p_value", "source")
+_MOST_ROWS_UNASKED = 500_000
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Notable:
     """One strange row, with all that is needed to explain it. `event` indexes the run's events."""
 
     row: int
-    strangeness: float
+    strength: float
     scores: Scores
     event: int | None = None
 
@@ -41,10 +42,10 @@ class Notable:
 class Summary:
     """Counts, the strangest rows and small samples of features.
 
-    With `for_report`, or where rows are in time order, it also keeps a few output values of every row.
+    `for_report` keeps a few numbers of every row too. Events are found unasked only while they take little memory.
     """
 
-    def __init__(self, model: Model, for_report: bool = False):
+    def __init__(self, model: Model, for_report: bool = False, for_events: bool = False):
         self.model, self.for_report = model, for_report
         self.rows = self.scored = self.flagged = 0
         self.unscored_ids: list[str] = []
@@ -54,46 +55,55 @@ class Summary:
         self.counts: Counter[str] = Counter()
         # A detector's flagged rows, or any of a classifier's.
         self.sample = RowSample()
-        self._parts: list[dict[str, Array]] = []
+        self.timeline = Timeline()
+        self._event_parts: list[dict[str, Array]] = []
+        self._room_for_events = np.inf if for_report or for_events else _MOST_ROWS_UNASKED
         self._outcomes: list[Outcomes] = []
         self._strangest: list[Notable] = []
         self._peaks: list[Notable] = []
 
     def add(self, batch: Scores) -> None:
         columns, scored = batch.columns, batch.scored
-        counted = scored if self.model.classifies else columns["is_anomaly"] == 1
-        verdicts = columns["prediction" if self.model.classifies else "top_view"][counted]
+        tallied = scored if self.model.classifies else columns["is_anomaly"] == 1
+        verdicts = columns["prediction" if self.model.classifies else "top_view"][tallied]
         self.counts.update(verdicts.tolist())
         if batch.views is not None and (self.for_report or not self.model.classifies):
             labels = batch.samples.labels
-            self.sample.add(batch.views, counted, columns.get("prediction") if labels is None else labels)
-        events = None if self.model.classifies else self.model.events(columns)
-        self.in_time_order |= events is not None
-        if self.in_time_order:
-            self._parts.append({name: values for name, values in columns.items() if not name.startswith("score_")})
-        elif self.for_report:
-            self._parts.append({name: columns[name] for name in _PLOTTED if name in columns})
+            self.sample.add(batch.views, tallied, columns.get("prediction") if labels is None else labels)
+        if not self.rows:
+            self.in_time_order = not self.model.classifies and self.model.events(columns) is not None
+        if self.in_time_order and self._room_for_events >= 0:
+            self._event_parts.append(self.model.event_columns(columns, self.rows))
+            self._room_for_events -= len(self._event_parts[-1]["is_anomaly"])
         if self.for_report:
-            self._outcomes.append(Outcomes.of(self.model, batch))
-            self._strangest = self._with_notable(self._strangest, batch, np.flatnonzero(scored), MOST_SHOWN)
-            if events is not None:
-                self._peaks = self._with_notable(self._peaks, batch, events["peak_row"], _MOST_PEAKS)
+            self._add_for_report(batch)
         self.unscored_ids += batch.samples.ids[~scored][: 5 - len(self.unscored_ids)].tolist()
         self.rows += len(batch)
         self.scored += int(scored.sum())
         self.flagged += 0 if self.model.classifies else len(verdicts)
 
-    def _with_notable(self, kept: list[Notable], batch: Scores, rows: Array, most: int) -> list[Notable]:
-        strangeness = -batch.columns["p_value"] if self.model.classifies else batch.columns["anomaly_score"]
-        best = rows[np.argsort(-strangeness[rows], kind="stable")[:most]].tolist()
-        new = [Notable(self.rows + row, float(strangeness[row]), batch[[row]]) for row in best]
-        return sorted(kept + new, key=lambda notable: -notable.strangeness)[:most]
+    def _add_for_report(self, batch: Scores) -> None:
+        columns = batch.columns
+        self.timeline.add(
+            columns["p_value" if self.model.classifies else "anomaly_score"],
+            columns.get("video", columns.get("source")),
+            columns.get(self.model.time_column or ""),
+        )
+        self._outcomes.append(Outcomes.of(self.model, batch))
+        rows = np.flatnonzero(batch.scored)
+        strangeness = -columns["p_value"] if self.model.classifies else columns["anomaly_score"]
+        self._strangest = self._best(self._strangest, batch, rows, strangeness[rows], MOST_SHOWN)
+        if self.in_time_order and (events := self.model.events(columns)):
+            self._peaks = self._best(self._peaks, batch, events["peak_row"], self._strength(events), _MOST_PEAKS)
 
-    @cached_property
-    def columns(self) -> dict[str, Array]:
-        """The output columns that were kept, for all rows."""
-        parts, self._parts = self._parts, []
-        return concatenate_columns(parts)
+    def _best(self, kept: list[Notable], batch: Scores, rows: Array, strengths: Array, most: int) -> list[Notable]:
+        best = np.argsort(-strengths, kind="stable")[:most]
+        new = [Notable(self.rows + int(rows[i]), float(strengths[i]), batch[[rows[i]]]) for i in best]
+        return sorted(kept + new, key=lambda notable: -notable.strength)[:most]
+
+    def _strength(self, events: dict[str, Array]) -> Array:
+        """Length counts as well as height, since a long run gives many short events by chance."""
+        return (events["peak_score"] - self.model.threshold) * np.sqrt(events["rows"])
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -102,11 +112,15 @@ class Summary:
 
     @cached_property
     def events(self) -> dict[str, Array] | None:
-        return self.model.events(self.columns) if self.in_time_order else None
+        if not self.in_time_order or self._room_for_events < 0:
+            return None
+        parts, self._event_parts = self._event_parts, []
+        return self.model.events(concatenate_columns(parts))
 
     def strongest_events(self, most: int) -> Array:
         """Indices into `events`."""
-        return np.empty(0, int) if self.events is None else np.argsort(-self.events["peak_score"], kind="stable")[:most]
+        strengths = np.empty(0) if self.events is None else self._strength(self.events)
+        return np.argsort(-strengths, kind="stable")[:most]
 
     def notable(self) -> list[Notable]:
         """The peak of each of the strongest events or, without events, the strangest rows."""
@@ -115,8 +129,8 @@ class Summary:
             assert self.events is not None
             first, last, top = (self.events[name][event] for name in ("first_row", "last_row", "peak_row"))
             if inside := [notable for notable in self._peaks + self._strangest if first <= notable.row <= last]:
-                peak = max(inside, key=lambda notable: (notable.row == top, notable.strangeness))
-                found.append(Notable(peak.row, peak.strangeness, peak.scores, event))
+                peak = max(inside, key=lambda notable: (notable.row == top, *notable.scores.columns["anomaly_score"]))
+                found.append(replace(peak, event=event))
         return found or self._strangest
 
     @property
@@ -128,7 +142,7 @@ class Summary:
     def can_flag(self) -> bool:
         return self.model.threshold != NEVER
 
-    def exceeds_chance(self, times: float = 1) -> bool:
+    def exceeds_chance(self, times: float) -> bool:
         """Whether normal rows would hardly ever give so many flags, even at `times` the false-alarm rate."""
         rate = min(1.0, times * self.model.estimator.false_alarm_rate)
         return bool(self.flagged and bdtrc(self.flagged - 1, self.scored, rate) < 0.001)
@@ -147,7 +161,7 @@ class Summary:
         """Log the findings."""
         if missed := self.rows - self.scored:
             log.warning(
-                f"{missed:,} {self.unit}(s) have no usable values and no score, such as {listing(self.unscored_ids)}."
+                f"{counted(missed, self.unit)} could not be scored, for lack of values: {listing(self.unscored_ids)}."
             )
         if self.model.classifies:
             log.info(f"Classified {self.scored:,} {self.unit}s into {len(self.counts)} classes.")
@@ -163,11 +177,15 @@ class Summary:
         self._tell_events()
 
     def _tell_events(self) -> None:
+        if self._room_for_events < 0:
+            log.info("The run is too long to list its events here: ask for them with --events FILE.")
         if (events := self.events) is None or not (count := len(events["rows"])):
             return
-        log.info(f"{count:,} event(s){', the strongest' if count > _EVENTS_TOLD else ''}:")
-        for i in np.sort(self.strongest_events(_EVENTS_TOLD)):
-            log.info(f"  {event_span(events, i)}: {events['rows'][i]:,} {self.unit}s, view {events['top_view'][i]}")
+        log.info(f"{counted(count, 'event')}{', the strongest' if count > _EVENTS_TOLD else ''}:")
+        for i in sorted(self.strongest_events(_EVENTS_TOLD).tolist()):
+            log.info(
+                f"  {event_span(events, i)}: {counted(events['rows'][i], self.unit)}, view {events['top_view'][i]}"
+            )
 
 
 def event_span(events: dict[str, Array], index: int) -> str:

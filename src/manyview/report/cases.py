@@ -8,6 +8,7 @@ import numpy as np
 from manyview.io.labels import label_texts
 from manyview.model.moved import has_readable_features
 from manyview.model.summary import Notable, Summary, event_span
+from manyview.model.text import counted
 from manyview.report.embedded import picture_url
 
 _MOST_PICTURES = 9
@@ -56,7 +57,7 @@ def _case(summary: Summary, notable: Notable) -> Case:
     if notable.event is not None and summary.events is not None:
         peak = f"row {title}" if "id" in values else f"frame {values['frame']}"
         title = event_span(summary.events, notable.event)
-        subtitle = f"{summary.events['rows'][notable.event]:,} {summary.unit}s, strongest at {peak}"
+        subtitle = f"{counted(summary.events['rows'][notable.event], summary.unit)}, peak at {peak}"
     label = "" if samples.labels is None else str(label_texts(samples.labels)[0])
     shown = model.pictures(samples)[:_MOST_PICTURES]
     pictures = [

@@ -16,6 +16,7 @@ from manyview.model.description import describe_model
 from manyview.model.evaluation import Outcomes, figures
 from manyview.model.summary import Summary, event_span
 from manyview.model.text import number, percent, shortened, time_text
+from manyview.model.timeline import MOST_SOURCES
 from manyview.report import plots
 from manyview.report.cases import Reading, cases
 from manyview.report.embedded import plot_url
@@ -80,9 +81,10 @@ def _detector_sections(summary: Summary, labelled: Outcomes | None) -> dict[str,
         drawn["recall"] = plot_url(
             lambda ax: plots.plot_recall_by_label(labelled.names(), flagged, ax=ax), _WIDE, height
         )
-    events = summary.events or {"rows": []}
+    events = summary.events or {"rows": np.empty(0)}
     return {
         "plots": drawn,
+        "several_views": len(model.estimator.view_names_) > 1,
         "moved": [(m, Reading(m.name, m.typical, m.low, m.high)) for m in summary.moved],
         "event_count": len(events["rows"]),
         "events": [
@@ -93,26 +95,29 @@ def _detector_sections(summary: Summary, labelled: Outcomes | None) -> dict[str,
 
 
 def _timeline(summary: Summary, has_labels: bool, ax: Axes) -> None:
-    columns, truth = summary.columns, None
+    timeline, scores, truth = summary.timeline, summary.timeline.values, None
     if has_labels:
-        truth = np.zeros(summary.rows, bool)
-        outcomes = summary.outcomes
-        truth[~np.isnan(columns["anomaly_score"])] = (outcomes.labels != "") & ~outcomes.is_normal(summary.model)
-    plots.plot_scores(columns["anomaly_score"], summary.model.threshold, is_anomaly=truth, ax=ax)
+        truth, outcomes = np.zeros(summary.rows, bool), summary.outcomes
+        truth[~np.isnan(scores)] = (outcomes.labels != "") & ~outcomes.is_normal(summary.model)
+    plots.plot_scores(scores, summary.model.threshold, is_anomaly=truth, ax=ax)
     ax.set_xlabel(summary.unit.capitalize())
-    sources = columns.get("video", columns.get("source"))
-    starts = np.zeros(1, int) if sources is None else np.flatnonzero(np.r_[True, sources[1:] != sources[:-1]])
-    if sources is not None and 1 < len(starts) <= 12:
-        for start in starts[1:]:
-            ax.axvline(start - 0.5, color=GRID, zorder=0, linewidth=2)
-        sizes = np.diff(np.r_[starts, summary.rows])
-        letters = _LETTERS_ACROSS * sizes // summary.rows
-        names = [plain(Path(name).name, n) if n >= 4 else "" for name, n in zip(sources[starts], letters, strict=True)]
-        ax.set_xticks(starts + sizes / 2, names)
-    elif (name := summary.model.time_column) in columns:
-        rows = np.unique(np.linspace(0, summary.rows - 1, 11).astype(int)[1::2])
-        ax.set_xticks(rows, [plain(time_text(time), 22) for time in columns[name][rows]])
-        ax.set_xlabel("Seconds" if "video" in columns else plain(name))
+    if 1 < len(timeline.sources) <= MOST_SOURCES:
+        _mark_sources(ax, timeline.sources, summary.rows)
+    elif timeline.times and len(timeline.sources) <= 1:
+        known = np.array(list(timeline.times))
+        rows = np.unique(known[np.searchsorted(known, np.linspace(0.1, 0.9, 5) * (summary.rows - 1))])
+        ax.set_xticks(rows, [plain(time_text(timeline.times[row]), 22) for row in rows])
+        ax.set_xlabel("Seconds" if summary.unit == "frame" else "")
+
+
+def _mark_sources(ax: Axes, sources: dict[int, str], rows: int) -> None:
+    """Part the files or videos, and name those that have the room."""
+    starts, sizes = np.array(list(sources)), np.diff([*sources, rows])
+    for start in starts[1:]:
+        ax.axvline(start - 0.5, color=GRID, zorder=0, linewidth=2)
+    rooms = zip(sources.values(), _LETTERS_ACROSS * sizes // rows, strict=True)
+    ax.set_xticks(starts + sizes / 2, [plain(Path(name).stem, room) if room >= 4 else "" for name, room in rooms])
+    ax.set_xlabel("")
 
 
 def _classifier_sections(summary: Summary, labelled: Outcomes | None) -> dict[str, Any]:
@@ -122,7 +127,7 @@ def _classifier_sections(summary: Summary, labelled: Outcomes | None) -> dict[st
         drawn["confusion"] = plot_url(lambda ax: plots.plot_confusion(truth, predicted, ax=ax), _HALF, _HALF)
     if summary.sample.views is not None and len(summary.sample.views) >= _LEAST_EMBEDDED:
         drawn["embedding"] = plot_url(partial(_embedding, summary), _HALF, _HALF)
-    return {"plots": drawn, "unfamiliar": int((summary.columns["p_value"] <= 0.05).sum())}
+    return {"plots": drawn, "unfamiliar": int((summary.timeline.values <= 0.05).sum())}
 
 
 def _embedding(summary: Summary, ax: Axes) -> None:

@@ -12,7 +12,7 @@ from sklearn.metrics import auc, precision_recall_curve, roc_curve
 from manyview.core.calibration import NEVER, evenly_spaced
 from manyview.core.types import Array
 from manyview.io.labels import label_texts
-from manyview.model.text import percent
+from manyview.model.text import label_order, percent
 from manyview.report.style import ALARM, CALM, GRID, INK, MUTED, axes, plain
 
 _MOST_POINTS = 1000
@@ -35,7 +35,7 @@ def plot_scores(
         step = max(1, len(values) // _MOST_POINTS)
         edges = np.flatnonzero(np.diff(np.r_[0, np.bincount(marked // step) > 0, 0])).reshape(-1, 2) * step
         spans = [(start - 0.5, end - start) for start, end in edges]
-        strip = {"transform": ax.get_xaxis_transform(), "color": "#e9a23b", "linewidth": 0.3}
+        strip: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": "#e9a23b", "linewidth": 0.3}
         ax.broken_barh(spans, (0, 0.03), label="labelled anomalous", **strip)
     _tame_outliers(ax, values[np.isfinite(values)], level)
     ax.margins(x=0.01, y=0.09)
@@ -57,7 +57,8 @@ def _draw_slivers(ax: Axes, values: Array, level: float) -> None:
     low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
     ax.vlines(starts, low, np.clip(level, low, high), color=CALM, alpha=0.35, linewidth=0.8)
     above = high > level
-    ax.vlines(starts[above], np.fmax(low, level)[above], high[above], color=ALARM, linewidth=0.8, label="flagged")
+    ax.vlines(starts[above], np.fmax(low, level)[above], high[above], color=ALARM, alpha=0.35, linewidth=0.8)
+    ax.scatter(starts[above], high[above], s=5, color=ALARM, linewidths=0, zorder=3, label="flagged peak")
     parts = (part[~np.isnan(part)] for part in np.split(values, starts[1:]))
     medians = [np.median(part) if part.size else np.nan for part in parts]
     ax.plot(starts, medians, color="#24496e", linewidth=0.8, label="median")
@@ -145,9 +146,7 @@ def plot_confusion(truth: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = 
     names, codes = np.unique(np.concatenate(texts), return_inverse=True)
     true, guessed = codes.reshape(2, -1)
     mistakes = np.bincount(np.r_[true[true != guessed], guessed[true != guessed]], minlength=len(names))
-    shown = sorted(
-        np.argsort(-mistakes, kind="stable")[:MOST_BARS], key=lambda i: (len(names[i]) * names[i].isdigit(), i)
-    )
+    shown = sorted(np.argsort(-mistakes, kind="stable")[:MOST_BARS], key=lambda i: label_order(names[i]))
     counts = np.array([np.bincount(guessed[true == i], minlength=len(names)) for i in shown])
     shares = (counts / np.maximum(counts.sum(1, keepdims=True), 1))[:, shown]
     ax.pcolormesh(

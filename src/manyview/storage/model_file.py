@@ -65,7 +65,7 @@ def checksum(description: Any, arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(json.dumps(description).encode())
     for key, array in sorted(arrays.items()):
         digest.update(f"{key}{array.dtype.str}{array.shape}".encode())
-        digest.update(array.reshape(-1).view("u1"))
+        digest.update(array.reshape(-1).view("u1").data)
     return digest.hexdigest()
 
 
