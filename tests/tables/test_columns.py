@@ -23,7 +23,7 @@ def test_each_column_gets_its_role_and_a_note(table):
     assert data.views.columns["table"] == ["Accel X", "Accel Y", "Heat", "class", "mode=a", "mode=b", "mode=(unseen)"]
     assert list(data.carried) == ["serial", "born"]
     assert data.ids.tolist() == list(range(1, 31))
-    for words in ("'n': it counts the rows", "'born': dates", "'class' looks like a label", "2 categories"):
+    for words in ("'n': it counts the rows", "'born': dates", "'class' looks like a label", "categories: 'a', 'b'"):
         assert words in " ".join(data.notes)
 
 
@@ -55,6 +55,18 @@ def test_a_range_skips_labels_and_counters_but_a_name_insists(table):
 def test_wrong_options(table, options, message):
     with pytest.raises(mv.InputError, match=message):
         mv.read(table, **options)
+
+
+def test_what_only_looks_like_an_id_or_a_counter_is_a_feature(tmp_path):
+    rows = [["Id", "hour", "order_id"], *([i * 37 % 10 + 0.5, i % 24, i * i] for i in range(100))]
+    assert mv.read(save_rows(tmp_path, rows)).views.columns["table"] == ["Id", "hour"]
+
+
+def test_readings_among_many_copies_of_a_word_are_not_categories(tmp_path):
+    with pytest.raises(mv.InputError, match="line 2: the column 'x' holds 'OFF'"):
+        mv.read(
+            save_rows(tmp_path, [["x", "y"], *([i / 7 if i > 400 and i % 2 else "OFF", i % 3] for i in range(500))])
+        )
 
 
 def test_numeric_codes_as_categories(table):

@@ -58,6 +58,7 @@ SAME_TABLE = {
     "empty rows": CLEAN.replace("\n2.75", "\n\n,,\n  \n2.75") + ",,\n\n",
     "header again": CLEAN.replace("\n2.75", f"\n{HEADER}2.75"),
     "totals": CLEAN + "Total,24.75,5164\n",
+    "remark below": CLEAN + ",,\nSource: the plant,,\n",
     "declared separator": "sep=;\n" + SEMICOLONS,
     "code fence": f"```csv\n{CLEAN}```\n",
     "thousands": CLEAN.replace("1250.0", '"1,250.0"').replace("2999.0", '"2,999"'),

@@ -117,6 +117,13 @@ def test_a_huge_claim_is_refused_before_the_memory_is_taken(tmp_path, make):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("entry", [b"1 1 1.5\0\n2 2 1\n", b"1 1 3.05E"])
+def test_matrix_market_damage_that_would_crash_scipy(tmp_path, entry):
+    (tmp_path / "a.mtx").write_bytes(b"%%MatrixMarket matrix coordinate real general\n2 2 2\n" + entry)
+    with pytest.raises(mv.InputError, match="damaged"):
+        mv.read(tmp_path / "a.mtx")
+
+
 class OpensAFile:
     def __init__(self, path):
         self.path = path

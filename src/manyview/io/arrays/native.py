@@ -73,10 +73,10 @@ def _storable(values: Any, name: str, n: int) -> Array:
     return values if values.dtype.kind in "biuf" else values.astype(str)
 
 
-def dataset_of(variables: Variables, path: Path) -> Dataset:
+def dataset_of(variables: Variables) -> Dataset:
     description = json.loads(variables[DESCRIPTION].item())
     if (version := description["format_version"]) > FORMAT_VERSION:
-        raise InputError(f"{path} has data set format {version}, and this manyview reads {FORMAT_VERSION}: upgrade it.")
+        raise InputError(f"It has data set format {version}, and this manyview reads {FORMAT_VERSION}: upgrade it.")
     blocks = {
         name.item(): block.astype(dtype, copy=False) if sparse.issparse(block) else np.ascontiguousarray(block)
         for name, block, dtype in zip(variables["view_meaning"], variables["X"], description["dtypes"], strict=True)

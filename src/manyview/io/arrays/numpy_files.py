@@ -1,6 +1,7 @@
 """npy, npz and Matrix Market files. Nothing is unpickled."""
 
 from collections.abc import Callable
+from io import BytesIO
 from itertools import count, takewhile
 from math import prod
 from pathlib import Path
@@ -92,8 +93,11 @@ def save_npz(variables: Variables, path: Path) -> None:
 def load_matrix_market(path: Path) -> Variables:
     from scipy.io import mminfo, mmread
 
-    allowance = Allowance(path)
-    rows, columns, entries, form, *_ = mminfo(path)
+    # SciPy's parser crashes on a zero byte, and on a last line that is cut short.
+    allowance, content = Allowance(path), path.read_bytes() + b"\n"
+    if b"\0" in content:
+        raise ValueError("not text")
+    rows, columns, entries, form, *_ = mminfo(BytesIO(content))
     allowance.claim(24 * entries if form == "coordinate" else 8 * rows * columns)
-    matrix = mmread(path, spmatrix=False)
+    matrix = mmread(BytesIO(content), spmatrix=False)
     return {path.stem: checked_sparse(matrix, allowance) if sparse.issparse(matrix) else matrix}

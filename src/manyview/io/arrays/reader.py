@@ -94,10 +94,9 @@ def _read_file(path: Path, options: TableOptions) -> Dataset:
     notes: list[str] = []
     variables = load_variables(path, notes)
     with refusing_damage(path, "a data set"):
-        if native.DESCRIPTION in variables:
-            return native.dataset_of(variables, path)
         try:
-            data = arrange(variables, options.label, bool(options.transpose))
+            own = native.DESCRIPTION in variables
+            data = native.dataset_of(variables) if own else arrange(variables, options.label, bool(options.transpose))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
     return replace(data, notes=notes + data.notes)

@@ -89,12 +89,16 @@ class CellReader:
         return units.pop() if len(units) == 1 else ""
 
     def column_kind(self, cells: Iterable[Cell]) -> Kind:
-        """The kind of at least half of the filled cells, so that a stray word does not make a column of words."""
+        """The kind of half or more of the filled cells. Varied numbers beside a word such as OFF are numbers."""
         counts = Counter(cells)
         unit = self.shared_unit(counts)
         kinds: Counter[Kind] = Counter()
+        distinct: Counter[Kind] = Counter()
         for cell, count in counts.items():
-            kinds[self.kind(cell, unit)] += count
+            kinds[kind := self.kind(cell, unit)] += count
+            distinct[kind] += 1
+        if distinct[Kind.NUMBER] >= 5 * max(distinct[Kind.WORD] + distinct[Kind.TIME], 1):
+            return Kind.NUMBER
         filled = kinds.total() - kinds[Kind.EMPTY]
         if not filled:
             return Kind.EMPTY

@@ -177,7 +177,7 @@ def _column(rows: Sequence[Row], j: int) -> list[Cell]:
 
 
 def _is_comment(row: Row) -> bool:
-    return bool(re.match(r"[#%]($|\s)", str(row[0])))
+    return bool(re.match(r"#(?! of )($|\s)|%$", str(row[0])))
 
 
 def _uncommented(row: Row) -> Row:

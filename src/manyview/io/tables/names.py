@@ -3,7 +3,9 @@
 import re
 
 _ID = re.compile(
-    r"(.*[\s_.-])?(id|uuid|guid)|id[\s_].*|index|idx|unnamed: ?\d+|__index_level_\d+__|row([\s_]?(no|number))?", re.I
+    r"(.*[\s_.-])?(id|uuid|guid)|id[\s_].*|index|idx|#|no\.|nr\.?|"
+    r"unnamed: ?\d+|__index_level_\d+__|row([\s_]?(no|number))?",
+    re.I,
 )
 _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
 _TIME = re.compile(

@@ -52,7 +52,7 @@ def read_training_tables(paths: list[Path], options: TableOptions) -> Rows:
 
 def _notes_on(rows: Rows, batches: list[Batch]) -> list[str]:
     layout, window = rows.features.layout, rows.features.window
-    notes = [f"{name!r} is text, read as {len(seen)} categories." for name, seen in rows.features.categories.items()]
+    notes = [f"{name!r} is read as categories: {listing(seen, 5)}." for name, seen in rows.features.categories.items()]
     if any(has_nan(batch.numbers) for batch in batches):
         empty = np.sum([np.isnan(batch.numbers).sum(axis=0) for batch in batches], axis=0)
         names = layout.numeric

@@ -1,5 +1,6 @@
 """Decide what each column of the training tables is for."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -187,7 +188,7 @@ class Roles:
         if kind == Kind.TIME:
             return self._carry(name, "dates")
         if name not in self._insisted:
-            if looks.is_id_name(name) or (unnamed and position == 0):
+            if (looks.is_id_name(name) or (unnamed and position == 0)) and not self._is_measured(name):
                 return self._carry(name, "ids")
             if name in self._numeric and all(map(_is_counter, self._columns(name))):
                 return self._leave_out(name, "it counts the rows")
@@ -198,6 +199,14 @@ class Roles:
         if distinct > MOST_CATEGORIES or distinct == len(values) or distinct > max(filled / 2, 20):
             return self._carry(name, "text that seldom repeats")
         return True
+
+    def _is_measured(self, name: str) -> bool:
+        """`Id` with fractions is a current, and `pipe_ID` a diameter."""
+        if self._kinds[name] != Kind.NUMBER or name in ("id", "ID"):
+            return False
+        if name in self._numeric:
+            return bool((self._columns(name)[0] % 1 > 0).any())
+        return any(re.search(r"[.,]\d*[1-9]", text) for text in self._sample(name))
 
     def _carry(self, name: str, why: str) -> bool:
         self.layout.carried.append(name)
@@ -212,9 +221,11 @@ class Roles:
         unlabelled = layout.label is None and self.options.labels is None and not self._views
         for name in layout.features:
             if looks.is_label_name(name) or (unlabelled and name == layout.names[-1]):
-                values = set(np.concatenate(self._columns(name)).tolist())
-                whole = name not in self._numeric or all(value % 1 == 0 for value in values)
-                if whole and (1 if looks.is_label_name(name) else 2) <= len(values) <= 12:
+                values = np.concatenate(self._columns(name))
+                values = values[evenly_spaced(len(values), 10 * _SAMPLE_ROWS)]
+                values = values[values == values]
+                distinct, whole = len(set(values.tolist())), name not in self._numeric or not (values % 1).any()
+                if whole and distinct <= 12 and (looks.is_label_name(name) or 1 < distinct < len(values) / 5):
                     self.notes.append(
                         f"{name!r} looks like a label, but is used as a feature: pass it to --label or --ignore if so."
                     )

@@ -139,11 +139,13 @@ class CellTable(Table, ABC):
         if kept and len(rows[kept[-1]]) < len(self.names):
             log.warning(f"{self.path}: left out the last {self.row_word}, {lines[kept.pop()]}, which is incomplete.")
         while len(kept) > 1:
-            j, word = next((j, text_of(cell)) for j, cell in enumerate(rows[kept[-1]]) if text_of(cell))
+            (j, word), *others = ((j, text) for j, cell in enumerate(rows[kept[-1]]) if (text := text_of(cell)))
             is_summary = re.fullmatch(rf"({SUMMARY_WORDS}):?", word, re.I)
-            if not is_summary or any(word in rows[i][j : j + 1] for i in kept[:-1]):
+            typed = j < len(self.kinds) and self.kinds[j] in (Kind.NUMBER, Kind.TIME)
+            is_remark = typed and not others and len(self.names) > 2 and self.cell_reader.kind(word) == Kind.WORD
+            if not (is_summary or is_remark) or any(word in rows[i][j : j + 1] for i in kept[:-1]):
                 return
-            self._note_skipped([lines[kept.pop()]], f"a row of {word!r}")
+            self._note_skipped([lines[kept.pop()]], f"a footer, {word[:40]!r}")
 
     def _place(self, lines: Sequence[int], column: int, row: int) -> str:
         return f"{self.path}, {self.row_word} {lines[row]}: the column {self.names[column]!r}"

@@ -68,7 +68,7 @@ class _TextFile:
         self.encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
         self.head = self._first_lines()
         self.separator = _SEPARATOR_NAMES.get(options.sep or "", options.sep) or self._find_separator()
-        if len(self.separator) > 1 and options.sep:
+        if options.sep and (len(self.separator) > 1 or self.separator in '"\r\n'):
             raise InputError(f"--sep takes one character, tab or space, not {options.sep!r}.")
 
     @contextmanager
@@ -125,6 +125,8 @@ class _TextFile:
             if not rows or (width := usual_width(rows)) == 1:
                 return 0
             kinds = [reader.kind(cell) for row in rows[-20:] for cell in row[:50]]
+            if separator in (_SPACES, _GAPS) and Kind.NUMBER not in kinds:
+                return 0
             regular = sum(len(row) == width for row in rows) / len(rows)
             return regular + 1 - kinds.count(Kind.WORD) / len(kinds)
 

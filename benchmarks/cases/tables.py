@@ -1,0 +1,78 @@
+"""Reading tables, against pandas doing the same work; and the memory that scoring a large file takes."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from harness import Result, command, related_views, seconds
+
+import manyview as mv
+
+SENSORS = [f"sensor{i}" for i in range(20)]
+WINDOW = 30
+LARGE_BYTES = 2 * 10**9
+# Linux keeps VmHWM for the program alone; ru_maxrss would include the process that started it.
+PEAK_MEMORY = """
+import re, sys
+from pathlib import Path
+from manyview.cli import main
+
+assert not main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+"""
+
+
+def sensor_log(n):
+    values = related_views(n, [len(SENSORS)])[0][0].astype(float).round(5)
+    return pl.DataFrame(values, SENSORS).with_columns(
+        time=np.datetime64("2024-01-01", "ms") + 1000 * np.arange(n), mode=np.resize(["idle", "run", "run"], n)
+    )
+
+
+def with_pandas(frame, window=None):
+    """Rows in time order, categories as columns, and rolling features."""
+    frame = frame.sort_values("time")
+    parts = [frame[SENSORS], pd.get_dummies(frame["mode"], dtype=float)]
+    if window:
+        parts += [frame[SENSORS].rolling(window).mean(), frame[SENSORS].rolling(window).std()]
+    return pd.concat(parts, axis=1).to_numpy()
+
+
+def case_read(folder):
+    log, csv, parquet, xlsx = sensor_log(500_000), folder / "log.csv", folder / "log.parquet", folder / "log.xlsx"
+    log.write_csv(csv, datetime_format="%Y-%m-%d %H:%M:%S")
+    log.write_parquet(parquet)
+    log[:20_000].to_pandas().to_excel(xlsx, index=False)
+    for work, path, load, window in (
+        ("a CSV log of 500,000 x 22", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), None),
+        ("the same, with `window=30`", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), WINDOW),
+        ("the same log as Parquet", parquet, lambda: pd.read_parquet(parquet), None),
+        ("20,000 of its rows as xlsx", xlsx, lambda: pd.read_excel(xlsx), None),
+    ):
+        ours = seconds(lambda path=path, window=window: mv.read(path, window=window), 2)
+        peer = seconds(lambda load=load, window=window: with_pandas(load(), window), 2)
+        yield Result(f"`mv.read`: {work}", "pandas", ours, peer)
+
+
+def peak_gigabytes(code, *arguments):
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], check=True, capture_output=True)
+    return int(done.stdout) * 1024 / 1e9
+
+
+def case_score_two_gigabytes(folder):
+    """Wide rows of long numbers, and a small model, keep this to about a minute."""
+    part = pl.DataFrame(np.random.default_rng(0).normal(size=(50_000, 100)))
+    model, csv, parquet = folder / "m.mv", folder / "large.csv", folder / "large.parquet"
+    part[:100].write_csv(folder / "normal.csv")
+    command("fit", folder / "normal.csv", "-o", model)
+    rows = part.write_csv(include_header=False).encode()
+    with csv.open("wb") as file:
+        file.writelines([part[:0].write_csv().encode(), *[rows] * (LARGE_BYTES // len(rows) + 1)])
+    pl.concat([part] * (LARGE_BYTES // part.estimated_size() + 1)).write_parquet(parquet, compression="uncompressed")
+    for path, kind in ((csv, "CSV"), (parquet, "Parquet")):
+        peak = peak_gigabytes(PEAK_MEMORY, "score", model, path, "-o", folder / "scores.parquet")
+        size = path.stat().st_size / 1e9
+        path.unlink()
+        yield Result(f"Peak memory of `score` on a 2 GB {kind} file", "the file's size", peak, size, 2, "GB")
