@@ -18,7 +18,7 @@ pytestmark = pytest.mark.xdist_group("cluster")
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
+def cluster(tmp_path_factory):
     """Each worker has a nanny, which replaces it when it is killed."""
     with distributed.LocalCluster(
         n_workers=2,
@@ -26,11 +26,17 @@ def address(tmp_path_factory):
         host="127.0.0.1",
         scheduler_port=0,
         dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 1},
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         local_directory=tmp_path_factory.mktemp("dask"),
         env={"PYTHONPATH": str(TESTS)},
     ) as cluster:
-        yield cluster.scheduler_address
+        yield cluster
+
+
+@pytest.fixture
+def address(cluster):
+    cluster.wait_for_workers(2)
+    return cluster.scheduler_address
 
 
 class Counted(mv.Dataset):
@@ -44,12 +50,16 @@ class Counted(mv.Dataset):
 
 
 def test_the_cluster_gives_the_local_results_and_gets_the_data_once(address):
-    data, methods = clusters(), [Centre(), "auto", Faulty(ending="hang")]
-    options = {"protocol": OneVsRest(repeats=2, max_classes=1), "time_cap": 3}
-    remote = run(Counted(**vars(data)), methods, scheduler=address, **options)
+    data, methods = clusters(), [Centre(), "auto"]
+    protocol = OneVsRest(repeats=2)
+    remote = run(Counted(**vars(data)), methods, protocol, scheduler=address)
     assert Counted.sent == 1
-    assert [row["status"] for row in remote.failures] == ["timed out"]
-    assert figures(remote)[:4] == figures(run(data, methods[:2], **options))
+    assert figures(remote) == figures(run(data, methods, protocol))
+
+
+def test_the_time_cap_holds_on_a_worker(address):
+    results = run(clusters(), Faulty(ending="hang"), OneVsRest(repeats=2, max_classes=1), scheduler=address, time_cap=1)
+    assert results.rows[1]["status"] == "timed out"
 
 
 def test_a_folder_of_parquet_files_scores_as_it_does_locally(address, tmp_path, monkeypatch):
@@ -84,7 +94,7 @@ def test_images_are_extracted_as_they_are_locally(address, images, monkeypatch, 
     remote, local = mv.read("remote.npz"), mv.read("local.npz")
     assert remote.ids.tolist() == local.ids.tolist()
     np.testing.assert_allclose(np.asarray(remote.views), np.asarray(local.views), atol=1e-5)
-    assert not run("remote.npz", "auto", OneVsRest(repeats=1)).failures
+    assert not run("remote.npz", "auto(calibration=None)", OneVsRest(repeats=1)).failures
 
 
 def test_a_worker_that_cannot_see_the_images_says_so(address, images, monkeypatch, capsys):
@@ -103,9 +113,17 @@ def test_killing_a_worker_midway_changes_nothing(address, tmp_path):
     assert figures(remote) == figures(run(clusters(), method, protocol))
 
 
-def test_a_fit_that_kills_every_worker_is_recorded(address):
+def test_a_fit_that_kills_every_worker_is_recorded(cluster, address, monkeypatch):
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
     results = run(clusters(), Faulty(ending="kill"), OneVsRest(repeats=3, max_classes=1), scheduler=address)
     assert [row["status"] for row in results.rows] == ["ok", "failed", "ok"]
+
+
+def test_a_method_that_the_workers_lack_is_one_sentence(address, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("from benchmark.toys import Centre\nclass Mine(Centre): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(mv.InputError, match="modules of your own methods"):
+        run(clusters(), "only_here:Mine", OneVsRest(repeats=1), scheduler=address)
 
 
 def test_a_wrong_address_is_one_sentence():

@@ -7,6 +7,8 @@ import pytest
 from benchmark.toys import clusters
 
 import manyview as mv
+from manyview.benchmark import GivenSplit
+from manyview.benchmark.datasets import load_datasets
 from manyview.cli import main
 
 
@@ -37,7 +39,7 @@ def test_a_users_method_beside_the_published_figures(tmp_path, capsys):
 
 
 def test_classification_with_its_plots(tmp_path, capsys):
-    arguments = "toy.npz --protocol classify -m knn --repeats 1 --keep-view signal --metric pair_f1"
+    arguments = "toy.npz --protocol classify -m knn --repeats 1 --ignore noise --metric pair_f1"
     assert benchmark(f"{arguments} --analysis t-sne --analysis convergence -o out") == 0
     assert "F1 over pairs" in capsys.readouterr().out
     assert all((tmp_path / "out" / name).stat().st_size > 5000 for name in ("t-sne.png", "convergence.png"))
@@ -49,6 +51,14 @@ def test_a_labelled_table_with_a_normal_class(capsys):
     frame.to_csv("pump.csv", index=False)
     assert benchmark("pump.csv --label state --normal ok --repeats 1") == 0
     assert "| auto   | 100.00 |" in capsys.readouterr().out
+
+
+def test_a_log_is_split_in_unbroken_stretches():
+    times = pd.date_range("2024-01-01", periods=400, freq="s")
+    log = pd.DataFrame({"time": times, "x": np.sin(np.arange(400)), "state": ["ok"] * 360 + ["fault"] * 40})
+    log.to_csv("log.csv", index=False)
+    (case,) = GivenSplit("ok", repeats=1).cases(load_datasets("log.csv", label="state")["log"])
+    assert set(np.bincount(case.train // 10)) == {0, 10}
 
 
 def test_the_catalogue_is_listed(capsys):
@@ -64,7 +74,6 @@ def test_the_catalogue_is_listed(capsys):
         ("toy.npz --protocol classify --normal 1", "--normal is for the split protocol"),
         ("toy.npz --metric accuracy", "Unknown metric"),
         ("toy.npz --entry msrc", "classify protocol"),
-        ("toy.npz --keep-view signl", "did you mean 'signal'"),
         ("toy.npz -o toy.npz", "is a folder"),
         ("toy.npz -m sklearn.neighbors:LocalOutlierFactor --repeats 1", "No fit succeeded"),
     ],

@@ -29,6 +29,10 @@ def test_the_first_ten_large_classes_are_taken_in_numeric_order():
     assert [case.normal for case in OneVsRest(repeats=1).cases(data)] == [*map(str, range(1, 11))]
 
 
+def test_a_stray_label_is_only_an_anomaly():
+    assert [case.normal for case in OneVsRest(repeats=1).cases(clusters([1, 9, 9]))] == ["2", "3"]
+
+
 def test_repeats_differ_and_each_depends_on_its_seed_alone():
     cases = Classification().cases(clusters())
     assert len({tuple(case.train) for case in cases}) == 10

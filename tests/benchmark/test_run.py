@@ -72,7 +72,7 @@ def test_classifiers_and_bare_metric_learners_run_on_each_view():
 def test_a_single_view_leaves_out_the_rows_that_lack_it():
     data = clusters(gap=6)
     data.views["signal"][::4] = np.nan
-    results = run(data, "auto", ONCE, analyses=["single-view"])
+    results = run(data, "auto", ONCE, settings={"false_alarm_rate": 0.2}, analyses=["single-view"])
     assert means(results)["auto", "view=signal"] > 0.99
 
 

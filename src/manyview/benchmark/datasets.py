@@ -6,22 +6,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from manyview.benchmark.protocols import Protocol
+from manyview.benchmark.protocols import Protocol, has_split
 from manyview.benchmark.published import Entry, entry_named, required_entry
+from manyview.core.calibration import stretches
 from manyview.core.files import PathLike
 from manyview.core.progress import log
 from manyview.errors import InputError, unknown
 from manyview.io import read
 from manyview.io.dataset import Dataset
 from manyview.io.images import holds_images
+from manyview.io.tables.features import Rows
 from manyview.io.video import holds_video
 from manyview.model.base import as_paths
 
 Sources: TypeAlias = PathLike | Dataset | Sequence[PathLike] | Mapping[str, PathLike | Dataset]
 
+_STRETCHES = 40
 
-def load_datasets(sources: Sources, views: Sequence[str] = (), **options: Any) -> dict[str, Dataset]:
-    """Data sets by name; a file's name is its stem. `views` keeps only those views, and `options` go to `mv.read`."""
+
+def load_datasets(sources: Sources, **options: Any) -> dict[str, Dataset]:
+    """Data sets by name; a file's name is its stem. `options` go to `mv.read`."""
     if isinstance(sources, Dataset):
         sources = {"data": sources}
     elif not isinstance(sources, Mapping):
@@ -31,7 +35,17 @@ def load_datasets(sources: Sources, views: Sequence[str] = (), **options: Any) -
     if not sources:
         raise InputError("Give at least one data set.")
     found = {name: one if isinstance(one, Dataset) else _read(one, options) for name, one in sources.items()}
-    return {name: replace(data, views=data.views.select(views)) if views else data for name, data in found.items()}
+    return {name: _in_stretches(name, data) for name, data in found.items()}
+
+
+def _in_stretches(name: str, data: Dataset) -> Dataset:
+    """Rows in time order resemble their neighbours, so a random split would test on near copies of training rows."""
+    if not isinstance(data, Rows) or not (data.features.layout.time or data.features.window):
+        return data
+    if has_split(data) or (data.groups is not None and len(set(data.groups.tolist())) > 1):
+        return data
+    log.info(f"{name}: the rows are in time order, so they are split in {_STRETCHES} unbroken stretches.")
+    return replace(data, groups=stretches(len(data), count=_STRETCHES))
 
 
 def _read(path: PathLike, options: Mapping[str, Any]) -> Dataset:
@@ -39,7 +53,7 @@ def _read(path: PathLike, options: Mapping[str, Any]) -> Dataset:
         raise InputError(f"{path} holds images or video: run manyview extract on it, and benchmark the file it writes.")
     data = read(path, **options)
     for note in data.notes:
-        log.info(note)
+        log.info(f"{Path(path).name}: {note}")
     return data
 
 

@@ -13,6 +13,7 @@ from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.io.dataset import Dataset
 from manyview.io.labels import label_text, label_texts, normal_rows
+from manyview.model.text import label_order
 
 _PAPER_REPEATS = 10
 _DONOR_DRAWS = 100
@@ -61,12 +62,7 @@ class Protocol(ABC):
         found = []
         for repeat in range(self.repeats or (1 if has_split(data) else _PAPER_REPEATS)):
             for case in self._cases(data, labels, np.random.default_rng(self.seed + repeat)):
-                if len(case.train) < 2 or len(np.unique(case.truth)) < 2:
-                    raise InputError(
-                        f"The {self.name} protocol takes two rows to train on and two kinds of row to test, but finds "
-                        f"{len(case.train)} and {len(np.unique(case.truth))}"
-                        + (f" with {case.normal!r} as normal." if case.normal else ".")
-                    )
+                self._check_case(case, data)
                 case.repeat, case.seed = repeat, self.seed + repeat
                 found.append(case)
         return found
@@ -78,9 +74,18 @@ class Protocol(ABC):
     def _check(self) -> None:
         if not 0 < self.train_share < 1:
             raise InputError(f"The training share must lie between 0 and 1, not {self.train_share}.")
-        for name, least in [("repeats", 1), ("seed", 0), ("max_train", 2), ("max_test", 2)]:
-            if (value := getattr(self, name)) is not None and value < least:
+        for name, least in [("repeats", 1), ("seed", 0), ("max_train", 2), ("max_test", 2), ("max_classes", 1)]:
+            if (value := getattr(self, name, None)) is not None and value < least:
                 raise InputError(f"{name} must be at least {least}, not {value}.")
+
+    def _check_case(self, case: Case, data: Dataset) -> None:
+        if len(case.train) < 2 or len(np.unique(case.truth)) < 2:
+            raise InputError(
+                f"The {self.name} protocol takes two rows to train on and two kinds of row to test, but finds "
+                f"{len(case.train)} and {len(np.unique(case.truth))}"
+                + (f" with {case.normal!r} as normal" if case.normal else "")
+                + ("." if data.groups is None or has_split(data) else "; a group of related rows is never divided.")
+            )
 
     def _split(self, data: Dataset, may_train: Array, may_test: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Training and test rows from two masks. A group of related rows that trains is never tested."""
@@ -114,11 +119,13 @@ class OneVsRest(Protocol):
     def _classes(self, data: Dataset, labels: Array) -> list[str]:
         _need_labels(labels, self.name)
         trainable = labels[data.split == "train"] if has_split(data) else labels
-        classes = sorted(set(trainable.tolist()) - {""}, key=_numbers_first)
+        # A class of under three rows cannot both train and test, so it is only ever an anomaly.
+        present, counts = np.unique(trainable[trainable != ""], return_counts=True)
+        classes = sorted(present[counts >= 3].tolist(), key=label_order)
         if not classes:
-            raise InputError("No training row has a label: say which label of the test rows is normal with --normal.")
+            raise InputError("No class has three training rows: say which label is normal with --normal.")
         large = [label for label in classes if (labels == label).sum() >= self.min_class_size]
-        return (large or classes)[: max(self.max_classes, 1)]
+        return (large or classes)[: self.max_classes]
 
 
 @dataclass
@@ -191,13 +198,6 @@ def _need_labels(labels: Array, protocol: str) -> None:
 def _at_most(mask: Array, most: int | None, rng: np.random.Generator) -> Array:
     rows = np.flatnonzero(mask)
     return rows if most is None or len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
-
-
-def _numbers_first(label: str) -> tuple[float, str]:
-    try:
-        return float(label), ""
-    except ValueError:
-        return np.inf, label
 
 
 def _differ(block: Block, row: int, other: int) -> bool:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import partial
@@ -78,8 +79,16 @@ def _finish_on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[tuple[in
         from distributed import as_completed
 
         positions = {future: position for position, future in enumerate(_submit(client, jobs))}
+        suspects = []
         for future in as_completed(list(positions), loop=client.loop):
-            yield positions.pop(future), _result(future)
+            position, result = positions.pop(future), _result(future)
+            if isinstance(result, Crashed):
+                suspects.append(position)
+            else:
+                yield position, result
+        # Dask blames every job that a dead worker held, so each of those is tried again alone.
+        for position in suspects:
+            yield position, _result(next(_submit(client, [jobs[position]])))
 
 
 @contextmanager
@@ -128,3 +137,11 @@ def _result(future: Any) -> Any:
         return future.result()
     except KilledWorker:
         return Crashed()
+    except CancelledError as error:
+        raise ConnectionError("The Dask scheduler dropped the work: see that it is running, and try again.") from error
+    except (ImportError, RuntimeError) as error:
+        cause = str(error).partition(". ")[0]
+        raise InputError(
+            f"The cluster could not run a job ({cause}): its scheduler and workers need "
+            "the same packages as this machine, and the modules of your own methods."
+        ) from error

@@ -31,7 +31,6 @@ def benchmark(
     max_classes: int | None = None,
     max_train: int | None = None,
     max_test: int | None = None,
-    keep_view: Names = (),
     entry: Names = (),
     catalogue: bool = False,
     metric: str | None = None,
@@ -47,8 +46,7 @@ def benchmark(
     Args:
         data: Labelled data sets, a file each.
         output: A folder for results, tables and plots. Run the command again and it resumes from there.
-        method: auto (the default), paper (all of the paper's), a name as in fit, tf(rank=16), or any estimator
-            as module:Class(name=value). Repeat it for several.
+        method: auto (the default), paper (all of the paper's), a name, tf(rank=16) or module:Class(name=value).
         protocol: By default one-vs-rest, or split if --normal is given.
         normal: The label of the normal rows. Repeat it for several.
         analysis: single-view, late-fusion or sensitivity; for classify, single-view, convergence or t-sne.
@@ -59,7 +57,6 @@ def benchmark(
         max_classes: One-vs-rest takes this many classes at most. [default: 10]
         max_train: Train on this many rows at most.
         max_test: Test on this many rows at most.
-        keep_view: Use only this view. Repeat it for several.
         entry: The catalogue entry whose published figures to show, one a data set. By default it goes by file name.
         catalogue: List the papers' data sets, and stop.
         metric: The metric to print, by default auroc or accuracy. The output folder gets all of them.
@@ -88,7 +85,7 @@ def benchmark(
     chosen = _protocol(protocol, normal, limits, {"min_class_size": min_class_size, "max_classes": max_classes})
     if any(":" in name for name in method):
         sys.path.append(str(Path.cwd()))  # so that a method may come from a file in this folder
-    datasets = load_datasets(data, keep_view, **given(tables))
+    datasets = load_datasets(data, **given(tables))
     results = run(
         datasets,
         method or "auto",

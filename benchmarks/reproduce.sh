@@ -1,0 +1,54 @@
+#!/bin/sh
+# The commands behind docs/results.md:  MANYVIEW_DATA=DATA benchmarks/reproduce.sh OUT [PART...]
+# Each part leaves a folder in OUT and resumes from it. JOBS is the number of processes. The peers need the peers extra.
+set -eu
+mkdir -p "${1:?Name a folder for the results}"
+out=$(cd "$1" && pwd)
+shift
+cd "${MANYVIEW_DATA:?Set MANYVIEW_DATA to the folder that holds features/}/features"
+
+run() { manyview benchmark "$@" -o "$out/$part" --jobs "${JOBS:-2}" --time-cap 600 >"$out/$part.md"; }
+
+learners() {
+    run "$@" --protocol classify -m paper -m manyview=auto --analysis single-view --analysis convergence --analysis t-sne
+}
+
+detectors() {
+    run "$@" -m manyview=auto \
+        -m 'KNN, standard=pyod.models.knn:KNN(method=mean, contamination=0.05)@standard' \
+        -m 'KNN, unit=pyod.models.knn:KNN(method=mean, contamination=0.05)@unit' \
+        -m 'KNN, auto=pyod.models.knn:KNN(method=mean, contamination=0.05)@auto' \
+        -m 'AutoEncoder=pyod.models.auto_encoder:AutoEncoder(contamination=0.05, batch_size=16, verbose=0)@none' \
+        -m 'OneClassSVM=sklearn.svm:OneClassSVM(nu=0.05)@auto' \
+        -m 'IsolationForest=sklearn.ensemble:IsolationForest(contamination=0.05)@none'
+}
+
+[ $# -gt 0 ] || set -- table-3 table-3-text figure-6 fish fish-football \
+    default-table-3 default-detect default-mismatch default-classify
+for part; do
+    case $part in
+    table-3) run bdgp.mat wiki.mat -m paper --repeats 3 --analysis late-fusion --analysis single-view ;;
+    table-3-text) run cora.mat citeseer.mat -m paper --repeats 1 --analysis late-fusion --analysis single-view ;;
+    figure-6) run wiki.mat -m tf -m dis -m sim -m dcca --repeats 3 --analysis sensitivity ;;
+    fish) learners handwritten.mat msrc.mat ;;
+    fish-football) learners football.mat --ignore view7 --ignore view8 --ignore view9 ;;
+    default-table-3) run bdgp.mat wiki.mat cora.mat citeseer.mat -m manyview=auto --repeats 3 ;;
+    default-detect)
+        detectors handwritten.mat msrc.mat scene15.mat segmentation.mat wiki.mat prokaryotic.mat bdgp.mat \
+            cora.mat citeseer.mat reuters1200.mat bbc685.mat --min-class-size 0 --max-test 1000 --repeats 1
+        ;;
+    default-mismatch)
+        detectors handwritten.mat msrc.mat scene15.mat segmentation.mat wiki.mat prokaryotic.mat bdgp.mat \
+            reuters1200.mat bbc685.mat --protocol mismatch --max-train 1000 --repeats 3
+        ;;
+    default-classify)
+        run handwritten.mat msrc.mat scene15.mat wiki.mat prokaryotic.mat bbc685.mat \
+            --protocol classify --repeats 3 -m manyview=auto -m '5-NN=knn' \
+            -m 'Logistic, standard=sklearn.linear_model:LogisticRegression(max_iter=500)@standard' \
+            -m 'Logistic, unit=sklearn.linear_model:LogisticRegression(C=10, max_iter=500)@unit' \
+            -m 'SVC=sklearn.svm:SVC(C=10)@auto' \
+            -m 'Random forest=sklearn.ensemble:RandomForestClassifier@none'
+        ;;
+    *) echo "Unknown part $part." >&2 && exit 2 ;;
+    esac
+done
