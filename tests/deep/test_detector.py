@@ -73,6 +73,7 @@ def test_only_outputs_are_scored():
     np.testing.assert_array_equal(detector.anomaly_score(new), errors[:, 2])
     assert set(detector.explain(new).top_view) == {"c"}
     assert alarm_rate(detector, without(new, "c")) == 0
+    assert not detector.explain(without(new, "c")).anomaly_score.any()
 
 
 def test_a_methods_options_are_nested_parameters(tmp_path):

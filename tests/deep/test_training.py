@@ -141,7 +141,7 @@ def test_a_model_fitted_on_a_gpu_loads_without_one(tmp_path):
 import manyview as mv, numpy as np, torch
 assert not torch.cuda.is_available()
 images, scores = np.load("data.npz").values()
-np.testing.assert_allclose(mv.load("model.mv").anomaly_score([images, images[:, 0, 0]]), scores)
+np.testing.assert_allclose(mv.load("model.mv").anomaly_score([images, images[:, 0, 0]]), scores, rtol=1e-5)
 """
     subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True

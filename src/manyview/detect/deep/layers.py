@@ -64,7 +64,10 @@ class Convolution(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         convolve = F.conv_transpose2d if self.transposed else F.conv2d
-        return convolve(x, self.weight, self.bias, stride=2, padding=1, groups=self.fits)
+        # A CPU has no fast convolution in double precision, which scoring otherwise uses.
+        dtype = torch.float32 if x.is_cpu else x.dtype
+        bias = None if self.bias is None else self.bias.to(dtype)
+        return convolve(x.to(dtype), self.weight.to(dtype), bias, stride=2, padding=1, groups=self.fits)
 
 
 class ImageEncoder(nn.Module):
@@ -80,7 +83,7 @@ class ImageEncoder(nn.Module):
         images = _as_images(x, self.levels[0])
         for convolution in self.convolutions:
             images = activation(convolution(images))
-        return self.dense(_as_rows(images, len(x)))
+        return self.dense(_as_rows(images, len(x)).to(x.dtype))
 
 
 class ImageDecoder(nn.Module):
@@ -98,7 +101,7 @@ class ImageDecoder(nn.Module):
             images = convolution(activation(images))
             if images.shape[2:] != (height, width):
                 images = images[..., :height, :width]
-        return _as_rows(images, len(x))
+        return _as_rows(images, len(x)).to(x.dtype)
 
 
 def _pyramid(shape: tuple[int, ...]) -> list[tuple[int, int, int]]:

@@ -60,6 +60,7 @@ class GapAwareFusion(LateFusion):
     """Late fusion of the `targets` among the views, with each view's error and then the score corrected for gaps.
 
     `with_gaps` is (situations, rows, views): normal rows' errors in each situation. Without it nothing is corrected.
+    A sample with none of the targets has no error, and scores 0.
     """
 
     def __init__(self, normal_errors: Array, rule: str, targets: Array, with_gaps: Array | None):
@@ -77,8 +78,13 @@ class GapAwareFusion(LateFusion):
     def standardise(self, scores: Array) -> Array:
         standardised = np.full(scores.shape, np.nan)
         standardised[:, self.targets] = super().standardise(self._corrected(scores))
+        unscored = np.isnan(standardised).all(1)
+        standardised[unscored] = scores[unscored] * 0
         return standardised
 
     def __call__(self, scores: Array) -> Array:
-        fused = super().__call__(self._corrected(scores))
-        return self.of_score(fused[:, None], ~np.isnan(scores))[:, 0] if self.of_score else fused
+        fused, rows = np.zeros(len(scores)), ~np.isnan(scores[:, self.targets]).all(1)
+        fused[rows] = super().__call__(self._corrected(scores[rows]))
+        if self.of_score:
+            fused[rows] = self.of_score(fused[rows, None], ~np.isnan(scores[rows]))[:, 0]
+        return fused
