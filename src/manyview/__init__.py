@@ -16,6 +16,7 @@ _HOMES = {
         "FishMML",
         "FishMMLCV",
         "KernelFishMML",
+        "KernelRidgeMetric",
         "hsic",
         "ITML",
         "LMNN",

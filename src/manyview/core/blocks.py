@@ -112,7 +112,16 @@ def as_sparse(block: Block) -> Block:
     cells = np.flatnonzero(block != 0)
     rows, columns = np.divmod(cells, block.shape[1])
     values = block[rows, columns].astype(np.result_type(block.dtype, np.float32), copy=False)
-    return sparse.csr_array((values, columns, np.searchsorted(rows, np.arange(len(block) + 1))), shape=block.shape)
+    index = np.int32 if max(len(cells), *block.shape) < 2**31 else np.int64
+    starts = rows.searchsorted(np.arange(len(block) + 1))
+    return sparse.csr_array((values, columns.astype(index), starts.astype(index)), shape=block.shape)
+
+
+def squared_lengths(block: Block) -> Array:
+    if not sparse.issparse(block):
+        return np.einsum("ij,ij->i", block, block)
+    rows = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
+    return np.bincount(rows, block.data**2, block.shape[0]).astype(block.dtype)
 
 
 def count_per_row(block: Block, test: Any) -> Array:

@@ -28,6 +28,11 @@ def check_rate(rate: Any, name: str = "false-alarm rate") -> None:
         raise InputError(f"The {name} must lie between 0 and 1, such as 0.05, not {rate!r}.")
 
 
+def check_calibration(calibration: Any) -> None:
+    if calibration is not None and calibration not in CALIBRATIONS:
+        raise unknown("calibration", calibration, [*CALIBRATIONS, None])
+
+
 @stored("core")
 class Calibrator:
     """Conformal p-values. Higher scores are stranger."""
@@ -89,8 +94,7 @@ def stretches(n: int, groups: Any = None, count: int = _STRETCHES) -> Array:
 
 def held_out_folds(n: int, groups: Any = None, calibration: str = "auto") -> list[Array]:
     """Row masks to hold out in turn: several for few rows, and one for many."""
-    if calibration not in CALIBRATIONS:
-        raise unknown("calibration", calibration, [*CALIBRATIONS, None])
+    check_calibration(calibration)
     fold = stretches(n, groups) % _FOLDS
     masks = [fold == k for k in range(fold.max() + 1)]
     if calibration == "kfold" or (calibration == "auto" and (n < _HOLDOUT_FROM or len(masks) < _FOLDS)):

@@ -1,11 +1,13 @@
 """Statistics of a view's columns, computed in bounded memory and ignoring NaN."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
+from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array, Block
 
 
@@ -60,9 +62,23 @@ def _sparse_sums(block: Block) -> tuple[Array, ...]:
     return count, nonzero, mean, squares, low, high
 
 
-def mostly_zero(stats: ColumnStats) -> bool:
+def quantiles(block: Block, levels: Sequence[float], most_rows: int) -> Array:
+    """Levels x columns, from an even sample of the rows. Each is a value that occurs, rounded away from the median."""
+    sample = ops.flat(block[evenly_spaced(block.shape[0], most_rows)])
+    sample = sample.tocsc() if sparse.issparse(sample) else sample
+    found, wanted = np.empty((len(levels), sample.shape[1])), np.array(levels)
+    for columns in ops.row_chunks(sample.shape[1], sample.shape[0]):
+        ordered = np.array(ops.dense(sample[:, columns]).T, order="C")
+        ordered.sort(axis=1)  # NaN sorts last.
+        ranks = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0)[:, None] * wanted
+        ranks = np.where(wanted < 0.5, np.floor(ranks), np.ceil(ranks)).astype(int)
+        found[:, columns] = np.take_along_axis(ordered, ranks, axis=1).T
+    return found
+
+
+def mostly_zero(stats: ColumnStats, fullest: float = 0.2) -> bool:
     """Whether a view is a bag of words, links or the like: many columns, and nearly all cells zero."""
-    return len(stats.mean) >= 50 and stats.nonzero.sum() < 0.2 * stats.count.sum()
+    return len(stats.mean) >= 50 and stats.nonzero.sum() < fullest * stats.count.sum()
 
 
 def rounding_noise(stats: ColumnStats, dtype: np.dtype) -> tuple[Array, Array]:

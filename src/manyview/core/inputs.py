@@ -7,6 +7,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from manyview.core import blocks as ops
 from manyview.core.stored import stored
@@ -19,7 +20,8 @@ def as_views(X: Any, groups: Mapping[str, Any] | None = None) -> Views:
     """`groups` splits one table into views: name to column names, globs, positions, a slice or a range."""
     if isinstance(X, Views):
         return X
-    if isinstance(X, Mapping) or _is_list_of_views(X):
+    # SciPy's DOK matrix is a dict too.
+    if (isinstance(X, Mapping) and not sparse.issparse(X)) or _is_list_of_views(X):
         views = Views(X)
         if groups and not views.named and len(groups) == len(views.names):
             return Views(dict(zip(groups, X, strict=True)))

@@ -57,14 +57,14 @@ class Scaler:
     def keeps_sparse(self) -> bool:
         return self.kind in ("unit", "none")
 
-    def transform(self, block: Block, dtype: type = np.float32) -> Block:
+    def transform(self, block: Block, dtype: type = np.float32, largest: float = _LARGEST) -> Block:
         """Samples x features with no NaN. Unless `keeps_sparse` the result is dense, so pass wide views in chunks."""
         block = ops.flat(block)
         if sparse.issparse(block) and self.keeps_sparse:
-            return self._transform_sparse(block, dtype)
+            return self._transform_sparse(block, dtype, largest)
         scaled: Array = np.empty(block.shape, dtype)
         for rows in ops.row_chunks(*block.shape, cells=2**16):
-            scaled[rows] = self._transform_dense(ops.dense(block[rows]))
+            scaled[rows] = self._transform_dense(ops.dense(block[rows])).clip(-largest, largest)
         return scaled
 
     def _transform_dense(self, chunk: Array) -> Array:
@@ -75,19 +75,19 @@ class Scaler:
             return values / np.where(lengths > 0, lengths, 1)[:, None]
         if self.kind != "none":
             values -= self.centre
-            change = values[:, self.constant]
+            change = values[:, self.constant] if self.constant.size else None
             values *= self.factor
-            if self.constant.size:
+            if change is not None:
                 values[:, self.constant] = self.surprise * np.sign(change) * (np.abs(change) > self.tolerance)
-        return np.clip(values, -_LARGEST, _LARGEST, out=values)
+        return values
 
-    def _transform_sparse(self, block: Block, dtype: type) -> Block:
+    def _transform_sparse(self, block: Block, dtype: type, largest: float) -> Block:
         values = np.where(np.isnan(block.data), self.fill[block.indices], block.data)
         if self.kind == "unit":
             rows = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
             lengths = np.sqrt(np.bincount(rows, values**2, block.shape[0]))
             values = values / np.where(lengths > 0, lengths, 1)[rows]
-        values = np.clip(values, -_LARGEST, _LARGEST).astype(dtype)
+        values = np.clip(values, -largest, largest).astype(dtype)
         scaled = sparse.csr_array((values, block.indices.copy(), block.indptr.copy()), shape=block.shape)
         scaled.eliminate_zeros()
         return scaled

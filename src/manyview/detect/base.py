@@ -1,4 +1,4 @@
-"""The detectors' common interface: validation, scaling, late fusion, calibration and explanation."""
+"""The detectors' common interface: validation, fusion, calibration and explanation."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -9,14 +9,12 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from manyview.core import blocks as ops
-from manyview.core.calibration import MOST_HELD_OUT, Calibrator, check_rate, discoveries, evenly_spaced, held_out_folds
+from manyview.core.calibration import Calibrator, check_calibration, check_rate, discoveries
 from manyview.core.estimator import MultiViewEstimator
-from manyview.core.scaling import Scaler
 from manyview.core.stored import drop_caches
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.explanation import Explanation
-from manyview.detect.late_fusion import LateFusion
 from manyview.detect.normal_range import NormalRange
 from manyview.errors import InputError
 
@@ -30,11 +28,11 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     false_alarm_rate: float
     calibration: str | None
     scaling: str
-    late_fusion = "mean"
+    fusion_: Any
 
     @abstractmethod
-    def _fit(self, views: Views) -> None:
-        """Learn from these rows alone, scaling included. Rebind attributes, since folds work on shallow copies."""
+    def _fit(self, views: Views, groups: Any) -> Array:
+        """Learn, set `fusion_`, and return the terms of normal rows: unseen ones, unless calibration is off."""
 
     @abstractmethod
     def _terms(self, views: Views) -> Array:
@@ -47,14 +45,12 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn from normal samples; `y` is ignored. Rows of one group are held out together for calibration."""
         check_rate(self.false_alarm_rate)
-        views = self._training_views(X)
-        normal_terms = self._fit_and_hold_out(views, groups)
-        self._fit_fusion(normal_terms)
-        self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
-        self.calibrator_: Calibrator | None = None
-        if self.calibration is not None:
-            self.calibrator_ = Calibrator(self._fuse(normal_terms))
-            self.calibrator_.warn_if_too_few(self.false_alarm_rate)
+        check_calibration(self.calibration)
+        drop_caches(self)
+        fitted = copy(self)  # A fit that fails leaves the earlier one whole.
+        views = fitted._training_views(X)
+        fitted._calibrate_on(views, fitted._fit(views, groups))
+        vars(self).update(vars(fitted))
         return self
 
     def calibrate(self, X: Any) -> Self:
@@ -115,34 +111,12 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
             raise NotCalibratedError("This detector was fitted with calibration=None: it gives scores, but no alarms.")
         return self.calibrator_
 
-    def _fit_scalers(self, views: Views) -> None:
-        self.scalers_ = [Scaler(block, self.scaling) for block in views.blocks.values()]
-
-    def _fit_and_hold_out(self, views: Views, groups: Any) -> Array:
-        """Fit, and return the terms of normal rows: unseen ones, unless calibration is off."""
-        folds = [] if self.calibration is None else held_out_folds(len(views), groups, self.calibration)
-        if len(folds) == 1 and views.present[~folds[0]].any(0).all():
-            self._fit(views[~folds[0]])
-            unseen = np.flatnonzero(folds[0])
-            return self._all_terms(views[unseen[evenly_spaced(len(unseen), MOST_HELD_OUT)]])
-        if len(folds) == 1:
-            folds = held_out_folds(len(views), groups, "kfold")
-        held_out = [
-            model._all_terms(views[fold]) for model, fold in zip(self._fit_folds(views, folds), folds, strict=True)
-        ]
-        self._fit(views)
-        return np.concatenate(held_out) if folds else self._all_terms(views[evenly_spaced(len(views), 256)])
-
-    def _fit_folds(self, views: Views, folds: list[Array]) -> Iterator[Self]:
-        """A model for each fold, fitted on the other rows."""
-        for fold in folds:
-            model = copy(self)
-            drop_caches(model)
-            model._fit(views[~fold])
-            yield model
-
-    def _fit_fusion(self, normal_terms: Array) -> None:
-        self.fusion_ = LateFusion(normal_terms, self.late_fusion)
+    def _calibrate_on(self, views: Views, normal_terms: Array) -> None:
+        self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
+        self.calibrator_: Calibrator | None = None
+        if self.calibration is not None:
+            self.calibrator_ = Calibrator(self._fuse(normal_terms))
+            self.calibrator_.warn_if_too_few(self.false_alarm_rate)
 
     def _fuse(self, terms: Array) -> Array:
         return self.fusion_(terms)
@@ -150,7 +124,7 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     def _blame(self, terms: Array) -> tuple[Array, Array]:
         """Each view's score and the views' disagreement: here, how far the worst view is above the others."""
         scores = self.fusion_.standardise(terms)
-        return scores, np.nanmax(scores, axis=1) - np.nanmean(scores, axis=1)
+        return scores, np.fmax.reduce(scores, axis=1) - np.nansum(scores, axis=1) / (scores == scores).sum(1).clip(1)
 
     def _chunks(self, views: Views) -> Iterator[slice]:
         return ops.row_chunks(*views.shape)

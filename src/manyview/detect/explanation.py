@@ -12,7 +12,8 @@ from manyview.core.types import Array
 class Explanation:
     """A row a sample.
 
-    `view_scores` (n, V) and `disagreement` (n,) are in deviations from what normal samples get; a missing view is NaN.
+    `view_scores` (n, V) are in deviations from what normal samples get; a missing view is NaN. `disagreement` (n,)
+    is higher where the views do not belong together; for `Detector` it is the log odds of that.
     `top_features` (n, k) names the features of `top_view` that are most out of place, with their `feature_values`
     and the range that holds 98% of the training rows. A view with fewer than k features leaves empty names.
     """

@@ -1,0 +1,127 @@
+"""How new a point is: the deviation that a Gaussian process keeps there after seeing the landmarks."""
+
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from manyview.core import blocks as ops
+from manyview.core.stored import stored
+from manyview.core.types import Array, Block
+
+_NOISE = 0.1
+_NEIGHBOURS = 10
+_PANEL = 128
+
+
+@stored("detect")
+class Process:
+    """A Gaussian process with a Gaussian kernel on normal points, the landmarks. Only those are stored."""
+
+    def __init__(self, landmarks: Block, width: float | None = None):
+        self.landmarks = landmarks
+        self.width = width or _kernel_width(self.distances(landmarks[:: landmarks.shape[0] // 256 + 1]))
+
+    def distances(self, points: Block) -> Array:
+        """Squared distances, points x landmarks."""
+        transposed, lengths = self._transposed
+        distances = ops.dense(points @ transposed)
+        distances += lengths
+        distances += ops.squared_lengths(points)[:, None]
+        return distances
+
+    def novelty(self, points: Block) -> tuple[Array, Array]:
+        """Each point's novelty, and its kernel values."""
+        distances = self.distances(points)
+        nearest = distances.min(1)
+        kernel = self._kernel(distances)
+        whitened = np.empty_like(kernel)
+        for start, stop, panel in self._panels:
+            np.matmul(kernel[:, :stop], panel, out=whitened[:, start:stop])
+        return self._novelty(ops.squared_lengths(whitened), nearest), kernel
+
+    def held_out(self, points: Block, stretch: Array, landmark_stretch: Array) -> tuple[Array, Array]:
+        """Each point's novelty and its weights on the landmarks, had those of its own stretch never been seen.
+
+        Removing landmarks from a fitted process has a closed form, so nothing is fitted again.
+        """
+        distances = self.distances(points)
+        distances[stretch[:, None] == landmark_stretch] = np.inf
+        nearest = np.nan_to_num(distances.min(1), posinf=0)
+        kernel, precision = self._kernel(distances), self._whitener @ self._whitener.T
+        weights = kernel @ precision
+        for label in np.unique(landmark_stretch):
+            rows, unseen = np.flatnonzero(stretch == label), np.flatnonzero(landmark_stretch == label)
+            removed = weights[rows[:, None], unseen] @ np.linalg.inv(precision[unseen[:, None], unseen])
+            weights[rows] -= removed @ precision[unseen]
+        return self._novelty(np.einsum("ij,ij->i", weights, kernel), nearest), weights
+
+    def regression(self, targets: Array) -> Array:
+        """Coefficients that turn kernel values into predictions of the landmarks' targets."""
+        return self._whitener @ (self._whitener.T @ targets)
+
+    @cached_property
+    def gram(self) -> Array:
+        return self._kernel(self.distances(self.landmarks))
+
+    def _kernel(self, distances: Array) -> Array:
+        """Overwrites the distances. The floor keeps clear of subnormal numbers, which are slow."""
+        distances *= -1 / self.width
+        return np.exp(np.maximum(distances, -20, out=distances), out=distances)
+
+    def _novelty(self, explained: Array, nearest: Array) -> Array:
+        # The variance stops at 1 beyond the kernel's reach, and there the distance keeps the order.
+        variance = np.maximum(1 - explained.astype(float), 0) + 1e-3
+        return np.sqrt(variance * np.maximum(nearest / self.width, 1))
+
+    @cached_property
+    def _transposed(self) -> tuple[Block, Array]:
+        transposed = -2 * self.landmarks.T
+        if sparse.issparse(transposed):
+            is_full = transposed.nnz > 0.03 * np.prod(transposed.shape)
+            transposed = transposed.toarray(order="C") if is_full else transposed.tocsr()
+        return transposed, ops.squared_lengths(self.landmarks)
+
+    @cached_property
+    def _whitener(self) -> Array:
+        # Distances again in double precision: a far landmark's rounding could leave the kernel indefinite.
+        gram = self.gram if self.gram.dtype == float else Process(self.landmarks.astype(float), self.width).gram
+        return _inverse_factor(gram + _NOISE * np.eye(len(gram))).astype(self.gram.dtype)
+
+    @cached_property
+    def _panels(self) -> list[tuple[int, int, Array]]:
+        """The whitener in strips of columns, without the zeros under each: nearly half the work."""
+        edges = [*range(0, len(self._whitener), _PANEL), len(self._whitener)]
+        return [(a, b, np.ascontiguousarray(self._whitener[:b, a:b])) for a, b in pairwise(edges)]
+
+
+def _inverse_factor(covariance: Array) -> Array:
+    """The upper triangular W for which W W' is the inverse, by halves.
+
+    SciPy has this, but on a thread pool of its own, and switching pools costs more than the work.
+    """
+    half = len(covariance) // 2
+    if half < 24:
+        return np.linalg.inv(np.linalg.cholesky(covariance).T)
+    factor = np.zeros_like(covariance)
+    first = factor[:half, :half] = _inverse_factor(covariance[:half, :half])
+    link = first.T @ covariance[:half, half:]
+    second = factor[half:, half:] = _inverse_factor(covariance[half:, half:] - link.T @ link)
+    factor[:half, half:] = -first @ (link @ second)
+    return factor
+
+
+def centred(gram: Array) -> Array:
+    means = gram.mean(0)
+    return gram - means - (means - means.mean())[:, None]
+
+
+def _kernel_width(distances: Array) -> float:
+    """Three mean squared distances, or less where the points are so dense that finer structure shows."""
+    ordered = np.sort(distances, axis=1)
+    count = ordered.shape[1]
+    far, near = np.median(ordered[:, [count * 3 // 4, min(_NEIGHBOURS, count - 1)]], axis=0)
+    # The cap keeps a stray landmark from setting the scale.
+    mean = float((np.minimum(ordered, 30 * far) if far > 1e-4 * ordered.mean() else ordered).mean())
+    return float(np.clip(30 * near, mean / 10, 3 * mean)) if mean > 1e-12 else 1.0
