@@ -15,7 +15,7 @@ CALIBRATIONS = ("auto", "kfold", "holdout")
 MOST_HELD_OUT = 5000
 NEVER = float(np.finfo(np.float64).max)
 _FOLDS = 5
-_STRETCHES = 20
+STRETCHES = 20
 _HOLDOUT_FROM = 2000
 
 
@@ -79,7 +79,7 @@ def group_codes(groups: Any, n: int) -> Array:
     return np.argsort(np.argsort(first))[codes]
 
 
-def stretches(n: int, groups: Any = None, count: int = _STRETCHES) -> Array:
+def stretches(n: int, groups: Any = None, count: int = STRETCHES) -> Array:
     """Number the rows by the stretch that they are held out with.
 
     Stretches are contiguous, because neighbours in time resemble each other and would leak. There are many,
@@ -92,10 +92,10 @@ def stretches(n: int, groups: Any = None, count: int = _STRETCHES) -> Array:
     return np.unique(stretch_of_group, return_inverse=True)[1][codes]
 
 
-def held_out_folds(n: int, groups: Any = None, calibration: str = "auto") -> list[Array]:
+def held_out_folds(n: int, groups: Any = None, calibration: str = "auto", count: int = STRETCHES) -> list[Array]:
     """Row masks to hold out in turn: several for few rows, and one for many."""
     check_calibration(calibration)
-    fold = stretches(n, groups) % _FOLDS
+    fold = stretches(n, groups, count) % _FOLDS
     masks = [fold == k for k in range(fold.max() + 1)]
     if calibration == "kfold" or (calibration == "auto" and (n < _HOLDOUT_FROM or len(masks) < _FOLDS)):
         return masks

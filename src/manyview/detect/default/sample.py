@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from manyview.core.calibration import MOST_HELD_OUT, stretches
+from manyview.core.time_order import stretch_count
 from manyview.core.types import Array
 from manyview.core.views import Views
 
 _FEWEST_ROWS_A_VIEW = 64
-_SINGLE_PRECISION_FROM = 2000
+_SINGLE_PRECISION_FROM = 3000
 
 
 @dataclass
@@ -33,7 +34,8 @@ class Sample:
         others = np.setdiff1d(np.arange(n), kept, assume_unique=True)
         rows = np.union1d(kept, others[spread_over(len(others), max(0, MOST_HELD_OUT - len(kept)), rng)])
         dtype = "float32" if n >= _SINGLE_PRECISION_FROM else "float64"
-        return cls(views if len(rows) == n else views[rows], stretches(n, groups)[rows], rows.searchsorted(kept), dtype)
+        stretch = stretches(n, groups, stretch_count(views, groups))[rows]
+        return cls(views if len(rows) == n else views[rows], stretch, rows.searchsorted(kept), dtype)
 
 
 def spread_over(n: int, most: int, rng: np.random.Generator) -> Array:

@@ -1,0 +1,137 @@
+"""The figures of docs/detector.md. Usage: MANYVIEW_DATA=... python benchmarks/detector.py [promises|ablation|dirty]"""
+
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+import manyview as mv
+from manyview.core.blocks import dense
+
+DATA = Path(os.environ["MANYVIEW_DATA"])
+SETS = ["handwritten", "wiki", "bdgp", "cora", "citeseer", "reuters1200", "bbc685", "msrc", "scene15"]
+SETS += ["prokaryotic", "segmentation"]
+PARTS = "manyview.detect.default."
+ABLATIONS = {
+    "the whole method": {},
+    "no mismatch term": {PARTS + "evidence._MISMATCH_ODDS": 1e-300},
+    "no lone-fault term": {PARTS + "evidence._LONE_FAULT_ODDS": 1e-300},
+    "equal weights": {PARTS + "detector.relevance": lambda facet, *_: float(facet.geometry.kind != "size")},
+    "no direction for dense views": {PARTS + "choice._CLEARLY_BETTER": 1e9},
+    "every view standardised": {PARTS + "choice._CLEARLY_BETTER": 1e9, PARTS + "choice._FULLEST_SPARSE_VIEW": 0},
+}
+
+
+def read(name):
+    data = mv.read(DATA / "features" / f"{name}.mat")
+    return data.views, data.labels
+
+
+def fitted(views):
+    return mv.Detector(random_state=0).fit(views)
+
+
+def one_class(labels, rng, most_anomalies=400):
+    """Training, unseen normal and anomalous rows, with each of the first ten classes as the normal one."""
+    for label in np.unique(labels)[:10]:
+        normal = rng.permutation(np.flatnonzero(labels == label))
+        yield (
+            *np.split(normal, [int(0.7 * len(normal))]),
+            rng.permutation(np.flatnonzero(labels != label))[:most_anomalies],
+        )
+
+
+def auroc(detector, normal, anomalous):
+    scores = detector.anomaly_score(mv.Views.concatenate([normal, anomalous]))
+    return 100 * roc_auc_score(np.arange(len(scores)) >= len(normal), scores)
+
+
+def detection(views, labels, hidden=0.0):
+    figures = []
+    for train, normal, anomalous in one_class(labels, np.random.default_rng(0)):
+        dirty = np.random.default_rng(1).permutation(np.r_[train, anomalous[: round(hidden * len(train))]])
+        figures.append(auroc(fitted(views[dirty]), views[normal], views[anomalous[40:]]))
+    return np.mean(figures)
+
+
+def swapped(views, labels, rows, donors, rng):
+    """The rows, each with one view taken from a donor of another class, and which view that is."""
+    blocks = [np.array(dense(block[rows])) for block in views.blocks.values()]
+    which = rng.integers(len(blocks), size=len(rows))
+    for i, view in enumerate(which):
+        donor = rng.choice(donors[labels[donors] != labels[rows[i]]])
+        blocks[view][i] = dense(views[views.names[view]][[donor]])[0]
+    return mv.Views(dict(zip(views.names, blocks, strict=True))), which
+
+
+def mismatch(views, labels):
+    rng = np.random.default_rng(0)
+    train, rest = np.split(rng.permutation(len(labels)), [min(1000, int(0.7 * len(labels)))])
+    normal, changed = np.array_split(rest[:600], 2)
+    return auroc(fitted(views[train]), views[normal], swapped(views, labels, changed, rest, rng)[0])
+
+
+def with_noise(views):
+    rng = np.random.default_rng(0)
+    noise = {f"noise{i}": rng.normal(size=(len(views), rng.integers(5, 200))) for i in range(len(views.names))}
+    return mv.Views(views.blocks | noise)
+
+
+def with_gaps(views, rng, share=0.3):
+    absent = rng.random((len(views), len(views.names))) < share
+    absent[absent.all(1), rng.integers(len(views.names))] = False
+    return mv.Views({n: np.where(absent[:, [v]], np.nan, dense(views[n])) for v, n in enumerate(views.names)})
+
+
+def ablation():
+    sets = [read(name) for name in SETS]
+    for name, changes in ABLATIONS.items():
+        with ExitStack() as stack:
+            for target, value in changes.items():
+                stack.enter_context(patch(target, value))
+            figures = [(detection(v, y), mismatch(v, y), detection(with_noise(v), y)) for v, y in sets]
+        print(f"| {name} | " + " | ".join(f"{x:.1f}" for x in np.mean(figures, axis=0)) + " |", flush=True)
+
+
+def dirty():
+    sets = [read(name) for name in SETS]
+    for hidden in (0, 0.02, 0.05):
+        print(f"{hidden:.0%} hidden anomalies: AUROC {np.mean([detection(*s, hidden) for s in sets]):.1f}", flush=True)
+
+
+def promises():
+    rng = np.random.default_rng(0)
+    plant = {"measured": range(22), "analysed": range(22, 41), "controlled": range(41, 52)}
+    train, *tests = (np.loadtxt(DATA / "sensors" / "tep" / f"{n}.dat") for n in ("d00", "d00_te", "d01_te"))
+    for name, views in (("one view", None), ("three views", plant)):
+        detector = mv.Detector(views=views, random_state=0).fit(train.T)
+        normal, faulty = (detector.predict(rows) == -1 for rows in tests)
+        print(f"Tennessee Eastman, {name}: {normal.mean():.1%} false alarms, {faulty[160:].mean():.1%} of fault 1")
+
+    views, labels = read("handwritten")
+    every, named = rng.permutation(len(labels)), []
+    splits = [(train, normal) for train, normal, _ in one_class(labels, rng)] + [(every[:1000], every[1000:])]
+    for train, normal in splits:
+        changed, which = swapped(views, labels, normal, np.setdiff1d(every, train), rng)
+        named.append(np.mean(fitted(views[train]).explain(changed, 0).top_view == np.array(views.names)[which]))
+    print(f"The swapped view is named: {np.mean(named[:-1]):.1%} with one normal class, {named[-1]:.1%} with all")
+
+    for name in SETS:
+        views, labels = read(name)
+        flags = []
+        for train, normal, _ in one_class(labels, rng):
+            gapped = with_gaps(views[normal], rng)
+            flags.append([fitted(rows).predict(gapped) == -1 for rows in (views[train], with_gaps(views[train], rng))])
+        whole, gappy = np.hstack(flags).mean(1)
+        print(
+            f"{name}, 30% of views missing: {whole:.1%} false alarms; {gappy:.1%} with gaps in training too", flush=True
+        )
+
+
+if __name__ == "__main__":
+    for job in sys.argv[1:] or ["promises", "ablation", "dirty"]:
+        {"promises": promises, "ablation": ablation, "dirty": dirty}[job]()
