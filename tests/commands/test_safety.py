@@ -115,6 +115,8 @@ def test_an_output_inside_an_input_folder_is_refused(model, new, tmp_path):
     assert "also an input" in refusal("score", model, folder, "-o", new)
 
 
-def test_outputs_must_be_distinct_plain_files(model, new, tmp_path):
+def test_outputs_must_be_distinct_plain_files(model, new, tmp_path, monkeypatch):
     assert "Two outputs" in refusal("score", model, new, "-o", tmp_path / "s.csv", "--events", tmp_path / "s.csv")
     assert "it is a folder" in refusal("fit", new, "-o", tmp_path)
+    monkeypatch.setattr("os.access", lambda *_: False)  # Tests may run as root, who can write anywhere.
+    assert "read-only" in refusal("fit", new, "-o", tmp_path / "m.mv")

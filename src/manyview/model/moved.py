@@ -7,6 +7,7 @@ import numpy as np
 from manyview.core import blocks as ops
 from manyview.core.views import Views
 from manyview.model.base import Model
+from manyview.model.text import number
 
 _MOST_NAMED = 5
 # Normal rows are outside the range 1% of the time on each side.
@@ -30,7 +31,7 @@ class MovedColumn:
         return max(self.low - self.typical, self.typical - self.high) / max(self.high - self.low, 1e-300)
 
     def __str__(self) -> str:
-        return f"{self.name!r} is about {self.typical:.4g} (normal {self.low:.4g} to {self.high:.4g})"
+        return f"{self.name!r} is about {number(self.typical)} (normal {number(self.low)} to {number(self.high)})"
 
 
 def has_readable_features(model: Model, view: str) -> bool:

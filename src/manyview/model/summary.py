@@ -152,6 +152,10 @@ class Summary:
         """Far more flags than chance gives, with room for the threshold's own error."""
         return self.exceeds_chance(times=2)
 
+    @property
+    def mostly_flagged(self) -> bool:
+        return self.flagged > self.scored / 2
+
     @cached_property
     def moved(self) -> list[MovedColumn]:
         views: Views | None = self.sample.views
@@ -169,11 +173,12 @@ class Summary:
         count = f"{self.flagged:,} of {self.scored:,} {self.unit}s ({self.flagged / max(self.scored, 1):.1%})"
         log.info(f"Flagged {count}; chance gives {self.expected:,.0f}.")
         if self.beyond_chance:
-            moved = f" The columns that moved: {'; '.join(map(str, self.moved))}." if self.moved else ""
-            log.warning(
-                f"Far more {self.unit}s are flagged than chance allows.{moved} "
-                "If this is the new normal, fit again on it, or run manyview calibrate."
-            )
+            moved = "; the columns that moved:" if self.moved else "."
+            log.warning(f"Far more {self.unit}s are flagged than chance allows{moved}")
+            for column in self.moved:
+                log.info(f"  {column}")
+            if self.mostly_flagged:
+                log.info("If this is a new way of running and no fault, fit again on it, or run manyview calibrate.")
         self._tell_events()
 
     def _tell_events(self) -> None:

@@ -79,7 +79,7 @@ def _detector_sections(summary: Summary, labelled: Outcomes | None) -> dict[str,
         drawn["precision"] = plot_url(lambda ax: plots.plot_precision_recall(truth, scores, ax=ax), _HALF, 3.2)
         height = _bars_height(len(np.unique(labelled.labels)))
         drawn["recall"] = plot_url(
-            lambda ax: plots.plot_recall_by_label(labelled.names(), flagged, ax=ax), _WIDE, height
+            lambda ax: plots.plot_recall_by_label(labelled.names(), flagged, ax=ax).set_xlabel(""), _WIDE, height
         )
     events = summary.events or {"rows": np.empty(0)}
     return {

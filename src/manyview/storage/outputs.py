@@ -1,5 +1,6 @@
 """Check where results will go, before any work is done."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,6 +17,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
             raise InputError(f"Cannot write to {output}: it is {'a folder' if target.is_dir() else 'not a file'}.")
         if not target.parent.is_dir():
             raise InputError(f"Cannot write to {output}: its folder does not exist.")
+        if not all(os.access(path, os.W_OK) for path in (target.parent, target) if path.exists()):
+            raise InputError(f"Cannot write to {output}: it or its folder is read-only.")
         if target in taken:
             raise InputError(f"Two outputs would be written to {output}: give them different names.")
         taken.add(target)
