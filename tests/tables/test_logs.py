@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from command_line import run
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
@@ -181,3 +182,20 @@ def test_arrays_may_come_under_other_names_or_transposed(tmp_path):
     np.testing.assert_allclose(scores, scored(model, training)["anomaly_score"][:9], atol=1e-4)
     with pytest.raises(mv.InputError, match="the model takes"):
         scored(model, training[0])
+
+
+def test_a_window_needs_enough_training_rows(tmp_path, caplog):
+    fitted(save_rows(tmp_path, log_rows(100)), label="fault", window=10)
+    assert "only 10 separate windows" in caplog.text
+    with pytest.raises(mv.InputError, match="too long"):
+        fitted(tmp_path / "data.csv", label="fault", window=100)
+
+
+def test_the_sensor_guides_command(data_dir, tmp_path):
+    skab, model = data_dir / "sensors" / "skab", tmp_path / "pump.mv"
+    views = ["vibration=Accel*", "electrical=Current,Voltage", "hydraulic=Pressure,Volume*"]
+    options = ["--label", "anomaly", "--normal", 0, "--window", 30, *(f"--view={view}" for view in views)]
+    run("fit", skab / "valve1_0.csv", *options, "-o", model)
+    figures = run("evaluate", model, skab / "valve1_1.csv", "--json").json
+    assert figures["auroc"] >= 0.9
+    assert figures["false_alarm_rate"] <= 0.1

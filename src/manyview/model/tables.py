@@ -30,6 +30,8 @@ stored("tables")(TableOptions)
 
 _DRIFT_SAMPLE = 6000
 _VERDICTS = ("is_anomaly", "anomaly_score", "top_view")
+_LOG_STRETCHES = 5
+_FEWEST_WINDOWS = 50
 _EVENT_GAP = 2
 _EVENT_ROWS = 3
 
@@ -74,7 +76,11 @@ class TableModel(Model[Dataset]):
 
     def fit_samples(self, samples: Dataset) -> None:
         if isinstance(samples, Rows) and not self.classifies:
+            _check_window(samples)
             _warn_of_drift(samples)
+            if samples.features.is_log and (samples.groups is None or len(set(samples.groups.tolist())) < 2):
+                # Sensors wander slowly, so a short held-out stretch is too like its neighbours to stand for new data.
+                samples = replace(samples, groups=np.arange(len(samples)) * _LOG_STRETCHES // len(samples))
         if samples.groups is not None and len(set(samples.groups.tolist())) < 2:
             samples = replace(samples, groups=None)
         super().fit_samples(samples)
@@ -108,7 +114,7 @@ class TableModel(Model[Dataset]):
         return {name: columns[name][rows] for name in names} | {"row": start + rows}
 
     def events(self, columns: dict[str, Array]) -> dict[str, Array] | None:
-        if not self.extractor or not (self.extractor.layout.time or self.extractor.window):
+        if not self.extractor or not self.extractor.is_log:
             return None
         layout, keys = self.extractor.layout, self._sequence_columns(columns)
         rows = columns.get("row", np.arange(len(columns["id"])))
@@ -138,6 +144,18 @@ class TableModel(Model[Dataset]):
     def _sequence_columns(self, columns: dict[str, Array]) -> list[str]:
         group = self.extractor.layout.group if self.extractor else None
         return [name for name in ("source", output_name(group or "")) if name in columns]
+
+
+def _check_window(rows: Rows) -> None:
+    if not (window := rows.features.window):
+        return
+    if (longest := np.unique(rows.sequences, return_counts=True)[1].max()) <= window:
+        raise InputError(f"--window {window} is too long: no file or group has more than {longest:,} training rows.")
+    if (count := len(rows) // window) < _FEWEST_WINDOWS:
+        log.warning(
+            f"The training rows make only {count} separate windows, so false alarms may exceed the rate: "
+            "check with evaluate, and correct it with calibrate."
+        )
 
 
 def _warn_of_drift(rows: Rows) -> None:

@@ -24,7 +24,12 @@ _LONGEST_TEXT = 1000
 _NUMBER_TYPES = {"float", "double", "decimal"} | {
     sign + size for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")
 }
-_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "memory_limit": "1GB", "temp_directory": ""}
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "enable_external_file_cache": False,
+    "memory_limit": "1GB",
+    "temp_directory": "",
+}
 
 
 @cache
@@ -32,8 +37,13 @@ def _database() -> Any:
     import duckdb
 
     database = duckdb.connect(config=_SETTINGS)
-    database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # Prefetching would hold a whole row group, which may be the whole file.
+    database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL disable_parquet_prefetching = true")
     return database
+
+
+def _cursor() -> Any:
+    return _database().cursor().execute("SET enable_progress_bar = false")
 
 
 def _literal(text: str) -> str:
@@ -49,7 +59,7 @@ def _fetch(source: str, numbers: list[str], texts: list[str]) -> Batch:
     """Evaluate SQL expressions over a source."""
     expressions = [f"{e}::DOUBLE" for e in numbers] + [f"coalesce({e}::VARCHAR, '')" for e in texts]
     selection = ", ".join(f"{expression} AS r{k}" for k, expression in enumerate(expressions))
-    with _database().cursor() as cursor:
+    with _cursor() as cursor:
         columns = list(cursor.execute(f"SELECT {selection} FROM {source}").fetchnumpy().values())
     batch = Batch.empty(len(columns[0]), len(numbers), len(texts))
     for k, column in enumerate(columns[: len(numbers)]):
@@ -103,7 +113,7 @@ class ParquetTable(Table):
         self._source = f"read_parquet({_file(path)}, hive_partitioning = false, file_row_number = true)"
         self._expressions: list[str] = []
         self._typed: list[bool] = []
-        with refusing_damage(path, "a Parquet file"), _database().cursor() as cursor:
+        with refusing_damage(path, "a Parquet file"), _cursor() as cursor:
             groups = f"SELECT DISTINCT row_group_id, row_group_num_rows FROM parquet_metadata({_file(path)})"
             self._length = sum(rows for _, rows in cursor.execute(groups).fetchall())
             if not self._length:

@@ -31,6 +31,10 @@ class Features:
             name: _commonest_first(column) for name, column in zip(layout.categorical, texts.T, strict=True)
         }
 
+    @property
+    def is_log(self) -> bool:
+        return bool(self.layout.time or self.window)
+
     @cached_property
     def _numeric_of(self) -> dict[str, list[int]]:
         position = {name: j for j, name in enumerate(self.layout.numeric)}

@@ -18,7 +18,7 @@ from manyview.options.tables import TableOptions
 
 # A string takes about as much memory as this many numbers.
 _TEXT_COST = 10
-BATCH_CELLS = 2**22
+BATCH_CELLS = 2**21
 _OWN_COLUMNS = {
     "id",
     "row",
