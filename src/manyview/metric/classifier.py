@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ _TERM_WEIGHTS = np.array([1.0, 0.5])
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
     """Classifies by nearness under `metric`, which is `KernelRidgeMetric` by default.
 
@@ -35,22 +37,13 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
     metric did not see; `calibration=None` saves those fits. `views`, `scaling` and `random_state` go to the metric.
     """
 
-    def __init__(
-        self,
-        metric: MetricLearner | None = None,
-        n_neighbors: int | None = None,
-        *,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        calibration: str | None = "auto",
-        random_state: Any = None,
-    ):
-        self.metric = metric
-        self.n_neighbors = n_neighbors
-        self.views = views
-        self.scaling = scaling
-        self.calibration = calibration
-        self.random_state = random_state
+    metric: MetricLearner | None = None
+    n_neighbors: int | None = None
+    _: KW_ONLY
+    views: Mapping[str, Any] | None = None
+    scaling: str = "auto"
+    calibration: str | None = "auto"
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn from samples and their classes. Rows of one group are held out together for calibration."""

@@ -1,6 +1,7 @@
 """Fisher-HSIC multi-view metric learning (Zhang et al., 2018), linear and on kernels."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -71,6 +72,7 @@ class LinearFish(FishBase):
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class FishMML(LinearFish):
     """An orthonormal projection P a view that maximises
 
@@ -81,26 +83,15 @@ class FishMML(LinearFish):
     for a view with at most `max_rank` columns or rows. `objective_` holds the objective by iteration.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        lambda1: float = 0.1,
-        lambda2: float = 0.01,
-        *,
-        max_iter: int = 30,
-        tol: float = 1e-8,
-        max_rank: int = 2048,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-    ):
-        self.n_components = n_components
-        self.lambda1 = lambda1
-        self.lambda2 = lambda2
-        self.max_iter = max_iter
-        self.tol = tol
-        self.max_rank = max_rank
-        self.views = views
-        self.scaling = scaling
+    n_components: int | None = None
+    lambda1: float = 0.1
+    lambda2: float = 0.01
+    _: KW_ONLY
+    max_iter: int = 30
+    tol: float = 1e-8
+    max_rank: int = 2048
+    views: Mapping[str, Any] | None = None
+    scaling: str = "auto"
 
     def _fit(self, views: Views, codes: Array) -> None:
         settings = self.n_components, self.lambda1, self.lambda2
@@ -141,36 +132,24 @@ class FishMML(LinearFish):
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class KernelFishMML(FishBase):
     """`FishMML` on each view's Gaussian kernel map, in the span of `n_landmarks` samples, so linear in the rows.
 
     `bandwidth` is in units of the view's mean squared distance.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        lambda1: float = -0.5,
-        lambda2: float = 0.01,
-        *,
-        bandwidth: float = 1.0,
-        n_landmarks: int = 300,
-        max_iter: int = 30,
-        tol: float = 1e-6,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        random_state: Any = None,
-    ):
-        self.n_components = n_components
-        self.lambda1 = lambda1
-        self.lambda2 = lambda2
-        self.bandwidth = bandwidth
-        self.n_landmarks = n_landmarks
-        self.max_iter = max_iter
-        self.tol = tol
-        self.views = views
-        self.scaling = scaling
-        self.random_state = random_state
+    n_components: int | None = None
+    lambda1: float = -0.5
+    lambda2: float = 0.01
+    _: KW_ONLY
+    bandwidth: float = 1.0
+    n_landmarks: int = 300
+    max_iter: int = 30
+    tol: float = 1e-6
+    views: Mapping[str, Any] | None = None
+    scaling: str = "auto"
+    random_state: Any = None
 
     def _fit(self, views: Views, codes: Array) -> None:
         settings = self.n_components, self.lambda1, self.lambda2

@@ -1,7 +1,6 @@
 """Closed-form learners: GMML, and EMGMML, which is GMML a view with learned view weights."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
@@ -14,6 +13,7 @@ from manyview.metric.moments import class_means
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class GMML(MahalanobisLearner):
     """Geometric mean metric learning (Zadeh et al., 2016), on all views side by side.
 
@@ -21,56 +21,24 @@ class GMML(MahalanobisLearner):
     with `ridge` times the mean variance on its diagonal. M lies a `step` along the geodesic from S^-1 to D.
     """
 
-    def __init__(
-        self,
-        step: float = 0.5,
-        ridge: float = 0.1,
-        *,
-        n_axes: int = 50,
-        max_rows: int = 2000,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        random_state: Any = None,
-    ):
-        self.step = step
-        self.ridge = ridge
-        self.n_axes = n_axes
-        self.max_rows = max_rows
-        self.views = views
-        self.scaling = scaling
-        self.random_state = random_state
+    step: float = 0.5
+    ridge: float = 0.1
 
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:
         return linalg.cholesky(_geodesic(*pair_scatters(points, codes, self.ridge), self.step))
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class EMGMML(MahalanobisLearner):
     """Efficient multi-modal GMML (Liang et al., 2017): GMML a view, and `view_weights_` w that sum to 1.
 
     Minimises sum_v w_v cost_v + evenness sum_v w_v^2, where a view's cost is GMML's, over that of the identity.
     """
 
-    def __init__(
-        self,
-        step: float = 0.5,
-        ridge: float = 0.1,
-        evenness: float = 0.5,
-        *,
-        n_axes: int = 50,
-        max_rows: int = 2000,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        random_state: Any = None,
-    ):
-        self.step = step
-        self.ridge = ridge
-        self.evenness = evenness
-        self.n_axes = n_axes
-        self.max_rows = max_rows
-        self.views = views
-        self.scaling = scaling
-        self.random_state = random_state
+    step: float = 0.5
+    ridge: float = 0.1
+    evenness: float = 0.5
 
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:
         check_range("evenness", self.evenness, low=1e-6)

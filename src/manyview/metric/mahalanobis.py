@@ -1,7 +1,8 @@
 """What the learners that FISH-MML is compared with share: their input, their pairs and their optimiser."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,18 @@ from manyview.metric.scatter import Scatter, linear_maps, moments_of
 _MAX_RANK = 1024
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MahalanobisLearner(MetricLearner):
     """Learns a square matrix `components_`, L, on each view's leading `n_axes` principal components, side by side.
 
     The Mahalanobis matrix on those components is L' L. A subclass supplies `_learn`, which sees up to `max_rows` rows.
     """
 
-    n_axes: int
-    max_rows: int
-    scaling: str
-    random_state: Any
+    n_axes: int = 50
+    max_rows: int = 2000
+    views: Mapping[str, Any] | None = None
+    scaling: str = "auto"
+    random_state: Any = None
 
     @abstractmethod
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:

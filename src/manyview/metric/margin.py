@@ -1,7 +1,6 @@
 """Large-margin learners: LMNN, and HMML, which is LMNN with a block a view."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from scipy import linalg
@@ -14,6 +13,7 @@ from manyview.metric.maps import squared_distances
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class LMNN(MahalanobisLearner):
     """Large-margin nearest neighbours (Weinberger and Saul, 2009), on all views side by side.
 
@@ -22,26 +22,10 @@ class LMNN(MahalanobisLearner):
         (1 - push) sum d(i, j)^2 + push sum max(0, 1 + d(i, j)^2 - d(i, l)^2)
     """
 
-    def __init__(
-        self,
-        n_targets: int = 3,
-        push: float = 0.5,
-        *,
-        max_iter: int = 30,
-        n_axes: int = 50,
-        max_rows: int = 2000,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        random_state: Any = None,
-    ):
-        self.n_targets = n_targets
-        self.push = push
-        self.max_iter = max_iter
-        self.n_axes = n_axes
-        self.max_rows = max_rows
-        self.views = views
-        self.scaling = scaling
-        self.random_state = random_state
+    n_targets: int = 3
+    push: float = 0.5
+    _: KW_ONLY
+    max_iter: int = 30
 
     def _block_widths(self) -> list[int]:
         """The blocks on L's diagonal; all else stays zero."""

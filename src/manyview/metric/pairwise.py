@@ -1,7 +1,6 @@
 """Learners from pairs of samples that do or do not share a class: ITML and LDML."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from scipy import linalg, special
@@ -14,6 +13,7 @@ from manyview.metric.maps import squared_lengths
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class ITML(MahalanobisLearner):
     """Information-theoretic metric learning (Davis et al., 2007), on all views side by side.
 
@@ -21,28 +21,11 @@ class ITML(MahalanobisLearner):
     the distances and puts the others beyond the 95th. `gamma` is the price of missing those bounds.
     """
 
-    def __init__(
-        self,
-        gamma: float = 1.0,
-        *,
-        n_pairs: int = 1000,
-        max_iter: int = 20,
-        tol: float = 1e-3,
-        n_axes: int = 50,
-        max_rows: int = 2000,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        random_state: Any = None,
-    ):
-        self.gamma = gamma
-        self.n_pairs = n_pairs
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_axes = n_axes
-        self.max_rows = max_rows
-        self.views = views
-        self.scaling = scaling
-        self.random_state = random_state
+    gamma: float = 1.0
+    _: KW_ONLY
+    n_pairs: int = 1000
+    max_iter: int = 20
+    tol: float = 1e-3
 
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:
         check_counts(n_pairs=self.n_pairs, max_iter=self.max_iter)
@@ -74,6 +57,7 @@ class ITML(MahalanobisLearner):
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class LDML(MahalanobisLearner):
     """Logistic discriminant metric learning (Guillaumin et al., 2009), on all views side by side.
 
@@ -81,26 +65,10 @@ class LDML(MahalanobisLearner):
     `ridge` pulls L towards the identity, since separable pairs have no finite optimum.
     """
 
-    def __init__(
-        self,
-        ridge: float = 1e-3,
-        *,
-        n_pairs: int = 5000,
-        max_iter: int = 50,
-        n_axes: int = 50,
-        max_rows: int = 2000,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        random_state: Any = None,
-    ):
-        self.ridge = ridge
-        self.n_pairs = n_pairs
-        self.max_iter = max_iter
-        self.n_axes = n_axes
-        self.max_rows = max_rows
-        self.views = views
-        self.scaling = scaling
-        self.random_state = random_state
+    ridge: float = 1e-3
+    _: KW_ONLY
+    n_pairs: int = 5000
+    max_iter: int = 50
 
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:
         check_counts(n_pairs=self.n_pairs)

@@ -1,6 +1,7 @@
 """The default metric: kernel ridge regression from all views to the classes."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ _RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0)
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class KernelRidgeMetric(MetricLearner):
     """Embeds a sample as its estimated membership of each class, so that a class lies around one unit vector.
 
@@ -28,20 +30,12 @@ class KernelRidgeMetric(MetricLearner):
     `view_weights_` says how much each view counts.
     """
 
-    def __init__(
-        self,
-        ridge: float | None = None,
-        n_landmarks: int = 2000,
-        *,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        random_state: Any = None,
-    ):
-        self.ridge = ridge
-        self.n_landmarks = n_landmarks
-        self.views = views
-        self.scaling = scaling
-        self.random_state = random_state
+    ridge: float | None = None
+    n_landmarks: int = 2000
+    _: KW_ONLY
+    views: Mapping[str, Any] | None = None
+    scaling: str = "auto"
+    random_state: Any = None
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         views = as_views(X, self.views)

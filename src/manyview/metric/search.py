@@ -1,6 +1,7 @@
 """FISH-MML with its settings chosen on a validation part."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import product
 from typing import Any
 
@@ -28,6 +29,7 @@ _SEARCH_AXES, _SEARCH_SWEEPS = 40, 2
 
 
 @stored("metric")
+@dataclass(eq=False, repr=False)
 class FishMMLCV(LinearFish):
     """`FishMML` at the grid point whose nearest neighbours classify a validation part best, then fitted on all rows.
 
@@ -35,32 +37,18 @@ class FishMMLCV(LinearFish):
     The choice is `best_params_`, and `cv_results_` holds every point's accuracy.
     """
 
-    def __init__(
-        self,
-        n_components: Sequence[int] | None = None,
-        lambda1: Sequence[float] = _PAPER_GRID,
-        lambda2: Sequence[float] = _PAPER_GRID,
-        *,
-        validation_fraction: float = 0.2,
-        n_neighbors: int = 5,
-        max_iter: int = 30,
-        tol: float = 1e-6,
-        max_rank: int = 2048,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        random_state: Any = None,
-    ):
-        self.n_components = n_components
-        self.lambda1 = lambda1
-        self.lambda2 = lambda2
-        self.validation_fraction = validation_fraction
-        self.n_neighbors = n_neighbors
-        self.max_iter = max_iter
-        self.tol = tol
-        self.max_rank = max_rank
-        self.views = views
-        self.scaling = scaling
-        self.random_state = random_state
+    n_components: Sequence[int] | None = None
+    lambda1: Sequence[float] = _PAPER_GRID
+    lambda2: Sequence[float] = _PAPER_GRID
+    _: KW_ONLY
+    validation_fraction: float = 0.2
+    n_neighbors: int = 5
+    max_iter: int = 30
+    tol: float = 1e-6
+    max_rank: int = 2048
+    views: Mapping[str, Any] | None = None
+    scaling: str = "auto"
+    random_state: Any = None
 
     def settled(self) -> FishMML:
         shared = {name: getattr(self, name) for name in ("max_iter", "tol", "max_rank", "views", "scaling")}

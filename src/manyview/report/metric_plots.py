@@ -17,6 +17,7 @@ from manyview.core.scaling import Scaler
 from manyview.core.types import Array, Block
 from manyview.errors import InputError
 from manyview.metric.base import as_labels, stratified_sample
+from manyview.model.text import label_order
 from manyview.report.style import CALM, axes, plain
 
 _MARKERS = "o^sDv"
@@ -48,12 +49,13 @@ def plot_embedding(
         points = metric.transform(views[rows])
     x, y = _in_two_dimensions(points, int(rng.integers(2**31))).T
     ax, shown, colours = axes(ax), codes[rows], colormaps["tab10"]
+    order = sorted(range(len(classes)), key=lambda c: label_order(classes[c]))
     marks = [
-        ax.scatter(x[shown == c], y[shown == c], s=12, color=colours(c % 10), marker=_MARKERS[c // 10 % 5], lw=0)
-        for c in range(len(classes))
+        ax.scatter(x[shown == c], y[shown == c], s=12, color=colours(i % 10), marker=_MARKERS[i // 10 % 5], lw=0)
+        for i, c in enumerate(order)
     ]
     if len(classes) <= _MOST_IN_LEGEND:
-        names = [plain(name) for name in classes]
+        names = [plain(classes[c]) for c in order]
         ax.legend(marks, names, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     ax.set(xticks=[], yticks=[], title="As given (t-SNE)" if metric is None else "Under the learned metric (t-SNE)")
     return ax
