@@ -42,6 +42,28 @@ def test_every_frame_has_a_row_and_the_runner_is_an_event(camera, incident):
     assert (events["start"][strongest], events["end"][strongest]) == pytest.approx((4, 6), abs=0.35)
 
 
+def test_events_join_short_pauses_at_each_videos_own_rate(camera):
+    flagged = [2, 3, 13, 29, 30, 55, 89]
+    columns = {
+        "video": np.repeat(["slow", "fast"], [30, 60]),
+        "frame": np.r_[:30, :60],
+        "time": np.r_[np.arange(30) / 10, np.arange(60) / 30],
+        "is_anomaly": np.isin(np.arange(90), flagged).astype(int),
+        "anomaly_score": np.arange(90.0),
+        "top_view": np.full(90, "speed"),
+    }
+    parts = [camera.event_columns({k: v[at : at + 10] for k, v in columns.items()}, at) for at in range(0, 90, 10)]
+    for events in (camera.events(columns), camera.events(concatenate_columns(parts))):
+        found = np.column_stack([events[name] for name in ("start", "end", "first_row", "peak_row", "rows")])
+        assert found.tolist() == [
+            [0.2, 1.4, 2, 13, 12],
+            [2.9, 3, 29, 29, 1],
+            [0, 0.867, 30, 55, 26],
+            [1.967, 2, 89, 89, 1],
+        ]
+    assert not len(camera.events(columns | {"is_anomaly": np.zeros(90)})["start"])
+
+
 def test_false_alarms_follow_the_rate(camera, tmp_path):
     path = write_video(tmp_path / "more.mp4", scene(400, seed=2))
     for rate, low, high in [(0.05, 0, 0.12), (0.3, 0.15, 0.45)]:

@@ -39,6 +39,6 @@ def test_a_detector_finds_what_stands_still(tmp_path):
     transformers.YolosImageProcessor(size={"height": 64, "width": 96}).save_pretrained(tmp_path / "detector")
     path = write_video(tmp_path / "a.mp4", scene(3, still=range(3)))
     views = VideoObjects(object_detector=str(tmp_path / "detector")).fit_transform(path)
-    assert views["appearance"][:, :2].tolist() == [[48, 32]] * 3
+    assert views["size"][:, :2].tolist() == [[48, 32]] * 3
     with pytest.raises(mv.InputError, match="Cannot load"):
         VideoObjects(object_detector=str(tmp_path)).fit(path)

@@ -144,21 +144,31 @@ class VideoModel(Model[Frames]):
     def time_column(self) -> str:
         return "time"
 
+    def event_columns(self, columns: dict[str, Array], start: int) -> dict[str, Array]:
+        """The flagged frames, with their rows and the times at which they end."""
+        rows, times = np.flatnonzero(columns["is_anomaly"] == 1), columns["time"]
+        # A video's last frame lasts as long as the one before it.
+        before = np.maximum(np.diff(times, prepend=times[0]), 0)
+        after = np.where(np.diff(columns["frame"], append=0) == 1, np.diff(times, append=0), before)
+        kept = {name: columns[name][rows] for name in ("video", "time", "is_anomaly", "anomaly_score", "top_view")}
+        return kept | {"row": start + rows, "end": (times + after)[rows]}
+
     def events(self, columns: dict[str, Array]) -> dict[str, Array]:
         """Runs of flagged frames, joined across pauses of up to a second. `start` and `end` are in seconds."""
-        steps = np.diff(columns["time"])
-        period = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
+        flagged = columns if "row" in columns else self.event_columns(columns, 0)
+        pauses = flagged["time"] - np.roll(flagged["end"], 1)
         events = group_events(
-            columns["is_anomaly"],
-            columns["anomaly_score"],
-            columns["top_view"],
-            source=columns["video"],
-            max_gap=round(_EVENT_GAP_SECONDS / period) if period else 0,
+            *(flagged[name] for name in ("is_anomaly", "anomaly_score", "top_view")),
+            source=flagged["video"],
+            steps=np.cumsum(1 + (pauses > _EVENT_GAP_SECONDS + 1e-4)),
+            max_gap=0,
             min_length=1,
         )
         first, last = events["first_row"], events["last_row"]
-        start, end = columns["time"][first], columns["time"][last] + period
-        return {"video": columns["video"][first], "start": start.round(3), "end": end.round(3), **events}
+        rows = {name: flagged["row"][events[name]] for name in ("first_row", "last_row", "peak_row")}
+        span = {"start": flagged["time"][first].round(3), "end": flagged["end"][last].round(3)}
+        length = rows["last_row"] - rows["first_row"] + 1
+        return {"video": flagged["video"][first], **span, **events, **rows, "rows": length}
 
     def pictures(self, sample: Frames) -> list[Picture]:
         pixels = video_drawing.still(sample, self.threshold)

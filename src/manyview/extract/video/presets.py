@@ -37,7 +37,7 @@ class Patches:
 
 @stored("video")
 class Summaries:
-    """Speed, velocity and appearance in a few numbers, corrected for perspective.
+    """Speed, velocity, size and colour in a few numbers, corrected for perspective.
 
     Far things look small and slow. A plane through the log speeds of normal objects gives the scale at each place
     in the picture, and speeds and sizes are divided by it.
@@ -52,12 +52,12 @@ class Summaries:
             ("speeds", np.float32, 3),
             ("velocity", np.float32, 2),
             ("size", np.float32, 3),
-            ("tone", np.float32, 4),
+            ("colour", np.float32, 4),
         ]
     )
 
     def measure(self, pixels: Array, velocity: Array, boxes: Array, masks: list[Array]) -> Array:
-        # Tones are relative to the whole frame's, which follow the daylight.
+        # Colours are relative to the whole frame's, which follow the daylight.
         light = np.array(cv2.mean(pixels)[:3], np.float32)
         rows = []
         for box, mask in zip(boxes, masks, strict=True):
@@ -95,12 +95,14 @@ class Summaries:
             {
                 "speed": np.column_stack([speeds, speeds[:, 1] * size[:, 2]]),
                 "velocity": measured["velocity"] / (scale * self.usual_speed),
-                "appearance": np.column_stack([size, measured["tone"]]),
+                "size": size,
+                "colour": np.ascontiguousarray(measured["colour"]),
             },
             columns={
                 "speed": ["low_speed", "median_speed", "high_speed", "momentum"],
                 "velocity": ["rightward", "downward"],
-                "appearance": ["width", "height", "bulk", "brightness", "contrast", "red", "blue"],
+                "size": ["width", "height", "bulk"],
+                "colour": ["brightness", "contrast", "red", "blue"],
             },
         )
 
