@@ -55,7 +55,8 @@ def plant(window):
     model = fit(DATA / "tep" / "d00.dat", transpose=True, view=PLANT_VIEWS, window=window)
     found = verdicts(model, [DATA / "tep" / f"d{fault:02}_te.dat" for fault in (0, 1, 5, 10)])
     faulty = (found["source"] != "d00_te.dat") & (found["id"] >= FIRST_FAULTY_ROW)
-    show(f"Tennessee Eastman, window {window}", found["anomaly_score"], found["is_anomaly"], faulty)
+    case = f"Tennessee Eastman, window {window}" if window else "Tennessee Eastman, no window"
+    show(case, found["anomaly_score"], found["is_anomaly"], faulty)
 
 
 if __name__ == "__main__":

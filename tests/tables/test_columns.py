@@ -84,6 +84,11 @@ def test_like_matches_columns_by_name_and_keeps_categories(table, tmp_path):
         mv.read(save(tmp_path, "Accel X,Heat,mode\n1,2,a\n", "new.csv"), like=known)
 
 
+def test_a_column_that_has_gone_empty_is_reported(table, tmp_path, caplog):
+    mv.read(save(tmp_path, "Accel X,Heat\n1,\n2,\n", "new.csv"), like=mv.read(table, view="a=Accel X,Heat"))
+    assert "no values at all in 'Heat'" in caplog.text
+
+
 def test_without_a_header_a_missing_label_does_not_shift_the_columns(tmp_path):
     known = mv.read(save(tmp_path, "0,1.5,7\n1,2.5,3\n0,0.5,4\n"), label=1)
     assert mv.read(save(tmp_path, "8.5,2\n", "new.csv"), like=known).views["table"].tolist() == [[8.5, 2]]

@@ -159,7 +159,7 @@ def test_late_surprises_in_a_large_file(tmp_path):
 def test_empty_cells_and_codes_for_them(tmp_path):
     data = mv.read(save(tmp_path, "a,b,c\n1,,NA\n#DIV/0!,-999,2\n3,4,5\n"), missing=-999)
     np.testing.assert_array_equal(data.views["table"], [[1, np.nan, np.nan], [np.nan, np.nan, 2], [3, 4, 5]])
-    assert any("4 cells are empty" in note for note in data.notes)
+    assert any("Empty cells: 4," in note for note in data.notes)
 
 
 def test_a_transposed_file_is_noticed(tmp_path):

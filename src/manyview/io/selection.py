@@ -1,11 +1,16 @@
-"""Pick columns or views as people type them: by name, by glob or by position."""
+"""Choices that all readers share: columns or views as people type them, and among ways to read a file."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from manyview.errors import InputError, unknown
+
+_Choice = TypeVar("_Choice")
+_Result = TypeVar("_Result")
 
 
 def name_key(name: str) -> str:
@@ -72,3 +77,14 @@ def same_shape_error() -> InputError:
         "The files have one shape and no column names: pass --combine rows if they are more samples, "
         "or --combine views if each is a view."
     )
+
+
+def first_that_works(attempt: Callable[[_Choice], _Result], first: _Choice, *others: _Choice) -> _Result:
+    """If every choice is refused, the first one's error is the one to tell."""
+    try:
+        return attempt(first)
+    except InputError:
+        for choice in others:
+            with suppress(InputError):
+                return attempt(choice)
+        raise

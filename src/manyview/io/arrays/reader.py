@@ -14,7 +14,7 @@ from manyview.io.arrays.layouts import arrange
 from manyview.io.arrays.variables import Variables
 from manyview.io.dataset import Dataset, concatenate, source_names
 from manyview.io.limits import refusing_damage
-from manyview.io.selection import parse_views, same_shape_error, select
+from manyview.io.selection import first_that_works, parse_views, same_shape_error, select
 from manyview.options.tables import TableOptions
 
 _KINDS = {
@@ -63,15 +63,13 @@ def read_arrays_like(paths: list[Path], options: TableOptions, shapes: dict[str,
         options = replace(
             options, combine="rows" if len(shapes) == 1 else "views" if len(paths) == len(shapes) else None
         )
-    attempts = (options, replace(options, label=None), replace(options, label=None, transpose=not options.transpose))
-    failure = None
-    for attempt in attempts:
-        try:
-            data = read_arrays(paths, attempt)
-            return replace(data, views=_matched(data.views, shapes))
-        except InputError as error:
-            failure = failure or error
-    raise failure or AssertionError
+
+    def read(attempt: TableOptions) -> Dataset:
+        data = read_arrays(paths, attempt)
+        return replace(data, views=_matched(data.views, shapes))
+
+    unlabelled = replace(options, label=None)
+    return first_that_works(read, options, unlabelled, replace(unlabelled, transpose=not options.transpose))
 
 
 def _matched(views: Views, shapes: dict[str, tuple[int, ...]]) -> Views:

@@ -27,7 +27,7 @@ _NUMBER_TYPES = {"float", "double", "decimal"} | {
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "enable_external_file_cache": False,
-    "memory_limit": "1GB",
+    "memory_limit": "4GB",
     "temp_directory": "",
 }
 

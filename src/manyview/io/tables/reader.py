@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from manyview.core.blocks import has_nan
 from manyview.core.progress import log
 from manyview.errors import InputError, listing
 from manyview.io.dataset import concatenate, source_names
+from manyview.io.selection import first_that_works
 from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.files import are_more_rows, open_table
 from manyview.io.tables.join import JoinedTable
 from manyview.io.tables.layout import Layout, match_names
 from manyview.io.tables.roles import Roles
 from manyview.io.tables.rows import RowStream
-from manyview.io.tables.table import Batch, CellTable, Table
+from manyview.io.tables.table import CellTable, Table
 from manyview.io.tables.windows import Windows
 from manyview.options.tables import TableOptions
 
@@ -46,44 +46,46 @@ def read_training_tables(paths: list[Path], options: TableOptions) -> Rows:
     pairs = list(zip(streams, batches, strict=True))
     features = Features(layout, np.concatenate([stream.categories(batch) for stream, batch in pairs]), options.window)
     rows = concatenate([stream.rows(batch, features, windows) for stream, batch in pairs])
-    notes = [note for table in tables for note in table.notes] + roles.notes + _notes_on(rows, batches)
+    notes = [note for table in tables for note in table.notes] + roles.notes + _notes_on(rows, streams)
     return replace(rows, notes=list(dict.fromkeys(notes)))
 
 
-def _notes_on(rows: Rows, batches: list[Batch]) -> list[str]:
+def _notes_on(rows: Rows, streams: list[RowStream]) -> list[str]:
     layout, window = rows.features.layout, rows.features.window
     notes = [f"{name!r} is read as categories: {listing(seen, 5)}." for name, seen in rows.features.categories.items()]
-    if any(has_nan(batch.numbers) for batch in batches):
-        empty = np.sum([np.isnan(batch.numbers).sum(axis=0) for batch in batches], axis=0)
-        names = layout.numeric
-        worst = listing((names[j] for j in np.argsort(-empty, kind="stable") if empty[j]), 5)
-        notes.append(f"{empty.sum():,} cells are empty, in {worst}; they are filled from the training rows.")
-    if layout.id and len(batches) == 1 and len(set(rows.ids)) < len(rows):
+    notes += _on_empty_cells(streams)
+    if layout.id and len(streams) == 1 and len(set(rows.ids)) < len(rows):
         notes.append(f"{layout.id!r} has duplicate ids; if it names a machine or a subject, pass it to --group.")
     if window and not layout.time:
         notes.append("No time column was found, so windows follow the file's order.")
     return notes
 
 
+def _on_empty_cells(streams: list[RowStream]) -> list[str]:
+    empty, names = np.sum([stream.empty_cells for stream in streams], axis=0), streams[0].layout.numeric
+    worst = listing((names[j] for j in np.argsort(-empty, kind="stable") if empty[j]), 5)
+    return [f"Empty cells: {empty.sum():,}, in {worst}. They are filled from the training rows."] if worst else []
+
+
 def read_new_table(path: Path, paths: list[Path], features: Features, options: TableOptions) -> Iterator[Rows]:
     """One of `paths`, a batch at a time. Where the training views were a file each, all of them are joined."""
-    layout, failure = features.layout, None
+    layout = features.layout
     source = source_names(paths)[paths.index(path)] if len(paths) > 1 and not layout.files else None
+
+    def open_stream(attempt: TableOptions) -> RowStream:
+        table = _joined(paths, layout, attempt) if layout.files and len(paths) > 1 else open_table(path, attempt)
+        return RowStream(table, layout, options, source)
+
     # The training file may have needed options that this one does not.
-    for attempt in (options, replace(options, sep=None, header=None, sheet=None, transpose=None)):
-        try:
-            table = _joined(paths, layout, attempt) if layout.files and len(paths) > 1 else open_table(path, attempt)
-            stream = RowStream(table, layout, options, source)
-            break
-        except InputError as error:
-            failure = failure or error
-    else:
-        raise failure or AssertionError
+    unaided = replace(options, sep=None, header=None, sheet=None, transpose=None)
+    stream = first_that_works(open_stream, options, *([] if unaided == options else [unaided]))
     windows = Windows(features.window) if features.window else None
     for batch in stream.batches(features):
         yield stream.rows(batch, features, windows)
-    for note in table.notes:
+    for note in stream.table.notes + _on_empty_cells([stream]):
         log.info(note)
+    if dead := [name for name, empty in zip(layout.numeric, stream.empty_cells, strict=True) if empty == stream.count]:
+        log.warning(f"{path} has no values at all in {listing(dead, 5)}, so no fault can show there.")
 
 
 def _joined(paths: list[Path], layout: Layout, options: TableOptions) -> Table:

@@ -26,8 +26,8 @@ class LoadedTable(Table):
     """Keeps the columns that were read to judge them, so that the file need not be read again."""
 
     def __init__(self, table: Table, numbers: list[int], texts: list[int]):
-        vars(self).update({name: getattr(table, name) for name in ("path", "names", "kinds", "has_header", "notes")})
-        self.cell_reader, self._table = table.cell_reader, table
+        self.path, self.names, self.kinds, self.has_header = table.path, table.names, table.kinds, table.has_header
+        self.cell_reader, self.notes, self._table = table.cell_reader, table.notes, table
         self.batch = table.whole(numbers, texts or ([] if numbers else [0]))
         self._numbers, self._texts = ({j: k for k, j in enumerate(positions)} for positions in (numbers, texts))
 

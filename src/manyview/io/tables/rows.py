@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from manyview.core.blocks import has_nan
 from manyview.core.progress import log
 from manyview.core.types import Array
 from manyview.errors import InputError
@@ -42,7 +43,8 @@ class RowStream:
         self._found = {name: found[name] for name in (*layout.categorical, *layout.carried, layout.id) if name in found}
         self._texts = list(dict.fromkeys([*self._found.values(), *([] if self._label is None else [self._label])]))
         self._sequence_of: dict[str, int] = {}
-        self._rows_read = 0
+        self.count = 0
+        self.empty_cells = np.zeros(len(self._numbers), int)
         self._last_stamp: list[str] = []
         self._warned = False
 
@@ -66,8 +68,10 @@ class RowStream:
         return batch.texts[:, [self._texts.index(self._found[name]) for name in self.layout.categorical]]
 
     def rows(self, batch: Batch, features: Features, windows: Windows | None) -> Rows:
-        positions = row_numbers(len(batch), self._rows_read) - 1
-        self._rows_read += len(batch)
+        positions = row_numbers(len(batch), self.count) - 1
+        self.count += len(batch)
+        if has_nan(batch.numbers):
+            self.empty_cells += np.isnan(batch.numbers).sum(axis=0)
         if (order := self._order(batch)) is not None:
             batch, positions = Batch(batch.numbers[order], batch.texts[order]), positions[order]
         ids, groups = self._text(batch, self.layout.id), self._text(batch, self.layout.group)
