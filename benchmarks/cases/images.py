@@ -107,7 +107,7 @@ def plain_lbp(image):
     codes = feature.local_binary_pattern(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), 8, 1, "nri_uniform").astype(int)
     cells = [codes[y : y + n, x : x + n] for n in (32, 16, 8) for y in range(0, 32, n) for x in range(0, 32, n)]
     shares = np.concatenate([np.bincount(cell.ravel(), minlength=59) / cell.size for cell in cells])
-    return shares / np.linalg.norm(shares)
+    return np.sqrt(shares / len(cells))
 
 
 def pooled(values, centres, words):

@@ -1,6 +1,7 @@
 """Find the images among a user's files, with their ids, labels and splits. No image file is decoded here."""
 
 import atexit
+import os
 import shutil
 import tarfile
 import tempfile
@@ -44,7 +45,9 @@ def holds_images(paths: list[Path]) -> bool:
 
 def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] = False) -> ImageSet:
     """List the images in files, folders and archives. `cameras` is True to find the cameras' folders, or names them."""
-    given = [Path(path) for path in (paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths])]
+    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    if absent := [path for path in given if not path.exists()]:
+        raise InputError(f"There is no file or folder {absent[0]}.")
     roots = [_unpacked(path.absolute(), path.stat().st_mtime_ns) if _is_image_archive(path) else path for path in given]
     packed = [file for root in roots for file in walk(root) if is_array_file(file)]
     if packed and not cameras:

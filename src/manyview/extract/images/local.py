@@ -87,10 +87,9 @@ def sift(pixels: Array) -> Local:
     bins = _orientation_bins(slope @ _along_rows(images, blur), blur @ _along_rows(images, slope), 8)
     weights, cells = _sift_layout(side)
     values, done = np.empty((len(pixels), 128, len(cells)), np.float32), 0
-    ends = np.cumsum([len(along) for along in weights])
-    for along, columns in zip(weights, np.split(_along_rows(bins, np.vstack(weights)), ends[:-1], axis=3), strict=True):
+    for along in weights:
         patches = len(along) // 4
-        sums = (along @ columns).reshape(-1, 32, patches, 4, patches).swapaxes(2, 3)
+        sums = (along @ _along_rows(bins, along)).reshape(-1, 32, patches, 4, patches).swapaxes(2, 3)
         values[..., done : done + patches**2].reshape(sums.shape)[:] = sums
         done += patches**2
     # The floors keep a flat patch's rounding noise from growing into a pattern.

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import fft
 
 from manyview.core.types import Array
-from manyview.extract.images.coding import pyramid
-from manyview.extract.images.local import grey, unit_length
+from manyview.extract.images.coding import PYRAMID_CELLS, pyramid
+from manyview.extract.images.local import grey
 
 LBP_BINS = 59
 GIST_WIDTH = 4 * 8 * 16
@@ -16,14 +16,14 @@ _BESIDE_DIAGONAL = np.float32(2**0.5 - 1)
 
 
 def lbp(pixels: Array) -> Array:
-    """The shares of the 59 uniform binary patterns in each of the pyramid's 21 cells."""
+    """The shares of the 59 uniform binary patterns in each of the pyramid's 21 cells, as roots to tame rare ones."""
     codes = binary_patterns(grey(pixels))
     count, side = codes.shape[:2]
     quarter = 4 * np.arange(side) // side
     cells = 16 * np.arange(count)[:, None, None] + (4 * quarter[:, None] + quarter)
     counts = np.bincount((cells * LBP_BINS + _uniform_bins().take(codes)).ravel(), minlength=count * 16 * LBP_BINS)
     sums = pyramid(counts.astype(np.float32).reshape(count, 4, 4, LBP_BINS), np.add).reshape(count, -1, LBP_BINS)
-    return unit_length((sums / sums[0].sum(1, keepdims=True)).reshape(count, -1))
+    return np.sqrt(sums / (PYRAMID_CELLS * sums[0].sum(1, keepdims=True))).reshape(count, -1)
 
 
 def binary_patterns(images: Array) -> Array:
