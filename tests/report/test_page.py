@@ -99,7 +99,7 @@ def test_a_log_is_shown_by_event_and_time(tmp_path):
     del columns["state"]
     page = report_on(model, columns)[1]
     assert re.search(r"Event Score View What stands out 2024-03-01 08:0\d:\d\d to 08:01:\d\d", text_of(page))
-    assert "2024-03-01 08:0" in plots_of(page)["Anomaly scores and the threshold"]
+    assert {"2024-03-01", "08:00:00", "08:02:29"} <= set(plots_of(page)["Anomaly scores and the threshold"].split())
     assert "AUROC" not in text_of(page)
 
 

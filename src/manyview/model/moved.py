@@ -12,6 +12,7 @@ from manyview.model.text import number
 _MOST_NAMED = 5
 # Normal rows are outside the range 1% of the time on each side.
 _LEAST_SHARE = 0.25
+_LEAST_DISTANCE = 0.02
 
 
 @dataclass
@@ -55,4 +56,5 @@ def moved_columns(model: Model, flagged: Views) -> list[MovedColumn]:
                 found.append(
                     MovedColumn(names[i], view, *map(float, (shares[i], typical, normal.low[i], normal.high[i])))
                 )
+    found = [column for column in found if column.distance >= _LEAST_DISTANCE]
     return sorted(found, key=lambda column: (-round(column.share, 1), -column.distance))[:_MOST_NAMED]

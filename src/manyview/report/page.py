@@ -105,8 +105,8 @@ def _timeline(summary: Summary, has_labels: bool, ax: Axes) -> None:
         _mark_sources(ax, timeline.sources, summary.rows)
     elif timeline.times and len(timeline.sources) <= 1:
         known = np.array(list(timeline.times))
-        rows = np.unique(known[np.searchsorted(known, np.linspace(0.1, 0.9, 5) * (summary.rows - 1))])
-        ax.set_xticks(rows, [plain(time_text(timeline.times[row]), 22) for row in rows])
+        rows = np.unique(known[np.abs(known[:, None] - np.linspace(0, summary.rows - 1, 6)).argmin(0)])
+        ax.set_xticks(rows, [plain(time_text(timeline.times[row]), 26).replace(" ", "\n", 1) for row in rows])
         ax.set_xlabel("Seconds" if summary.unit == "frame" else "")
 
 
