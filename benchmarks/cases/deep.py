@@ -54,7 +54,7 @@ def compare(work, datasets, epochs, target):
 
 def case_one_deep_fit(folder):
     views, _ = related_views(10_000, (512, 256, 1024))
-    yield from compare("One deep fit, 10,000 x (512, 256, 1024)", [views], epochs=15, target=2)
+    yield from compare("One deep fit, 10,000 x (512, 256, 1024)", [views], epochs=30, target=2)
 
 
 def case_many_deep_fits(folder):

@@ -88,14 +88,23 @@ def test_convolutions_learn_what_the_images_show():
 
 
 def test_a_sparse_view_gives_the_dense_result_and_is_dense_only_in_batches(monkeypatch):
-    words = sparse.random_array((80, 300), density=0.05, format="csr", rng=0)
-    expected, toarray, heights = small().fit([words.toarray()]).anomaly_score([words]), sparse.csr_array.toarray, []
-    monkeypatch.setattr("manyview.detect.deep.detector.DeepDetector._finish", lambda *_: None)
-    monkeypatch.setattr(sparse.csr_array, "toarray", lambda self: heights.append(self.shape[0]) or toarray(self))
-    small().fit([words])
-    monkeypatch.undo()
-    assert max(heights) <= 16
+    words, toarray, heights = (
+        sparse.random_array((80, 300), density=0.05, format="csr", rng=0),
+        sparse.csr_array.toarray,
+        [],
+    )
+    expected = small().fit([words.toarray()]).anomaly_score([words])
     np.testing.assert_allclose(small().fit([words]).anomaly_score([words]), expected, rtol=1e-5)
+    monkeypatch.setattr(sparse.csr_array, "toarray", lambda self: heights.append(self.shape[0]) or toarray(self))
+    rows = TrainingSet(mv.Views([words]), np.arange(80), "standard", np.random.default_rng(0), 5)
+    list(Batches([rows], np.ones(1, bool), torch.device("cpu")))
+    assert heights == [16] * 5
+
+
+def test_sparse_and_dense_views_weigh_alike():
+    rng = np.random.default_rng(0)
+    X = [sparse.csr_array(rng.random((40, 500)) < 0.05), rng.normal(size=(40, 30))]
+    np.testing.assert_allclose(small().fit(X).view_errors(X).mean(0), 1, rtol=0.2)
 
 
 def test_global_state_is_left_alone_and_does_not_matter():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import ceil
+from math import ceil, sqrt
 
 import numpy as np
 import torch
@@ -103,5 +103,10 @@ class Batches:
 
 
 def scaled(scaler: Scaler, block: Block, dtype: type) -> Tensor:
-    """A few rows of one view, as (rows, features)."""
-    return torch.from_numpy(ops.dense(scaler.transform(block, dtype)))
+    """A few rows of one view, as (rows, features).
+
+    Rows of length one are stretched to a mean square of one, as standardised views have. Otherwise they would
+    count for next to nothing in a joint loss and in late fusion.
+    """
+    values = torch.from_numpy(ops.dense(scaler.transform(block, dtype)))
+    return values.mul_(sqrt(values.shape[1])) if scaler.kind == "unit" else values

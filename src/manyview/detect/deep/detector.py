@@ -1,17 +1,18 @@
 """DeepDetector: any deep method behind the detectors' common interface."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from manyview.core.calibration import MOST_HELD_OUT, Calibrator, check_rate, evenly_spaced, held_out_folds
+from manyview.core.calibration import MOST_HELD_OUT, check_rate, evenly_spaced, held_out_folds
 from manyview.core.estimator import generator
 from manyview.core.stored import drop_caches, stored
+from manyview.core.time_order import stretch_count
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.base import BaseDetector
@@ -25,7 +26,6 @@ from manyview.detect.deep.registry import new_method
 from manyview.detect.deep.scorer import Scorer
 from manyview.detect.deep.trainer import Trainer
 from manyview.detect.late_fusion import LATE_FUSIONS
-from manyview.detect.normal_range import NormalRange
 from manyview.errors import InputError, unknown
 
 _MOST_ROWS_FOR_GAPS = 500
@@ -85,20 +85,12 @@ class DeepDetector(BaseDetector):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Learn from normal samples; `y` is ignored. Rows of one group are held out together for calibration."""
-        fitted = copy(self)  # A fit that fails leaves the earlier one whole.
-        _fit_together([fitted], [X], groups)
-        self.__dict__.update(vars(fitted))
-        return self
-
     def view_errors(self, X: Any) -> Array:
         """Samples x views: each view's error over its dimension, as the paper fuses them. NaN where there is none."""
         views = self._new_views(X)
         return np.where(self.fusion_.targets, self.scorer_.errors(views, scoring_device(self.device)), np.nan)
 
     def _check_options(self) -> None:
-        check_rate(self.false_alarm_rate)
         for name in ("latent", "epochs", "batch_size"):
             check_count(name, getattr(self, name))
         if not np.size(self.hidden):
@@ -112,9 +104,13 @@ class DeepDetector(BaseDetector):
         if self.late_fusion not in LATE_FUSIONS:
             raise unknown("late fusion", self.late_fusion, LATE_FUSIONS)
 
-    def _plan(self, X: Any, groups: Any) -> _Plan:
+    def _fit(self, views: Views, groups: Any) -> Array:
+        plan = self._plan(views, groups)
+        return self._finish(plan, plan.trainer.train(plan.sets))
+
+    def _plan(self, views: Views, groups: Any) -> _Plan:
         self._check_options()
-        views, method = self._training_views(X), new_method(self.method)
+        method = new_method(self.method)
         method.check(views.names)
         architecture = Architecture(self.schema_.shapes, np.ravel(self.hidden).tolist(), self.latent, self.error)
         device = training_device(self.device)
@@ -130,20 +126,15 @@ class DeepDetector(BaseDetector):
         every = np.arange(len(views))
         if self.calibration is None:
             return [(every, evenly_spaced(len(views), 256))]
-        folds = held_out_folds(len(views), groups, self.calibration)
+        count = stretch_count(views, groups)
+        folds = held_out_folds(len(views), groups, self.calibration, count)
         if len(folds) == 1 and views.present[~folds[0]].any(0).all():
             return [(every[~folds[0]], every[folds[0]][evenly_spaced(folds[0].sum(), MOST_HELD_OUT)])]
-        return [*((every[~f], every[f]) for f in held_out_folds(len(views), groups, "kfold")), (every, every[:0])]
+        folds = held_out_folds(len(views), groups, "kfold", count)
+        return [*((every[~fold], every[fold]) for fold in folds), (every, every[:0])]
 
-    def _calibrate_on(self, views: Views, normal_terms: Array) -> None:
-        self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
-        self.calibrator_ = None
-        if self.calibration is not None:
-            self.calibrator_ = Calibrator(self._fuse(normal_terms))
-            self.calibrator_.warn_if_too_few(self.false_alarm_rate)
-
-    def _finish(self, plan: _Plan, scorers: list[Scorer]) -> None:
-        """Learn what normal errors look like, as they come and with views taken away."""
+    def _finish(self, plan: _Plan, scorers: list[Scorer]) -> Array:
+        """Learn what normal errors look like, as they come and with views taken away, and return the former."""
         self.scorer_, device = scorers[-1], plan.trainer.device
         scored = [(s, plan.views[rows]) for s, rows in zip(scorers, plan.scored, strict=True) if len(rows)]
         errors = np.concatenate([scorer.errors(rows, device) for scorer, rows in scored])
@@ -153,11 +144,8 @@ class DeepDetector(BaseDetector):
             with_gaps = np.hstack([s.errors(rows, device, in_each_situation(rows.present)) for s, rows in samples])
         targets = self.scorer_.method.targets(plan.views.names)
         self.fusion_: GapAwareFusion = GapAwareFusion(errors, self.late_fusion, targets, with_gaps)
-        self._calibrate_on(plan.views, errors)
         drop_caches(self.scorer_)
-
-    def _fit(self, views: Views) -> None:
-        _fit_together([self], [views])
+        return errors
 
     def _terms(self, views: Views) -> Array:
         return self.scorer_.errors(views, scoring_device(self.device))
@@ -177,18 +165,15 @@ def fit_many(
     seeds = [detector.random_state] * len(datasets) if random_states is None else random_states
     if len(seeds) != len(datasets):
         raise InputError(f"There are {len(datasets)} data sets, but {len(seeds)} random_states.")
+    check_rate(detector.false_alarm_rate)
     detectors = [clone(detector).set_params(random_state=deepcopy(seed)) for seed in seeds]
-    _fit_together(detectors, datasets)
-    return detectors
-
-
-def _fit_together(detectors: Sequence[DeepDetector], datasets: Sequence[Any], groups: Any = None) -> None:
-    """The detectors differ only in their seeds, so all networks for views of the same shapes can share a trainer."""
     alike: dict[tuple, list[tuple[DeepDetector, _Plan]]] = {}
-    for detector, X in zip(detectors, datasets, strict=True):
-        plan = detector._plan(X, groups)
-        alike.setdefault(tuple(detector.schema_.shapes.items()), []).append((detector, plan))
+    for own, X in zip(detectors, datasets, strict=True):
+        plan = own._plan(own._training_views(X), groups=None)
+        alike.setdefault(tuple(own.schema_.shapes.items()), []).append((own, plan))
     for jobs in alike.values():
-        scorers = iter(jobs[0][1].trainer.train([own for _, plan in jobs for own in plan.sets]))
-        for detector, plan in jobs:
-            detector._finish(plan, [next(scorers) for _ in plan.sets])
+        # Plans for views of the same shapes have equal trainers.
+        scorers = iter(jobs[0][1].trainer.train([rows for _, plan in jobs for rows in plan.sets]))
+        for own, plan in jobs:
+            own._calibrate_on(plan.views, own._finish(plan, [next(scorers) for _ in plan.sets]))
+    return detectors

@@ -78,8 +78,6 @@ class GapAwareFusion(LateFusion):
     def standardise(self, scores: Array) -> Array:
         standardised = np.full(scores.shape, np.nan)
         standardised[:, self.targets] = super().standardise(self._corrected(scores))
-        unscored = np.isnan(standardised).all(1)
-        standardised[unscored] = scores[unscored] * 0
         return standardised
 
     def __call__(self, scores: Array) -> Array:
