@@ -21,7 +21,7 @@ class Process:
 
     def __init__(self, landmarks: Block, width: float | None = None):
         self.landmarks = landmarks
-        self.width = width or _kernel_width(self.distances(landmarks[:: landmarks.shape[0] // 256 + 1]))
+        self.width = width or self._kernel_width()
 
     def distances(self, points: Block) -> Array:
         """Squared distances, points x landmarks."""
@@ -65,10 +65,20 @@ class Process:
     def gram(self) -> Array:
         return self._kernel(self.distances(self.landmarks))
 
+    def _kernel_width(self) -> float:
+        """Three mean squared distances, or less where the points are so dense that finer structure shows."""
+        count = self.landmarks.shape[0]
+        ordered = np.sort(self.distances(self.landmarks[:: count // 256 + 1]), axis=1)
+        far, near = np.median(ordered[:, [count * 3 // 4, min(_NEIGHBOURS, count - 1)]], axis=0)
+        if far > 1e-4 * np.median(self._transposed[1]):  # Else most landmarks coincide, but for rounding.
+            ordered = np.minimum(ordered, 30 * far)  # A stray landmark must not set the scale.
+        mean = float(ordered.mean())
+        return float(np.clip(30 * near, mean / 10, 3 * mean)) if mean > 1e-12 else 1.0
+
     def _kernel(self, distances: Array) -> Array:
         """Overwrites the distances. The floor keeps clear of subnormal numbers, which are slow."""
         distances *= -1 / self.width
-        return np.exp(np.maximum(distances, -20, out=distances), out=distances)
+        return np.exp(distances.clip(-20, 0, out=distances), out=distances)
 
     def _novelty(self, explained: Array, nearest: Array) -> Array:
         # The variance stops at 1 beyond the kernel's reach, and there the distance keeps the order.
@@ -115,13 +125,3 @@ def _inverse_factor(covariance: Array) -> Array:
 def centred(gram: Array) -> Array:
     means = gram.mean(0)
     return gram - means - (means - means.mean())[:, None]
-
-
-def _kernel_width(distances: Array) -> float:
-    """Three mean squared distances, or less where the points are so dense that finer structure shows."""
-    ordered = np.sort(distances, axis=1)
-    count = ordered.shape[1]
-    far, near = np.median(ordered[:, [count * 3 // 4, min(_NEIGHBOURS, count - 1)]], axis=0)
-    # The cap keeps a stray landmark from setting the scale.
-    mean = float((np.minimum(ordered, 30 * far) if far > 1e-4 * ordered.mean() else ordered).mean())
-    return float(np.clip(30 * near, mean / 10, 3 * mean)) if mean > 1e-12 else 1.0

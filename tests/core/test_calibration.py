@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from related import related
+from scipy import signal, sparse, stats
+
+import manyview as mv
+from manyview.core.calibration import Calibrator, discoveries, held_out_folds
+from manyview.core.files import atomic_output
+from manyview.core.time_order import in_time_order
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=60), st.sampled_from([0.01, 0.05, 0.1, 0.25, 1 / 3]))
+def test_the_threshold_agrees_with_the_p_values(held_out, rate):
+    calibrator, scores = Calibrator(np.array(held_out)), np.arange(-1, 32, 0.5)
+    p_values = calibrator.p_values(scores)
+    assert p_values.tolist() == [(1 + sum(h >= s for h in held_out)) / (1 + len(held_out)) for s in scores]
+    np.testing.assert_array_equal(scores > calibrator.threshold(rate), p_values <= rate)
+
+
+@given(st.lists(st.integers(0, 25), min_size=2, max_size=80).filter(lambda groups: len(set(groups)) > 1))
+def test_folds_cover_every_row_once_and_never_split_a_group(groups):
+    folds, groups = held_out_folds(len(groups), groups), np.array(groups)
+    assert (np.sum(folds, axis=0) == 1).all()
+    assert all(fold.any() and not fold.all() and set(groups[fold]).isdisjoint(groups[~fold]) for fold in folds)
+
+
+def test_many_rows_get_one_hold_out():
+    assert [fold.mean() for fold in held_out_folds(10_000)] == [0.2]
+
+
+@given(st.lists(st.floats(1e-4, 1), min_size=1, max_size=30))
+def test_discoveries_follow_benjamini_and_hochberg(p_values):
+    adjusted = stats.false_discovery_control(p_values)
+    clear = np.abs(adjusted - 0.2) > 1e-9
+    np.testing.assert_array_equal(discoveries(np.array(p_values), 0.2)[clear], (adjusted <= 0.2)[clear])
+
+
+def test_time_order_is_told_from_sorting():
+    views, labels = related(600)
+    smooth = signal.lfilter([1], [1, -0.8], views[0], axis=0)
+    assert in_time_order(mv.Views([smooth]))
+    assert in_time_order(mv.Views([sparse.csr_array(smooth)]))
+    assert not in_time_order(mv.Views(views))
+    assert not in_time_order(mv.Views(views)[np.argsort(labels)])
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path):
+    (path := tmp_path / "out.csv").write_text("earlier")
+    with pytest.raises(KeyboardInterrupt), atomic_output(path) as temporary:
+        temporary.write_text("half")
+        raise KeyboardInterrupt
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out.csv", "earlier")]
