@@ -38,6 +38,11 @@ class Detector(BaseDetector):
     time grows with their square. `view_contributions_` holds each view's share of the weight, largest first.
     """
 
+    facets_: list[Facet]
+    main_facets_: list[int]
+    sparse_views_: list[bool]
+    own_rows_: OwnRows
+
     def __init__(
         self,
         false_alarm_rate: float = 0.05,

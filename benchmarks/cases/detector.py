@@ -1,0 +1,67 @@
+"""The default detector beside PyOD, and beside itself on more rows."""
+
+import tracemalloc
+from functools import partial
+
+import numpy as np
+from harness import Result, related_views, seconds
+from pyod.models.auto_encoder import AutoEncoder
+from pyod.models.knn import KNN
+from scipy import sparse
+
+import manyview as mv
+
+
+def halves(n):
+    views = mv.Views(related_views(2 * n, (64, 64, 64))[0])
+    return views[:n], views[n:]
+
+
+def ours(train, test, make=mv.Detector):
+    return make().fit(train).anomaly_score(test)
+
+
+def theirs(peer, train, test):
+    return peer.fit(np.asarray(train)).decision_function(np.asarray(test))
+
+
+def case_fit_and_score(scratch):
+    ours(*halves(50)), theirs(AutoEncoder(verbose=0), *halves(50))  # Imports are not what is timed.
+    for n in (300, 3000, 100_000):
+        train, test = halves(n)
+        time, work, knn = seconds(partial(ours, train, test), 3), f"Fit on {n:,} x (3 x 64), score {n:,}", KNN()
+        for name, peer in (("KNN", knn), ("AutoEncoder", AutoEncoder(verbose=0))):
+            yield Result(
+                work, f"PyOD {name}", time, seconds(partial(theirs, peer, train, test)), 10 if n > 3000 else None
+            )
+    mv.save(mv.Detector().fit(train), scratch / "model.mv")
+    score, row = (
+        partial(mv.load(scratch / "model.mv").anomaly_score, list(test[:1].blocks.values())),
+        np.asarray(test[:1]),
+    )
+    times = [1000 * seconds(work, 50) for work in (score, partial(knn.decision_function, row))]
+    yield Result("Score one row with that model, loaded", "PyOD KNN", *times, 10, "ms")
+
+
+def case_sparse(scratch):
+    rng = np.random.default_rng(0)
+    texts = [sparse.random_array((10_000, 5000), density=0.01, rng=rng, format="csr", dtype="f4") for _ in range(2)]
+    train, test = mv.Views(texts)[:5000], mv.Views(texts)[5000:]
+    work = "Fit on 5,000 x (2 x 5,000), 1% filled, score 5,000"
+    yield Result(work, "PyOD KNN", seconds(partial(ours, train, test)), seconds(partial(theirs, KNN(), train, test)))
+
+
+def case_growth(scratch):
+    for name, make, n in (
+        ("Detector", mv.Detector, 20_000),
+        ("`dae`, 2 epochs", partial(mv.DeepDetector, epochs=2), 10_000),
+    ):
+        figures = []
+        for train, test in (halves(n), halves(10 * n)):
+            time = seconds(partial(ours, train, test, make))
+            tracemalloc.start()
+            ours(train, test, make)
+            figures.append((time, tracemalloc.get_traced_memory()[1] / 1e6))
+            tracemalloc.stop()
+        for few, many, unit in zip(*figures, ("s", "MB"), strict=True):
+            yield Result(f"{name} on {10 * n:,} rows", "12 x a tenth of the rows", many, 12 * few, 1, unit)
