@@ -35,7 +35,7 @@ class FishBase(MetricLearner):
         count = n_components or max(1, len(self.classes_) - 1)
         bases, self.objective_ = maximise(scatter, count, lambda1, lambda2, self.max_iter, self.tol)
         self.n_iter_ = len(self.objective_) - 1
-        self.projector_ = Projector(maps, scatter, oriented(maps, scatter, bases))
+        self.projector_ = Projector(maps, scatter, oriented(scatter, bases))
         self.n_features_out_ = sum(self.projector_.widths)
 
     def _check_settings(self, n_components: int | None, lambda1: float, lambda2: float) -> None:

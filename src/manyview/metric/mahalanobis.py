@@ -39,7 +39,7 @@ class MahalanobisLearner(MetricLearner):
         check_counts(n_axes=self.n_axes, max_rows=self.max_rows)
         maps = linear_maps(views, codes, self.scaling, max(_MAX_RANK, self.n_axes))
         scatter = Scatter.of(moments_of(maps, views, codes, len(self.classes_)), self.scaling == "auto", self.n_axes)
-        self.projector_ = Projector(maps, scatter, oriented(maps, scatter, [np.eye(rank) for rank in scatter.ranks]))
+        self.projector_ = Projector(maps, scatter, oriented(scatter, [np.eye(rank) for rank in scatter.ranks]))
         self.n_features_out_ = sum(scatter.ranks)
         if self.n_features_out_:
             rng = generator(self.random_state)

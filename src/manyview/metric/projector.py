@@ -55,11 +55,8 @@ class Projector:
         return linalg.cho_solve(linalg.cho_factor(covariance), self.covariance[np.ix_(known, ~known)])
 
 
-def oriented(maps: Maps, scatter: Scatter, bases: Sequence[Array]) -> list[Array]:
-    """The bases with each direction's sign fixed, which an eigensolver leaves to rounding."""
-    signed = []
-    for to, axes, basis in zip(maps, scatter.axes, bases, strict=True):
-        weights = followed_by(to, axes @ basis).weights
-        # Unequal probes, since duplicated and mirrored columns have weights of equal size.
-        signed.append(basis * np.where(np.sqrt(np.arange(2, len(weights) + 2)) @ weights < 0, -1, 1))
-    return signed
+def oriented(scatter: Scatter, bases: Sequence[Array]) -> list[Array]:
+    """The bases with each direction's sign, which an eigensolver leaves to rounding, fixed by the class means."""
+    # Unevenly spaced, so that classes that lie symmetrically do not cancel.
+    probe = np.sqrt(np.arange(scatter.between[0].shape[1]))
+    return [b * np.where(between @ probe @ b < 0, -1, 1) for between, b in zip(scatter.between, bases, strict=True)]

@@ -83,5 +83,6 @@ def plot_convergence(learner: Any, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     ax.plot(objective, marker="o", color=CALM)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.ticklabel_format(axis="y", useOffset=False)
     ax.set(xlabel="Iteration", ylabel="Objective")
     return ax
