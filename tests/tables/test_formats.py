@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from table_files import NAMES, VALUES, as_text, save, save_rows, save_workbook
 
 import manyview as mv
-from manyview.io.tables import duck, text
+from manyview.io.tables import duck, text, text_file
+from manyview.io.tables.cells import CellReader
 
 ROWS = [NAMES, *VALUES.tolist()]
 CLEAN = as_text(ROWS)
@@ -30,7 +31,7 @@ def values_of(path, **options):
 def tiny_chunks(monkeypatch):
     """Send small files through DuckDB, in many chunks."""
     monkeypatch.setattr(text, "FAST_FROM_CHARACTERS", 0)
-    monkeypatch.setattr(text, "CHUNK_CHARACTERS", 40)
+    monkeypatch.setattr(text_file, "CHUNK_CHARACTERS", 40)
 
 
 SAME_TABLE = {
@@ -92,7 +93,7 @@ def test_gzip(tmp_path):
 
 
 @pytest.mark.parametrize("content", [BODY, BODY.replace(",", "   "), "Run four\n" + BODY, "# run 4\n" + BODY])
-def test_no_header(tmp_path, content):
+def test_no_header(tmp_path, tiny_chunks, content):
     np.testing.assert_array_equal(values_of(save(tmp_path, content)), VALUES)
 
 
@@ -179,15 +180,16 @@ def test_a_transposed_file_is_noticed(tmp_path):
     word=st.sampled_from(["a b", 'say ""hi""', "x,y;z", "two\nlines", "NA"]),
     chunk=st.sampled_from([30, 10**6]),
 )
-def test_random_tables_read_the_same_by_either_parser(tmp_path_factory, values, sep, comma, end, title, word, chunk):
+def test_random_tables_read_the_same_by_every_parser(tmp_path_factory, values, sep, comma, end, title, word, chunk):
     values = [[0.5, 0.25, 0.75], *values]
     mark = "," if comma and sep != "," else "."
     cells = [["" if np.isnan(x) else repr(x).replace(".", mark) for x in row] + [f'"{word}"'] for row in values]
     path = save(tmp_path_factory.mktemp("random"), title + as_text([[*NAMES, "id"], *cells], sep, end))
-    for fast_from in (0, 10**9):
+    for fast_from, many in ((0, 0), (0, 99), (10**9, 0)):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(text, "FAST_FROM_CHARACTERS", fast_from)
-            patch.setattr(text, "CHUNK_CHARACTERS", chunk)
+            patch.setattr(text, "_MANY_COLUMNS", many)
+            patch.setattr(text_file, "CHUNK_CHARACTERS", chunk)
             data = mv.read(path, id="id")
         np.testing.assert_array_equal(data.views["table"], values)
         assert set(data.ids) == {word.replace('""', '"')}
@@ -204,10 +206,6 @@ def test_any_text_is_read_or_refused_clearly(tmp_path_factory, content, transpos
 
 
 def test_duckdb_reads_regular_text():
-    from manyview.io.tables.cells import CellReader
-
-    batch = duck.read_regular_text("1.5,NA,x\nn/a,,2\n", ",", 3, CellReader(), [0], [1])
-    assert batch is None  # The second row may be blank.
     batch = duck.read_regular_text("1.5,NA,3\nn/a,,2\n", ",", 3, CellReader(), [0, 2], [1])
     np.testing.assert_array_equal(batch.numbers, [[1.5, 3], [np.nan, 2]])
     assert batch.texts.ravel().tolist() == ["NA", ""]

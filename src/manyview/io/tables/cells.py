@@ -91,6 +91,8 @@ class CellReader:
     def column_kind(self, cells: Iterable[Cell]) -> Kind:
         """The kind of half or more of the filled cells. Varied numbers beside a word such as OFF are numbers."""
         counts = Counter(cells)
+        if counts and all(isinstance(cell, str) and _PLAIN_NUMBER.fullmatch(cell) for cell in counts):
+            return Kind.NUMBER
         unit = self.shared_unit(counts)
         kinds: Counter[Kind] = Counter()
         distinct: Counter[Kind] = Counter()

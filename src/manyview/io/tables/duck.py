@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from manyview.core.blocks import has_nan, row_chunks
+from manyview.core.blocks import row_chunks
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.limits import Allowance, refusing_damage
@@ -75,8 +75,7 @@ def read_regular_text(
     """Parse rows of plain numbers and text; None if any row is something else."""
     import duckdb
 
-    # DuckDB lets a quote that is never closed swallow the last rows.
-    if set(numbers) & set(texts) or reader.decimal == separator or ('"' in text and text.count('"') % 2):
+    if reader.decimal == separator:
         return None
     dialect = (
         f"delim = {_literal(separator)}, decimal_separator = '{reader.decimal or '.'}', quote = '\"', escape = '\"', "
@@ -88,7 +87,7 @@ def read_regular_text(
     # Looking for the words that stand for an empty cell is slower, so it is the second try.
     tries = (
         (set(numbers), [f"c{j}" for j in numbers]),
-        (set(), [f"(CASE WHEN trim(c{j}) IN ({words}) THEN NULL ELSE {written.format(j)} END)" for j in numbers]),
+        (set[int](), [f"(CASE WHEN trim(c{j}) IN ({words}) THEN NULL ELSE {written.format(j)} END)" for j in numbers]),
     )
     with TemporaryDirectory(prefix="manyview-") as folder:
         (path := Path(folder) / "chunk.csv").write_bytes(text.encode())
@@ -96,13 +95,8 @@ def read_regular_text(
             columns = {f"c{j}": "DOUBLE" if j in typed else "VARCHAR" for j in range(width)}
             with suppress(duckdb.Error):
                 source = f"read_csv({_file(path)}, columns = {columns}, {dialect})"
-                batch = _fetch(source, expressions, [f"c{j}" for j in texts])
-                return None if _has_infinity_or_empty_row(batch.numbers) else batch
+                return _fetch(source, expressions, [f"c{j}" for j in texts])
     return None
-
-
-def _has_infinity_or_empty_row(values: Array) -> bool:
-    return has_nan(values) and bool(np.isinf(values).any() or np.isnan(values).all(axis=1).any())
 
 
 class ParquetTable(Table):

@@ -107,6 +107,6 @@ def _joined(paths: list[Path], layout: Layout, options: TableOptions) -> Table:
             chosen[view] = t
     log.info(f"Reading {', '.join(f'{paths[chosen[view]].name} as the view {view!r}' for view in layout.files)}.")
     keyed = layout.id is not None and all(match_names([layout.id], names) for names in layout.files.values())
-    roles = {"id": layout.id if keyed else None, "label": layout.label, "group": layout.group}
-    options = replace(options, **{role: getattr(options, role) or name for role, name in roles.items()})
+    key = options.id or (layout.id if keyed else None)
+    options = replace(options, id=key, label=options.label or layout.label, group=layout.group)
     return JoinedTable({view: tables[chosen[view]] for view in layout.files}, options)

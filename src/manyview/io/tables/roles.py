@@ -233,7 +233,9 @@ class Roles:
 
 def _is_counter(values: Array) -> bool:
     """Nearly always one step up, or down; or each of a run of whole numbers once, in any order."""
-    if len(values) < 8:
+    if len(values) < 8 or len(set(head := values[:8].tolist())) < 8:
+        return False
+    if head[0] % 1 and sorted(head) not in (head, head[::-1]):
         return False
     first = evenly_spaced(len(values) - 1, _SAMPLE_ROWS)
     steps = values[first + 1] - values[first]

@@ -1,197 +1,49 @@
-"""Delimited text, read a chunk at a time: by DuckDB where a chunk is regular, and cell by cell where it is not."""
+"""Delimited text, read a chunk at a time: by DuckDB or NumPy where a chunk is regular, and else cell by cell."""
 
-import csv
-import gzip
 import os
 import re
-import zlib
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from io import StringIO, TextIOWrapper
-from itertools import islice
+from functools import partial
+from io import StringIO
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from charset_normalizer import from_bytes
+import numpy as np
 
-from manyview.errors import InputError
-from manyview.io.limits import Allowance
-from manyview.io.tables.cells import CellReader, Kind
+from manyview.core.blocks import has_nan
+from manyview.core.types import Array
 from manyview.io.tables.duck import read_regular_text
-from manyview.io.tables.header import HEAD_ROWS, is_blank, usual_width
 from manyview.io.tables.table import SUMMARY_WORDS, Batch, CellTable, GridTable
+from manyview.io.tables.text_file import GAPS, SPACES, Chunk, TextFile
 from manyview.options.tables import TableOptions
 
-CHUNK_CHARACTERS = 2**22
 # Under this size, starting DuckDB takes longer than reading cell by cell.
 FAST_FROM_CHARACTERS = 2**19
-_HEAD_BYTES = 2**20
-_LONGEST_LINE = 2**26
-_MOST_LINES_IN_A_FIELD = 1000
+_MANY_COLUMNS = 400
 _WORKERS = min(os.cpu_count() or 1, 4)
-# Any run of spaces, and a run of two or more, as between aligned names of several words.
-_SPACES, _GAPS = " ", "  "
-_SEPARATORS = ("\t", ";", ",", "|", _SPACES, _GAPS)
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": _SPACES, "whitespace": _SPACES}
-_SPACED_FIELD = re.compile(r'"([^"]*)"|([\d./-]{8,10} \d\d?:\d\d\S*|\S+)')
-_SUMMARY_ROW = re.compile(rf'^\W*({SUMMARY_WORDS}):?"?\s*[,;|\t]', re.I | re.M)
-
-
-@dataclass
-class _Chunk:
-    text: str
-    first_line: int
-    last: bool
+_SUMMARY_ROW = re.compile(rf'^[^\w\n]*({SUMMARY_WORDS}):?"?\s*[,;|\t]', re.I | re.M)
 
 
 def open_text(path: Path, options: TableOptions) -> CellTable:
-    text = _TextFile(path, options)
+    text = TextFile(path, options)
     if not options.transpose:
         return TextTable(text, options)
     return GridTable(path, options, [row for chunk in text.chunks(1) for row in text.split(chunk)[0]])
 
 
-class _TextFile:
-    """A file's encoding and separator."""
-
-    def __init__(self, path: Path, options: TableOptions):
-        self.path = path
-        with self._open_bytes() as file:
-            head = file.read(_HEAD_BYTES)
-            head += b"" if b"\0" in head else file.readline(_HEAD_BYTES)
-        match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-        if match is None or "\0" in str(match):
-            raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor another format that is read.")
-        self.encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
-        self.head = self._first_lines()
-        self.separator = _SEPARATOR_NAMES.get(options.sep or "", options.sep) or self._find_separator()
-        if options.sep and (len(self.separator) > 1 or self.separator in '"\r\n'):
-            raise InputError(f"--sep takes one character, tab or space, not {options.sep!r}.")
-
-    @contextmanager
-    def _open_bytes(self) -> Iterator[Any]:
-        try:
-            with gzip.open(self.path) if self.path.suffix.lower() == ".gz" else self.path.open("rb") as file:
-                yield file
-        except UnicodeError:
-            raise InputError(f"{self.path} is not all in one encoding: save it as UTF-8.") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise InputError(f"{self.path} is cut short or damaged.") from None
-
-    @contextmanager
-    def _open(self) -> Iterator[IO[str]]:
-        with self._open_bytes() as file, TextIOWrapper(file, self.encoding) as text:
-            yield text
-
-    def _line(self, file: IO[str]) -> str:
-        if len(line := file.readline(_LONGEST_LINE)) == _LONGEST_LINE:
-            raise InputError(f"{self.path} has a line of more than {_LONGEST_LINE:,} characters.")
-        return line
-
-    def _read_lines(self, file: IO[str], text: str) -> str:
-        """Extend the text to the end of a line that is outside quotes."""
-        lines = [text, self._line(file)]
-        quotes = sum(line.count('"') for line in lines if '"' in line)
-        while quotes % 2 and lines[-1] and len(lines) < _MOST_LINES_IN_A_FIELD:
-            lines.append(self._line(file))
-            quotes += lines[-1].count('"')
-        return "".join(lines)
-
-    def _first_lines(self) -> str:
-        lines: list[str] = []
-        size = 0
-        with self._open() as file:
-            while len(lines) < HEAD_ROWS and (size < _HEAD_BYTES // 4 or len(lines) < 12):
-                if not (line := self._read_lines(file, "")):
-                    break
-                lines.append(line)
-                size += len(line)
-        return "".join(lines)
-
-    def _find_separator(self) -> str:
-        """The one that gives the most lines one width, and the most fields that are numbers or times."""
-        if declared := re.match(r"sep=(.)\n", self.head):
-            return declared[1]
-        reader = CellReader()
-
-        def merit(separator: str) -> float:
-            try:
-                rows = [row for row in _split(self.head, separator, strict=False)[0] if not is_blank(row)]
-            except csv.Error:
-                return 0
-            if not rows or (width := usual_width(rows)) == 1:
-                return 0
-            kinds = [reader.kind(cell) for row in rows[-20:] for cell in row[:50]]
-            if separator in (_SPACES, _GAPS) and Kind.NUMBER not in kinds:
-                return 0
-            regular = sum(len(row) == width for row in rows) / len(rows)
-            return regular + 1 - kinds.count(Kind.WORD) / len(kinds)
-
-        present = [separator for separator in _SEPARATORS if separator in self.head]
-        merits = {separator: merit(separator) for separator in present}
-        if delimiters := [s for s in present if s.strip(" ") and merits[s] > 0.8 * max(merits.values())]:
-            return max(delimiters, key=merits.__getitem__)
-        return max(present, key=merits.__getitem__) if any(merits.values()) else ";"
-
-    def chunks(self, first_line: int) -> Iterator[_Chunk]:
-        allowance = Allowance(self.path, streamed=True)
-        with self._open() as file:
-            for _ in islice(file, first_line - 1):
-                pass
-            text = self._read_lines(file, file.read(CHUNK_CHARACTERS))
-            while text:
-                allowance.claim(len(text))
-                following = self._read_lines(file, file.read(CHUNK_CHARACTERS))
-                yield _Chunk(text, first_line, last=not following)
-                text, first_line = following, first_line + text.count("\n")
-
-    def split(self, chunk: _Chunk, *, strict: bool = True) -> tuple[list[list[str]], list[int]]:
-        """The rows, and the line on which each starts."""
-        try:
-            return _split(chunk.text, self.separator, chunk.first_line, strict=strict)
-        except csv.Error as error:
-            raise InputError(
-                f"{self.path}, line {error.args[0]}, has a quote that is not closed, or text after one."
-            ) from None
-
-
-def _split(text: str, separator: str, first_line: int = 1, *, strict: bool) -> tuple[list[list[str]], list[int]]:
-    if separator in (_SPACES, _GAPS):
-        rows = [_split_spaced(line, separator) for line in text.split("\n")]
-        return rows, list(range(first_line, first_line + len(rows)))
-    reader = csv.reader(StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
-    rows, lines = [], [first_line]
-    try:
-        for row in reader:
-            rows.append(row)
-            lines.append(first_line + reader.line_num)
-    except csv.Error:
-        raise csv.Error(lines[-1]) from None
-    return rows, lines[:-1]
-
-
-def _split_spaced(line: str, separator: str) -> list[str]:
-    if separator == _GAPS:
-        return re.split(r"\s{2,}|\t", line.strip())
-    if '"' in line or ":" in line:
-        return [quoted or bare for quoted, bare in _SPACED_FIELD.findall(line)]
-    return line.split()
-
-
 class TextTable(CellTable):
-    def __init__(self, file: _TextFile, options: TableOptions):
+    def __init__(self, file: TextFile, options: TableOptions):
         super().__init__(file.path, options)
         self._file = file
-        rows, lines = file.split(_Chunk(file.head, 1, last=False), strict=False)
+        rows, lines = file.split(Chunk(file.head, 1, last=False), strict=False)
         if file.head.startswith("sep="):
             rows[0] = []
         self._first_line = lines[self._find_header(rows, lines, options.header)]
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        pending: deque[tuple[_Chunk, Future[Batch | None]]] = deque()
+        pending: deque[tuple[Chunk, Future[Batch | None]]] = deque()
         with ThreadPoolExecutor(_WORKERS) as pool:
             for chunk in self._file.chunks(self._first_line):
                 pending.append((chunk, pool.submit(self._read_fast, chunk, numbers, texts)))
@@ -199,15 +51,44 @@ class TextTable(CellTable):
                     oldest, fast = pending.popleft()
                     yield fast.result() or self._read_rows(*self._file.split(oldest), numbers, texts, last=oldest.last)
 
-    def _read_fast(self, chunk: _Chunk, numbers: list[int], texts: list[int]) -> Batch | None:
+    def _read_fast(self, chunk: Chunk, numbers: list[int], texts: list[int]) -> Batch | None:
         """None if the chunk has anything that needs a closer look."""
         text, separator = chunk.text, self._file.separator
-        if len(text) < FAST_FROM_CHARACTERS or not numbers or separator == _GAPS:
+        if len(text) < FAST_FROM_CHARACTERS or not numbers or separator == GAPS:
             return None
         if chunk.last and _SUMMARY_ROW.search(text[-(2**16) :]):
             return None
-        if separator == _SPACES:
-            if '"' in text or ":" in text:
-                return None
-            text, separator = "\n".join(["\t".join(line.split()) for line in text.split("\n")]), "\t"
-        return read_regular_text(text, separator, len(self.names), self.cell_reader, numbers, texts)
+        # The fast parsers let an unclosed quote swallow the last rows, and may miss a quote after a space.
+        if set(numbers) & set(texts) or ('"' in text and (text.count('"') % 2 or f'{separator} "' in text)):
+            return None
+        width, batch = len(self.names), None
+        if self.cell_reader.decimal != "," and (separator == SPACES or width > _MANY_COLUMNS):
+            batch = _read_with_numpy(text, separator, width, numbers, texts)
+        if batch is None and separator != SPACES:
+            batch = read_regular_text(text, separator, width, self.cell_reader, numbers, texts)
+        return None if batch is None or _has_infinity_or_empty_row(batch.numbers) else batch
+
+
+def _read_with_numpy(text: str, separator: str, width: int, numbers: list[int], texts: list[int]) -> Batch | None:
+    """For what DuckDB cannot split, or is slow to set up for. NumPy takes no empty cells."""
+    cells: dict[int, list[str]] = {j: [] for j in set(range(width)) - set(numbers)}
+    converters: dict[int | str, Any] = {j: partial(_keep, column) for j, column in cells.items()}
+    delimiter = None if separator == SPACES else separator
+    try:
+        values = np.loadtxt(
+            StringIO(text), delimiter=delimiter, converters=converters, comments=None, quotechar='"', ndmin=2
+        )
+    except ValueError:
+        return None
+    if values.shape[1] != width:
+        return None
+    return Batch(values[:, numbers], np.array([cells[j] for j in texts], object).reshape(len(texts), len(values)).T)
+
+
+def _keep(column: list[str], cell: str) -> float:
+    column.append(cell.strip())
+    return 0.0
+
+
+def _has_infinity_or_empty_row(values: Array) -> bool:
+    return has_nan(values) and bool(np.isinf(values).any() or np.isnan(values).all(axis=1).any())
