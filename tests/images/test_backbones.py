@@ -96,6 +96,13 @@ def test_training_images_are_described_as_new_ones_would_be():
     assert (backbones.transform(stripes(40, 96)[:2])["patches"] >= training.min(0)).all()
 
 
+def test_near_copies_that_follow_each_other_do_not_vouch_for_each_other():
+    backbones = Backbones(f"{RESNET}@64", patches=True, precision="float32")
+    twice = backbones.fit_transform(stripes(20, 64).repeat(2, axis=0))["patches"]
+    new = backbones.transform(stripes(20, 64, seed=1))["patches"]
+    assert np.abs(twice.mean(0) - new.mean(0)).max() < 0.3
+
+
 def test_the_heat_map_peaks_on_the_stain(fitted):
     clean = stripes(1, 96, seed=1)
     calm, hot = fitted.heat_maps(np.concatenate([clean, stained(clean)]), (100, 200))[""]

@@ -144,6 +144,8 @@ def test_medmnist(tmp_path):
     assert samples.split.tolist() == ["train", "train", "validation", "test"]
     assert samples.labels.tolist() == [0, 1, 1, 0]
     np.testing.assert_array_equal(np.stack(samples.images), images)
+    with pytest.raises(InputError, match="one or the other"):
+        read_images(tree(tmp_path, "photo.png"))
     np.savez(tmp_path / "chest.npz", train_images=images[:2], train_labels=[[0, 0, 0], [1, 0, 1]])
     assert read_images(tmp_path / "chest.npz").labels.tolist() == ["none", "0+2"]
     np.savez(tmp_path / "volumes.npz", train_images=np.zeros((2, 8, 8, 8), "u1"))

@@ -50,9 +50,13 @@ def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] 
         raise InputError(f"There is no file or folder {absent[0]}.")
     roots = [_unpacked(path.absolute(), path.stat().st_mtime_ns) if _is_image_archive(path) else path for path in given]
     packed = [file for root in roots for file in walk(root) if is_array_file(file)]
-    if packed and not cameras:
-        return _from_arrays(packed)
     entries = list_entries(roots)
+    if packed and cameras:
+        raise InputError(f"--cameras needs a folder a camera, not a file of many images such as {packed[0].name}.")
+    if packed and entries:
+        raise InputError(f"There are image files beside {packed[0]}, which holds images too: give one or the other.")
+    if packed:
+        return _from_arrays(packed)
     if not entries:
         raise InputError(f"There are no images in {', '.join(map(str, given))}.")
     if cameras:

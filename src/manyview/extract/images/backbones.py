@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manyview.core.calibration import stretches
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
@@ -91,16 +92,18 @@ class Backbones(ImageTransformer):
     def _learn_patches(self, roll: Roll) -> dict[str, Block]:
         from manyview.extract.images.patches import PatchBank, reference_count
 
+        # Images that were taken one after another may be near copies, so they are left out together.
+        stretch = stretches(len(roll.sources))
         references = roll.spread(reference_count(self.networks_[0].patch_count))
         first = list(self._run(roll, references))
-        bank = self.banks_[roll.camera] = PatchBank([(rows, patches) for rows, _, patches in first])
+        bank = self.banks_[roll.camera] = PatchBank([(stretch[rows], patches) for rows, _, patches in first])
         others = self._run(roll, np.setdiff1d(np.arange(len(roll.sources)), references))
-        blocks = self._collect(roll, chain(first, others), training=True)
+        blocks = self._collect(roll, chain(first, others), stretch)
         bank.learn_scale(blocks[PATCH_VIEW])
         return blocks | {PATCH_VIEW: bank.floored(blocks[PATCH_VIEW])}
 
     def _describe(self, roll: Roll) -> dict[str, Block]:
-        blocks = self._collect(roll, self._run(roll), training=False)
+        blocks = self._collect(roll, self._run(roll))
         if bank := self.banks_.get(roll.camera):
             blocks[PATCH_VIEW] = bank.floored(blocks[PATCH_VIEW])
         return blocks
@@ -112,14 +115,15 @@ class Backbones(ImageTransformer):
             others = [network.run(own)[0] for network, own in zip(self.networks_[1:], pixels[1:], strict=True)]
             yield batch, [features, *others], patches
 
-    def _collect(self, roll: Roll, batches: Iterable[_Batch], *, training: bool) -> dict[str, Block]:
+    def _collect(self, roll: Roll, batches: Iterable[_Batch], stretch: Array | None = None) -> dict[str, Block]:
         widths = {name: network.width for name, network in zip(self.view_names_, self.networks_, strict=True)}
         if bank := self.banks_.get(roll.camera):
             widths[PATCH_VIEW] = bank.width
         rows, parts = [], []
         for batch, features, patches in batches:
             rows.append(batch)
-            parts.append([*features, bank.strangeness(patches, batch if training else None)] if bank else features)
+            left_out = None if stretch is None else stretch[batch]
+            parts.append([*features, bank.strangeness(patches, left_out)] if bank else features)
         return {
             name: in_rows([part[v] for part in parts], rows, (len(roll.sources), width))
             for v, (name, width) in enumerate(widths.items())

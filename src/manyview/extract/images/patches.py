@@ -27,7 +27,7 @@ def reference_count(patch_count: int) -> int:
 
 @stored("images")
 class PatchBank:
-    """Patch features of training images, of length one, and the row that each came from.
+    """Patch features of training images, of length one, and the stretch of images that each came from.
 
     They are thinned by a fixed pattern and not chosen for coverage, so that leaving an image out is a fair test.
     """
@@ -37,21 +37,21 @@ class PatchBank:
     def __init__(self, batches: Sequence[tuple[Array, torch.Tensor]]):
         if not batches:
             raise InputError("None of the images tried can be read.")
-        rows = np.concatenate([rows for rows, _ in batches])
+        owners = np.concatenate([owners for owners, _ in batches])
         features = np.concatenate([patches.half().cpu().numpy() for _, patches in batches])
         side = isqrt(features.shape[1])
         diagonal = np.add.outer(np.arange(side), np.arange(side)).ravel()
-        turn = np.add.outer(np.arange(len(rows)), diagonal) * _DEPTH % len(rows)
+        turn = np.add.outer(np.arange(len(owners)), diagonal) * _DEPTH % len(owners)
         images, places = np.nonzero(turn < _DEPTH)
-        self.features, self.owners = features[images, places], rows[images]
+        self.features, self.owners = features[images, places], owners[images]
 
     def learn_scale(self, training_strangeness: Array) -> None:
         self.floor = np.nanquantile(training_strangeness, _FLOOR_QUANTILE, axis=0).astype(np.float32)
         self.usual_peak = float(np.exp(np.nanmedian(training_strangeness[:, 0])))
 
-    def strangeness(self, patches: torch.Tensor, training_rows: Array | None) -> Array:
-        """Images x `width`. A training image is not compared with itself."""
-        ordered = -np.sort(-self._distances(patches, training_rows), axis=1)
+    def strangeness(self, patches: torch.Tensor, left_out: Array | None) -> Array:
+        """Images x `width`. A training image is not compared with its own stretch, which `left_out` gives."""
+        ordered = -np.sort(-self._distances(patches, left_out), axis=1)
         means = [ordered[:, : max(1, round(share * ordered.shape[1]))].mean(1) for share in _SHARES]
         return np.log(np.column_stack(means))
 
@@ -65,13 +65,13 @@ class PatchBank:
         maps = functional.interpolate(coarse, size, mode="bilinear")[:, 0].numpy()
         return gaussian_filter(maps, (0, size[0] / side / 4, size[1] / side / 4))
 
-    def _distances(self, patches: torch.Tensor, training_rows: Array | None) -> Array:
+    def _distances(self, patches: torch.Tensor, left_out: Array | None) -> Array:
         bank = self._bank.to(patches.device)
         nearest = []
         for image, own in enumerate(patches):
             similarity = bank @ own.T
-            if training_rows is not None:
-                similarity[np.flatnonzero(self.owners == training_rows[image]).tolist()] = -1
+            if left_out is not None:
+                similarity[np.flatnonzero(self.owners == left_out[image]).tolist()] = -1
             nearest.append(similarity.amax(0))
         return (1 - torch.stack(nearest)).clamp(min=1e-4).cpu().numpy()
 
