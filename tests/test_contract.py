@@ -156,10 +156,7 @@ def test_missing_views_and_empty_cells_give_finite_results(estimator):
 def test_sparse_input_gives_the_dense_result(estimator):
     train, new = [X[0], words(90)], [NEW[0], words(30, seed=1)]
     as_sparse = [[sparse.csr_matrix(view) for view in views] for views in (train, new)]
-    found, expected = result(estimator, *as_sparse), result(estimator, train, new)
-    if found.ndim == 2:  # An axis's sign is arbitrary.
-        found, expected = found @ found.T, expected @ expected.T
-    assert_close(found, expected)
+    assert_close(result(estimator, *as_sparse), result(estimator, train, new))
 
 
 def test_a_wide_sparse_view_is_never_dense_whole(estimator):

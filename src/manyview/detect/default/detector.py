@@ -111,10 +111,8 @@ class Detector(BaseDetector):
         return self._joined(novelty, stacked, placed)
 
     def _weights(self, sample: Sample, rng: np.random.Generator) -> Array:
-        weights, widths = np.empty(len(self.facets_)), sample.views.widths
+        weights = relevance(self.facets_, sample, self.agreement_.separation.max(1), rng)
         for i, facet in enumerate(self.facets_):
-            separation = self.agreement_.separation[facet.view].max()
-            weights[i] = relevance(facet, sample, separation, widths[facet.view], rng)
             if i not in self.main_facets_ and not self.sparse_views_[facet.view]:
                 weights[i] *= _SECOND_CHOICE_WEIGHT
         return weights / weights.sum()

@@ -14,20 +14,24 @@ _ROWS = 256
 _PARTS = 4
 
 
-def relevance(facet: Facet, sample: Sample, separation: float, view_width: int, rng: np.random.Generator) -> float:
+def relevance(facets: list[Facet], sample: Sample, separation: Array, rng: np.random.Generator) -> Array:
     """Near 0 for noise; 1 or more for a facet whose columns hang together, or that agrees with another view.
 
-    `separation` is the squared distance, in deviations, between real and swapped pairs with the closest other view.
+    `separation` is each view's squared distance, in deviations, between real and swapped pairs with its closest view.
     """
-    if facet.geometry.kind == "size":
-        return 0.0
-    real, scrambled = _real_and_scrambled_variance(facet, sample, rng)
-    n = len(sample.stretch)
-    gap, spread = np.log(scrambled / real).mean(), np.log(scrambled).var() + np.log(real).var()
-    significance = max(gap / np.sqrt(spread / len(real) + 1e-9) - 1, np.sqrt(separation * n / 2), 0)
-    # A few columns, or a few rows, cannot be expected to show structure: they get the benefit of the doubt.
-    belief = max(significance**2 / (significance**2 + 2), 1 / view_width, min(1, (5 / n) ** 2))
-    return float(belief * np.sqrt(max(scrambled.mean() / real.mean(), 1)))
+    n, widths = len(sample.stretch), np.array(sample.views.widths)[[facet.view for facet in facets]]
+    significance, gain = np.zeros((2, len(facets)))
+    for i, facet in enumerate(facets):
+        if facet.geometry.kind != "size":
+            real, scrambled = _real_and_scrambled_variance(facet, sample, rng)
+            error = np.sqrt((np.log(scrambled).var() + np.log(real).var()) / len(real) + 1e-9)
+            significance[i] = max(np.log(scrambled / real).mean() / error - 1, np.sqrt(separation[facet.view] * n / 2))
+            gain[i] = np.sqrt(max(scrambled.mean() / real.mean(), 1))
+    belief = significance**2 / (significance**2 + 2)
+    # The benefit of the doubt: a few columns or rows cannot be expected to show structure, and if no view does,
+    # none is better than another.
+    doubt = np.clip(np.maximum(3 / widths, 5 / n), 1 - belief.max(), 1) ** 2
+    return np.maximum(belief, doubt) * gain
 
 
 def _real_and_scrambled_variance(facet: Facet, sample: Sample, rng: np.random.Generator) -> list[Array]:
