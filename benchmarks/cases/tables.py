@@ -58,7 +58,7 @@ def case_read(folder):
 
 def peak_gigabytes(code, *arguments):
     done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], check=True, capture_output=True)
-    return int(done.stdout) * 1024 / 1e9
+    return int(done.stdout.split()[-1]) * 1024 / 1e9
 
 
 def case_score_two_gigabytes(folder):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from manyview.core import blocks as ops
-from manyview.core.calibration import evenly_spaced
+from manyview.core.calibration import evenly_spaced, stretches
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.progress import log
 from manyview.core.stored import stored
@@ -75,14 +75,14 @@ class TableModel(Model[Dataset]):
         return read_new_table(file, files, self.extractor, self.options)
 
     def fit_samples(self, samples: Dataset) -> None:
+        if samples.groups is not None and len(set(samples.groups.tolist())) < 2:
+            samples = replace(samples, groups=None)
         if isinstance(samples, Rows) and not self.classifies:
             _check_window(samples)
             _warn_of_drift(samples)
-            if samples.features.is_log and (samples.groups is None or len(set(samples.groups.tolist())) < 2):
+            if samples.features.is_log and samples.groups is None:
                 # Sensors wander slowly, so a short held-out stretch is too like its neighbours to stand for new data.
-                samples = replace(samples, groups=np.arange(len(samples)) * _LOG_STRETCHES // len(samples))
-        if samples.groups is not None and len(set(samples.groups.tolist())) < 2:
-            samples = replace(samples, groups=None)
+                samples = replace(samples, groups=stretches(len(samples), count=_LOG_STRETCHES))
         super().fit_samples(samples)
 
     def fit_views(self, samples: Dataset) -> Views:
