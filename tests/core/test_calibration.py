@@ -8,7 +8,7 @@ from scipy import signal, sparse, stats
 import manyview as mv
 from manyview.core.calibration import Calibrator, discoveries, held_out_folds
 from manyview.core.files import atomic_output
-from manyview.core.time_order import in_time_order
+from manyview.core.time_order import wanders
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=60), st.sampled_from([0.01, 0.05, 0.1, 0.25, 1 / 3]))
@@ -37,13 +37,14 @@ def test_discoveries_follow_benjamini_and_hochberg(p_values):
     np.testing.assert_array_equal(discoveries(np.array(p_values), 0.2)[clear], (adjusted <= 0.2)[clear])
 
 
-def test_time_order_is_told_from_sorting():
+def test_wandering_is_told_from_sorting_and_from_a_short_memory():
     views, labels = related(600)
-    smooth = signal.lfilter([1], [1, -0.8], views[0], axis=0)
-    assert in_time_order(mv.Views([smooth]))
-    assert in_time_order(mv.Views([sparse.csr_array(smooth)]))
-    assert not in_time_order(mv.Views(views))
-    assert not in_time_order(mv.Views(views)[np.argsort(labels)])
+    smooth = signal.lfilter([1], [1, -0.95], views[0], axis=0)
+    assert wanders(mv.Views([smooth]))
+    assert wanders(mv.Views([sparse.csr_array(smooth)]))
+    assert not wanders(mv.Views(views))
+    assert not wanders(mv.Views([signal.lfilter([1], [1, -0.5], views[0], axis=0)]))
+    assert not wanders(mv.Views(views)[np.argsort(labels)])
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

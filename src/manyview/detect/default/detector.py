@@ -22,7 +22,7 @@ from manyview.detect.default.relevance import relevance
 from manyview.detect.default.sample import Sample
 from manyview.errors import InputError
 
-MOST_VIEWS = 100
+MOST_VIEWS = 64
 MOST_LANDMARKS = 8192
 _CHUNK_ROWS = 1024
 # Standardised columns beside a direction that was found to be better.

@@ -9,7 +9,7 @@ from manyview.detect.default.facet import EMPTY
 from manyview.detect.late_fusion import LateFusion
 
 # Prior odds against a sample that is new in the views taken together.
-_MISMATCH_ODDS = 0.4
+_MISMATCH_ODDS = 0.2
 _LONE_FAULT_ODDS = 0.01
 # Such a sample is taken to lie this many deviations out.
 _SHIFT = 2.0
