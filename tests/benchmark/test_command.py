@@ -74,7 +74,7 @@ def test_the_catalogue_is_listed(capsys):
         ("toy.npz --protocol classify --normal 1", "--normal is for the split protocol"),
         ("toy.npz --metric accuracy", "Unknown metric"),
         ("toy.npz --entry msrc", "classify protocol"),
-        ("toy.npz -o toy.npz", "is a folder"),
+        ("toy.npz -o toy.npz", "is also an input"),
         ("toy.npz -m sklearn.neighbors:LocalOutlierFactor --repeats 1", "No fit succeeded"),
     ],
 )

@@ -47,9 +47,10 @@ class Contender:
     def fresh(self, seed: int) -> Any:
         """An unfitted copy, with `seed` wherever no seed was chosen."""
         estimator = clone(self.estimator, safe=False)
-        parameters = parameters_of(estimator)
-        unseeded = {key: seed for key in _keys_named(parameters, "random_state") if parameters[key] is None}
-        return estimator.set_params(**unseeded) if unseeded else estimator
+        for part in [estimator, *parameters_of(estimator).values()]:
+            if getattr(part, "random_state", seed) is None:
+                part.random_state = seed
+        return estimator
 
 
 def contenders(methods: Methods, classify: bool, settings: Mapping[str, Any] | None = None) -> list[Contender]:
@@ -73,17 +74,13 @@ def contenders(methods: Methods, classify: bool, settings: Mapping[str, Any] | N
 
 def with_setting(estimator: Any, name: str, value: Any) -> Any:
     """A copy with this value for the parameter, at any depth; None if there is no such parameter."""
-    keys = _keys_named(parameters_of(estimator), name)
+    keys = [key for key in parameters_of(estimator) if key == name or key.endswith(f"__{name}")]
     return deepcopy(estimator).set_params(**dict.fromkeys(keys, value)) if keys else None
 
 
 def _is_named(instance: object, name: str) -> bool:
     """Whether it is of exactly this deep class. `isinstance` would import PyTorch."""
     return type(instance) is STORED_CLASSES.get(f"deep.{name}")
-
-
-def _keys_named(parameters: Mapping[str, Any], name: str) -> list[str]:
-    return [key for key in parameters if key == name or key.endswith(f"__{name}")]
 
 
 def _expand(method: Any, classify: bool) -> list[tuple[str, Any]]:

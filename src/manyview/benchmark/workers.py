@@ -1,5 +1,6 @@
 """Run jobs on this machine's cores with joblib, or on a Dask cluster."""
 
+import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -111,22 +112,23 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _submit(client: Any, jobs: Sequence[Job]) -> Iterator[Any]:
+    """Work travels as bytes that the task itself opens: a worker that Dask hands an unknown class shuts down."""
+    from cloudpickle import dumps
+
     sent: dict[int, Any] = {}
     for job in jobs:
         with warnings.catch_warnings():
             # Dask advises scattering, but scattered data dies with its worker; a task's result is made again.
             warnings.filterwarnings("ignore", "Sending large graph")
             if id(job.shared) not in sent:
-                sent[id(job.shared)] = client.submit(partial(_itself, job.shared), pure=False)
-            future = client.submit(partial(_with_argument, job.work, job.argument), sent[id(job.shared)], pure=False)
+                sent[id(job.shared)] = client.submit(partial(pickle.loads, dumps(job.shared)), pure=False)
+            packed = dumps(partial(_apply, job.work, job.argument))
+            task = partial(lambda work, shared: pickle.loads(work)(shared), packed)
+            future = client.submit(task, sent[id(job.shared)], pure=False)
         yield future
 
 
-def _itself(shared: Any) -> Any:
-    return shared
-
-
-def _with_argument(work: Callable[[Any, Any], Any], argument: Any, shared: Any) -> Any:
+def _apply(work: Callable[[Any, Any], Any], argument: Any, shared: Any) -> Any:
     return work(shared, argument)
 
 
@@ -139,9 +141,8 @@ def _result(future: Any) -> Any:
         return Crashed()
     except CancelledError as error:
         raise ConnectionError("The Dask scheduler dropped the work: see that it is running, and try again.") from error
-    except (ImportError, RuntimeError) as error:
-        cause = str(error).partition(". ")[0]
+    except ImportError as error:
         raise InputError(
-            f"The cluster could not run a job ({cause}): its scheduler and workers need "
-            "the same packages as this machine, and the modules of your own methods."
+            f"The cluster could not run a job ({error}): its workers need the same packages as this machine, "
+            "and the modules of your own methods."
         ) from error

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from manyview.cli.arguments import Normal, OptionalOutput, Settings, Tables, setting
+from manyview.cli.arguments import Normal, OptionalOutput, Settings, Tables, inputs, setting
 from manyview.cli.terminal import show
 from manyview.core.progress import log
 from manyview.errors import InputError
@@ -71,6 +71,7 @@ def benchmark(
     from manyview.benchmark.metrics import check_metric
     from manyview.benchmark.tabulation import catalogue_table
     from manyview.benchmark.tabulation import tables as tables_of
+    from manyview.storage.outputs import check_outputs
 
     if catalogue:
         return show(catalogue_table().markdown())
@@ -80,6 +81,9 @@ def benchmark(
         raise InputError(f"Give --entry once for each of the {len(data)} data sets, in their order.")
     if not output and {"convergence", "t-sne"} & set(analysis):
         raise InputError("The convergence and t-sne analyses draw plots: name a folder for them with -o.")
+    if output:
+        written = output / f"results.{results_format}" if output.is_dir() else output
+        check_outputs([written], inputs(data, given(tables)))
     check_metric(metric, protocol == "classify")
     limits = {"repeats": repeats, "seed": seed, "max_train": max_train, "max_test": max_test}
     chosen = _protocol(protocol, normal, limits, {"min_class_size": min_class_size, "max_classes": max_classes})
