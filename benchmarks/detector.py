@@ -123,7 +123,7 @@ def promises():
     for name in SETS:
         views, labels = read(name)
         flags = []
-        for train, normal, _ in one_class(labels, rng):
+        for train, normal, _ in (split for _ in range(1 + 2000 // len(labels)) for split in one_class(labels, rng)):
             gapped = with_gaps(views[normal], rng)
             flags.append([fitted(rows).predict(gapped) == -1 for rows in (views[train], with_gaps(views[train], rng))])
         whole, gappy = np.hstack(flags).mean(1)
