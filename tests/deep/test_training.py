@@ -20,7 +20,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 
 def small(method="dae", **options):
     defaults = {"hidden": (16, 8), "latent": 4, "epochs": 2, "batch_size": 16, "calibration": None, "random_state": 0}
-    return mv.DeepDetector(deep.DeepSVDD(1) if method == "dsv" else method, **defaults | options)
+    return mv.DeepDetector(method, **defaults | options)
 
 
 def mixed_views(n, seed=0):

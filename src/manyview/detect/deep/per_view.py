@@ -22,17 +22,18 @@ class Autoencoders(Method):
 class DeepSVDD(Method):
     """`dsv`, Eqs. 25 and 26: each code's squared distance to a fixed centre.
 
-    The centre is the mean code after `pretrain_epochs` as an autoencoder. With biases or a learned centre,
-    the network could send every sample to the centre.
+    The centre is the mean code after `pretrain_epochs` as an autoencoder (by default, the detector's `epochs`).
+    With biases or a learned centre, the network could send every sample to the centre.
     """
 
     bias = False
 
-    def __init__(self, pretrain_epochs: int = 30):
+    def __init__(self, pretrain_epochs: int | None = None):
         self.pretrain_epochs = pretrain_epochs
 
     def check(self, names: list[str]) -> None:
-        check_count("pretrain_epochs", self.pretrain_epochs, least=0)
+        if self.pretrain_epochs is not None:
+            check_count("pretrain_epochs", self.pretrain_epochs, least=0)
 
     def own_weights(self, init: Initialiser, architecture: Architecture) -> nn.Module:
         own = nn.Module()
@@ -40,7 +41,7 @@ class DeepSVDD(Method):
         return own
 
     def stages(self, network: Network, batches: Batches, epochs: int) -> Iterator[tuple[Loss, int]]:
-        yield super().loss, self.pretrain_epochs
+        yield super().loss, epochs if self.pretrain_epochs is None else self.pretrain_epochs
         total = count = torch.zeros(())
         with torch.no_grad():
             for batch in batches:
