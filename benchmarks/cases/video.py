@@ -1,14 +1,12 @@
 """Scoring video with the command line, start-up and decoding included, against the time that it takes to play."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
+import time
 
 import av
 import cv2
 import numpy as np
-from harness import Result, command, seconds
+from cases.tables import PEAK_MEMORY, peak_gigabytes
+from harness import Result, command
 
 RATE = 30
 
@@ -41,15 +39,9 @@ def crowd(path, size, clip_seconds, repeats=1):
 
 def score(model, video):
     """Seconds, and the peak memory in megabytes."""
-    line = [Path(sys.executable).with_name("manyview"), "score", model, video, "-o", video.with_suffix(".csv")]
-    peaks = []
-
-    def run():
-        _, status, usage = os.wait4(subprocess.Popen(line, stderr=subprocess.DEVNULL).pid, 0)
-        assert status == 0, line
-        peaks.append(usage.ru_maxrss / 1024)
-
-    return seconds(run), peaks[0]
+    start = time.perf_counter()
+    peak = peak_gigabytes(PEAK_MEMORY, "score", model, video, "-o", video.with_suffix(".csv"))
+    return time.perf_counter() - start, 1000 * peak
 
 
 def case_small_frames(folder):
