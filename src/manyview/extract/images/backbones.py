@@ -118,7 +118,7 @@ class Backbones(ImageTransformer):
     def _collect(self, roll: Roll, batches: Iterable[_Batch], stretch: Array | None = None) -> dict[str, Block]:
         widths = {name: network.width for name, network in zip(self.view_names_, self.networks_, strict=True)}
         if bank := self.banks_.get(roll.camera):
-            widths[PATCH_VIEW] = bank.width
+            widths[PATCH_VIEW] = 1
         rows, parts = [], []
         for batch, features, patches in batches:
             rows.append(batch)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import timm
 import torch
-from torch import nn
 from torch.nn import functional
 
 from manyview.core.stored import state_of, stored
@@ -149,7 +148,7 @@ def _named_module(name: str) -> tuple[Any, bool]:
     return module, _in_catalogue(model) and not file
 
 
-def _create(model: str, size: int | None, **options: Any) -> nn.Module:
+def _create(model: str, size: int | None, **options: Any) -> Any:
     config = timm.get_pretrained_cfg(model) if _in_catalogue(model) else None
     if size and config and config.fixed_input_size:
         options["img_size"] = size

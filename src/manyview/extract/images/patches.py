@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from math import isqrt
+from math import ceil, isqrt
 
 import numpy as np
 import torch
@@ -15,8 +15,7 @@ from manyview.errors import InputError
 
 # The bank is as large as this many whole images.
 _DEPTH = 32
-# The view has the mean distance of each of these shares of an image's strangest patches.
-_SHARES = (1 / 256, 1 / 64, 1 / 16)
+_STRANGEST_SHARE = 0.01
 _FLOOR_QUANTILE = 0.2
 
 
@@ -32,8 +31,6 @@ class PatchBank:
     They are thinned by a fixed pattern and not chosen for coverage, so that leaving an image out is a fair test.
     """
 
-    width = len(_SHARES)
-
     def __init__(self, batches: Sequence[tuple[Array, torch.Tensor]]):
         if not batches:
             raise InputError("None of the images tried can be read.")
@@ -46,14 +43,16 @@ class PatchBank:
         self.features, self.owners = features[images, places], owners[images]
 
     def learn_scale(self, training_strangeness: Array) -> None:
-        self.floor = np.nanquantile(training_strangeness, _FLOOR_QUANTILE, axis=0).astype(np.float32)
-        self.usual_peak = float(np.exp(np.nanmedian(training_strangeness[:, 0])))
+        self.floor = float(np.nanquantile(training_strangeness, _FLOOR_QUANTILE))
+        self.usual_peak = float(np.exp(np.nanmedian(training_strangeness)))
 
     def strangeness(self, patches: torch.Tensor, left_out: Array | None) -> Array:
-        """Images x `width`. A training image is not compared with its own stretch, which `left_out` gives."""
-        ordered = -np.sort(-self._distances(patches, left_out), axis=1)
-        means = [ordered[:, : max(1, round(share * ordered.shape[1]))].mean(1) for share in _SHARES]
-        return np.log(np.column_stack(means))
+        """Images x 1: the log of the mean distance of the strangest 1% of patches.
+
+        A training image is not compared with its own stretch, which `left_out` gives.
+        """
+        ordered = np.sort(self._distances(patches, left_out), axis=1)
+        return np.log(ordered[:, -ceil(_STRANGEST_SHARE * ordered.shape[1]) :].mean(1, keepdims=True))
 
     def floored(self, strangeness: Array) -> Array:
         """To be closer than usual to the training images, as a copy of one is, must not count as strange."""
