@@ -136,7 +136,9 @@ def test_a_model_for_a_gpu_that_is_absent_scores_on_the_cpu(tmp_path):
 def test_a_gpu_trains_as_the_cpu_does(method):
     X, state = mixed_views(48), torch.cuda.get_rng_state()
     gpu, cpu = (small(method, device=device, calibration="auto").fit(X) for device in ("cuda", "cpu"))
-    np.testing.assert_allclose(gpu.explain(X).anomaly_score, cpu.anomaly_score(X), rtol=0.02)
+    expected = cpu.anomaly_score(X)
+    # Distances from Deep SVDD's centre come near zero, where rounding is large beside them.
+    np.testing.assert_allclose(gpu.explain(X).anomaly_score, expected, rtol=0.02, atol=0.02 * expected.mean())
     assert torch.equal(state, torch.cuda.get_rng_state())
 
 
