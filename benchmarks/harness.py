@@ -11,6 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
+_PEAK_MEMORY = """
+import re, sys
+from pathlib import Path
+from manyview.cli import main
+
+assert not main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+"""
+
 
 @dataclass
 class Result:
@@ -37,6 +46,12 @@ def seconds(work, repeats=1):
 def command(*arguments):
     """Run `manyview` as a user would."""
     subprocess.run([Path(sys.executable).with_name("manyview"), *map(str, arguments)], check=True, capture_output=True)
+
+
+def peak_gigabytes(*arguments):
+    """Run a `manyview` command, and return the most memory that it held. Linux only."""
+    done = subprocess.run([sys.executable, "-c", _PEAK_MEMORY, *map(str, arguments)], check=True, capture_output=True)
+    return int(done.stdout.split()[-1]) * 1024 / 1e9
 
 
 def related_views(n, widths, classes=5, seed=0):

@@ -1,12 +1,9 @@
 """Reading tables, against pandas doing the same work; and the memory that scoring a large file takes."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import polars as pl
-from harness import Result, command, related_views, seconds
+from harness import Result, command, peak_gigabytes, related_views, seconds
 
 import manyview as mv
 
@@ -14,14 +11,6 @@ SENSORS = [f"sensor{i}" for i in range(20)]
 WINDOW = 30
 LARGE_BYTES = 2 * 10**9
 # Linux keeps VmHWM for the program alone; ru_maxrss would include the process that started it.
-PEAK_MEMORY = """
-import re, sys
-from pathlib import Path
-from manyview.cli import main
-
-assert not main(sys.argv[1:])
-print(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
-"""
 
 
 def sensor_log(n):
@@ -56,11 +45,6 @@ def case_read(folder):
         yield Result(f"`mv.read`: {work}", "pandas", ours, peer)
 
 
-def peak_gigabytes(code, *arguments):
-    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], check=True, capture_output=True)
-    return int(done.stdout.split()[-1]) * 1024 / 1e9
-
-
 def case_score_two_gigabytes(folder):
     """Wide rows of long numbers, and a small model, keep this to about a minute."""
     part = pl.DataFrame(np.random.default_rng(0).normal(size=(50_000, 100)))
@@ -72,7 +56,7 @@ def case_score_two_gigabytes(folder):
         file.writelines([part[:0].write_csv().encode(), *[rows] * (LARGE_BYTES // len(rows) + 1)])
     pl.concat([part] * (LARGE_BYTES // part.estimated_size() + 1)).write_parquet(parquet, compression="uncompressed")
     for path, kind in ((csv, "CSV"), (parquet, "Parquet")):
-        peak = peak_gigabytes(PEAK_MEMORY, "score", model, path, "-o", folder / "scores.parquet")
+        peak = peak_gigabytes("score", model, path, "-o", folder / "scores.parquet")
         size = path.stat().st_size / 1e9
         path.unlink()
         yield Result(f"Peak memory of `score` on a 2 GB {kind} file", "the file's size", peak, size, 2, "GB")

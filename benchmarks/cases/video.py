@@ -5,8 +5,7 @@ import time
 import av
 import cv2
 import numpy as np
-from cases.tables import PEAK_MEMORY, peak_gigabytes
-from harness import Result, command
+from harness import Result, command, peak_gigabytes
 
 RATE = 30
 
@@ -40,7 +39,7 @@ def crowd(path, size, clip_seconds, repeats=1):
 def score(model, video):
     """Seconds, and the peak memory in megabytes."""
     start = time.perf_counter()
-    peak = peak_gigabytes(PEAK_MEMORY, "score", model, video, "-o", video.with_suffix(".csv"))
+    peak = peak_gigabytes("score", model, video, "-o", video.with_suffix(".csv"))
     return time.perf_counter() - start, 1000 * peak
 
 
