@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+# Linux keeps VmHWM for the program alone; ru_maxrss would include the process that started it.
 _PEAK_MEMORY = """
 import re, sys
 from pathlib import Path

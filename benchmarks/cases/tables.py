@@ -10,7 +10,6 @@ import manyview as mv
 SENSORS = [f"sensor{i}" for i in range(20)]
 WINDOW = 30
 LARGE_BYTES = 2 * 10**9
-# Linux keeps VmHWM for the program alone; ru_maxrss would include the process that started it.
 
 
 def sensor_log(n):
