@@ -8,7 +8,7 @@ from scipy import signal, sparse, stats
 import manyview as mv
 from manyview.core.calibration import Calibrator, discoveries, held_out_folds
 from manyview.core.files import atomic_output
-from manyview.core.time_order import wanders
+from manyview.core.row_order import stretch_count
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=60), st.sampled_from([0.01, 0.05, 0.1, 0.25, 1 / 3]))
@@ -37,14 +37,11 @@ def test_discoveries_follow_benjamini_and_hochberg(p_values):
     np.testing.assert_array_equal(discoveries(np.array(p_values), 0.2)[clear], (adjusted <= 0.2)[clear])
 
 
-def test_wandering_is_told_from_sorting_and_from_a_short_memory():
-    views, labels = related(600)
-    smooth = signal.lfilter([1], [1, -0.95], views[0], axis=0)
-    assert wanders(mv.Views([smooth]))
-    assert wanders(mv.Views([sparse.csr_array(smooth)]))
-    assert not wanders(mv.Views(views))
-    assert not wanders(mv.Views([signal.lfilter([1], [1, -0.5], views[0], axis=0)]))
-    assert not wanders(mv.Views(views)[np.argsort(labels)])
+def test_stretches_are_long_in_a_wandering_log_and_short_in_a_sorted_file():
+    (table, *_), labels = related(600)
+    wandering, forgetful = (signal.lfilter([1], [1, -memory], table, axis=0) for memory in (0.95, 0.5))
+    tables = [wandering, sparse.csr_array(wandering), forgetful, table, table[np.argsort(labels)]]
+    assert [stretch_count(mv.Views([rows]), None) for rows in tables] == [4, 4, 20, 20, 60]
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

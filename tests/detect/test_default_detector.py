@@ -136,6 +136,13 @@ def test_false_alarms_on_rows_in_time_order():
     assert np.mean(rates) < 0.08
 
 
+def test_a_file_sorted_by_kind_does_not_raise_the_threshold():
+    rng = np.random.default_rng(0)
+    centres = 4 * rng.normal(size=(12, 8))
+    train, new = (np.repeat(centres, size, axis=0) + rng.normal(size=(12 * size, 8)) for size in (50, 150))
+    assert 0.02 < flagged(fit(train), new) < 0.07
+
+
 def test_groups_keep_near_copies_from_vouching_for_each_other():
     rng = np.random.default_rng(0)
     groups = rng.permutation(np.arange(400) % 80)

@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from manyview.core.calibration import MOST_HELD_OUT, check_rate, evenly_spaced, held_out_folds
 from manyview.core.estimator import generator
+from manyview.core.row_order import stretch_count
 from manyview.core.stored import drop_caches, stored
-from manyview.core.time_order import stretch_count
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.base import BaseDetector

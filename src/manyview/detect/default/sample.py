@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyview.core.calibration import MOST_HELD_OUT, stretches
-from manyview.core.time_order import stretch_count
+from manyview.core.row_order import stretch_count
 from manyview.core.types import Array
 from manyview.core.views import Views
 

@@ -1,4 +1,4 @@
-"""Notice rows in time order whose neighbours would vouch for them in calibration."""
+"""What the order of the rows means for calibration."""
 
 from typing import Any
 
@@ -12,20 +12,21 @@ from manyview.core.views import Views
 
 _ROWS = 500
 _STRETCHES_IN_TIME = 4
+_STRETCHES_WHEN_SORTED = 60
 
 
 def stretch_count(views: Views, groups: Any) -> int:
-    """How many stretches to hold out in turn. Where a process wanders, only a long one is as new as the future."""
-    return _STRETCHES_IN_TIME if groups is None and wanders(views) else STRETCHES
+    """How many contiguous stretches to hold out in turn, going by how rows grow apart with their distance in the file.
 
-
-def wanders(views: Views) -> bool:
-    """Whether rows grow apart from step to step, and go on doing so over the length of a usual stretch.
-
-    Rows that are only sorted by kind fail the first test, and a process with a short memory fails the second.
+    A process that wanders needs long ones, since only those are as new as the future. Rows that are only sorted by
+    kind need short ones, or a whole kind would be unseen. Independent rows, and a short memory, get the usual.
     """
     n = len(views)
-    return n >= 2 * STRETCHES and _grow_apart(views, 1, 4) and _grow_apart(views, max(1, n // 100), n // STRETCHES)
+    if groups is not None or n < 2 * STRETCHES:
+        return STRETCHES
+    if _grow_apart(views, 1, 4):
+        return _STRETCHES_IN_TIME if _grow_apart(views, max(1, n // 100), n // STRETCHES) else STRETCHES
+    return _STRETCHES_WHEN_SORTED if _grow_apart(views, 1, n // 3) else STRETCHES
 
 
 def _grow_apart(views: Views, near_lag: int, far_lag: int) -> bool:
