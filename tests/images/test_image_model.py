@@ -147,3 +147,42 @@ def test_bottle(data_dir):
     model = ImageModel(mv.Detector(), options).fit(sorted((data_dir / "images/bottle/train/good").iterdir())[::3])
     (scores,) = model.score(data_dir / "images/bottle/test")
     assert roc_auc_score(scores.samples.labels != "good", scores.columns["anomaly_score"]) > 0.98
+
+
+def test_copies_of_training_images_do_not_lower_the_threshold(case, tmp_path, caplog):
+    model, root = case
+    write_images(tmp_path, np.concatenate([stripes(30, Image.open(root / "test/good/000.png").width)] * 2))
+    twice = ImageModel(clone(model.estimator), model.options).fit(tmp_path)
+    assert twice.threshold == pytest.approx(model.threshold, rel=1e-3)
+    assert "030.png" in caplog.text
+
+
+@pytest.mark.parametrize("normal", [[], ["good"]])
+def test_training_images_need_no_folder_of_their_own(tmp_path, normal):
+    write_images(tmp_path / "train", stripes(10))
+    write_images(tmp_path / "test/good", stripes(2, seed=1))
+    samples, rows = ImageModel(mv.Detector(), ImageOptions()).read_for_fit(tmp_path, normal)
+    assert samples.ids[rows].tolist() == [f"train/{number:03}.png" for number in range(10)]
+
+
+@pytest.mark.parametrize(("train", "test"), [("training_set", "test_set"), ("train", "val")])
+def test_other_names_of_splits_are_not_taken_for_classes(tmp_path, train, test):
+    for folder in (f"{train}/cat", f"{train}/dog", f"{test}/cat"):
+        write_images(tmp_path / folder, stripes(1))
+    samples = read_images(tmp_path)
+    found = sorted(zip(samples.split, samples.labels, strict=True))
+    assert found == [("test", "cat"), ("train", "cat"), ("train", "dog")]
+
+
+def test_folders_keep_their_labels_however_they_are_given(case, tmp_path):
+    model, root = case
+    assert next(model.read([root / "test/good"])).labels.tolist() == ["good"] * 4
+    samples = read_images([root / "train/good", root / "test"])
+    assert set(zip(samples.split, samples.labels, strict=True)) == {
+        ("train", "good"),
+        ("test", "good"),
+        ("test", "stain"),
+    }
+    for folder in ("good/top", "good/side", "bad/top", "bad/side"):
+        write_images(tmp_path / folder, stripes(1))
+    assert read_images([tmp_path / "good", tmp_path / "bad"], cameras=True).labels.tolist() == ["good", "bad"]

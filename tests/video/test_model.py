@@ -197,3 +197,27 @@ def test_umn(data_dir):
     figures = evaluate(new_model().fit(data_dir / "video/umn1/train"), data_dir / "video/umn1/test")
     assert figures["auroc"] >= 0.99
     assert figures["false_alarm_rate"] <= 0.1
+
+
+def test_a_faster_video_is_looked_at_as_often_as_the_training_video(tmp_path, caplog):
+    model = new_model().fit(write_video(tmp_path / "slow.mp4", scene(100, rate=5), 5))
+    (scores,) = model.score(write_video(tmp_path / "fast.mp4", scene(60, seed=1, rate=30), 30))
+    assert [len(moment.frames) for moment in scores.samples.distinct_moments] == [6] * 10
+    assert "false alarms" not in caplog.text
+    table(model, write_video(tmp_path / "odd.mp4", scene(10, rate=7), 7))
+    assert "over 0.14 s and not the first training video's 0.2 s" in caplog.text
+
+
+def test_a_copy_and_an_unfinished_file_are_named_and_left_out(camera, walking, tmp_path, caplog):
+    for name, content in [("a.mp4", walking.read_bytes()), ("b.mp4", b""), ("c.mp4", walking.read_bytes())]:
+        (tmp_path / name).write_bytes(content)
+    assert new_model().fit(tmp_path).threshold == pytest.approx(camera.threshold)
+    assert "b.mp4 is not a video" in caplog.text
+    assert "left out: 'c.mp4'" in caplog.text
+
+
+def test_test_videos_do_not_stand_in_for_unreadable_training_videos(tmp_path):
+    write_video(tmp_path / "test/normal/a.mp4", scene(3))
+    write_video(tmp_path / "train/a.mp4", scene(3)).write_bytes(b"")
+    with pytest.raises(mv.InputError, match="not a video"):
+        new_model().fit(tmp_path)

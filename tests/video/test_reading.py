@@ -104,8 +104,9 @@ def test_a_folder_is_read_in_numerical_order_with_its_gaps(tmp_path, caplog):
     assert "2 frame(s)" in caplog.text
 
 
-def test_frames_of_16_bits_are_scaled(tmp_path):
-    frames = (frame[..., 0].astype(np.uint16) * 257 for frame in numbered(3))
+@pytest.mark.parametrize("scale", [np.uint16(257), np.float32(1 / 255)])
+def test_deep_frames_are_scaled(tmp_path, scale):
+    frames = (frame[..., 0] * scale for frame in numbered(3))
     assert shown_numbers(write_folder(tmp_path / "Test001", frames)) == [0, 1, 2]
 
 
@@ -115,6 +116,12 @@ def test_only_video_files_and_ucsd_folders_pass_for_video(tmp_path):
     assert answers == [False, True, True, False]
     with pytest.raises(InputError, match="--frame-rate"):
         find_videos([tmp_path / "stills"])
+
+
+def test_a_stray_clip_does_not_turn_photographs_into_video(tmp_path):
+    touch(tmp_path, "photos/clip.mov", "camera/a.mp4", "camera/a.jpg")
+    touch(tmp_path, *(f"{folder}/{n}.png" for folder in ("photos/good", "camera/a_gt") for n in range(5)))
+    assert [holds_video([tmp_path / name]) for name in ("photos", "photos/clip.mov", "camera")] == [False, True, True]
 
 
 def test_folders_give_names_labels_and_splits(tmp_path):

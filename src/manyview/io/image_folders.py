@@ -22,6 +22,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+_SPLIT_FOLDER = re.compile(r"([a-z]+?)(?:[ _-]?(?:videos|images|set|data))?")
 _SKIPPED_FOLDERS = {"ground_truth", "@eaDir"}
 
 
@@ -35,13 +36,23 @@ class Entry:
 
     @property
     def split(self) -> str:
-        return next((SPLIT_NAMES[name.lower()] for name in self.folders if name.lower() in SPLIT_NAMES), "")
+        return next(filter(None, map(split_named, self.folders)), "")
 
     def label(self, has_splits: bool) -> str:
         """The folder under the split's, or else the first."""
-        names = [name.lower() for name in self.folders]
-        at = next((i for i, name in enumerate(names) if has_splits and name in SPLIT_NAMES), -1)
+        at = next((i for i, name in enumerate(self.folders) if has_splits and split_named(name)), -1)
         return (*self.folders[at + 1 :], *self.folders[: max(at, 0)][::-1], "")[0]
+
+
+def split_named(folder: str) -> str:
+    """The split that a folder's name stands for, as `Test` and `training_set` do; else empty."""
+    match = _SPLIT_FOLDER.fullmatch(folder.lower())
+    return SPLIT_NAMES.get(match[1], "") if match else ""
+
+
+def with_test_split(splits: list[str]) -> list[str]:
+    """Where there is a `val` folder but no `test`, as in ImageNet's layout, it is what a model is tested on."""
+    return splits if "test" in splits else ["test" if split == "validation" else split for split in splits]
 
 
 def is_image_file(path: Path) -> bool:
@@ -73,15 +84,16 @@ def list_entries(roots: list[Path]) -> list[Entry]:
     entries = []
     for file, home in found.items():
         folders = file.parent.relative_to(home).parts
-        if not flat and (not folders or (home != common and home.name.lower() in SPLIT_NAMES)):
+        if not flat and (not folders or (home != common and split_named(home.name))):
             folders = (home.name, *folders)
+        folders = (*filter(split_named, home.relative_to(common).parts[:-1]), *folders)
         entries.append(Entry(_printable(file.relative_to(common).as_posix()), tuple(map(_printable, folders)), file))
     return entries
 
 
 def splits_of(entries: list[Entry]) -> Array | None:
     """None where the folders are not splits: `train` beside `bus` and `car` is a class."""
-    splits = np.array([entry.split for entry in entries])
+    splits = np.array(with_test_split([entry.split for entry in entries]))
     named = set(splits) - {""}
     return splits if len(named) > 1 or "" not in splits else None
 
@@ -95,7 +107,7 @@ def match_cameras(entries: list[Entry], cameras: list[str] | None) -> list[Entry
         if camera is None:
             raise InputError(f"{entry.source} is not in a camera's folder; the cameras are {listing(cameras)}.")
         name = PurePosixPath(*(part for part in PurePosixPath(entry.id).parts if part != camera))
-        folders = tuple(folder for folder in entry.folders if folder != camera)
+        folders = tuple(folder for folder in entry.folders if folder != camera) or name.parent.parts
         empty = replace(entry, id=str(name), folders=folders, source=dict.fromkeys(cameras))
         photographs = objects.setdefault(name.with_suffix(""), empty).source
         if photographs[camera] is not None:
@@ -106,7 +118,7 @@ def match_cameras(entries: list[Entry], cameras: list[str] | None) -> list[Entry
 
 def _find_cameras(entries: list[Entry]) -> list[str]:
     """The folders at the depth across which file names match best; in a tie, the deeper ones."""
-    paths = [[name for name in entry.folders if name.lower() not in SPLIT_NAMES] for entry in entries]
+    paths = [[name for name in entry.folders if not split_named(name)] for entry in entries]
     best, cameras = 0.0, []
     for depth in range(1, min(map(len, paths)) + 1):
         names = sorted({path[-depth] for path in paths})

@@ -30,15 +30,19 @@ class UnreadableImageError(InputError):
 
 def squares(source: Any, shapes: Sequence[Shape], levels: Levels = None) -> list[Array]:
     """The whole image, upright, stretched to each shape. `source` is a path, an array or a Pillow image."""
-    pixels = _decode(source, max(side for side, _ in shapes))
+    pixels = rgb(source, levels, max(side for side, _ in shapes))
+    return [resized(pixels, (side, side), resampling) for side, resampling in shapes]
+
+
+def rgb(source: Any, levels: Levels = None, side: int | None = None) -> Array:
+    """H x W x 3 bytes, upright. If they are only wanted at `side` pixels, they may be smaller than the image."""
+    pixels = decode(source, side)
     if pixels.dtype != np.uint8:
         pixels = _to_bytes(pixels, levels)
     if pixels.shape[2] in (2, 4):
         opacity = pixels[..., -1:] / np.float32(255)
         pixels = (pixels[..., :-1] * opacity + 255 * (1 - opacity)).round().astype(np.uint8)
-    if pixels.shape[2] == 1:
-        pixels = pixels.repeat(3, axis=2)
-    return [resized(pixels, (side, side), resampling) for side, resampling in shapes]
+    return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels
 
 
 def resized(pixels: Array, size: tuple[int, int], resampling: str = "bicubic") -> Array:
@@ -53,7 +57,7 @@ def measure(sources: Iterable[Any]) -> tuple[tuple[int, int], Levels]:
     sizes, extremes = [], []
     for source in sources:
         try:
-            pixels = _decode(source, 256)
+            pixels = decode(source, 256)
         except UnreadableImageError:
             continue
         sizes.append(pixels.shape[:2])
@@ -83,7 +87,7 @@ def _to_bytes(pixels: Array, levels: Levels) -> Array:
     return ((values.clip(black, white) - black) * (255 / (white - black))).round().astype(np.uint8)
 
 
-def _decode(source: Any, side: int) -> Array:
+def decode(source: Any, side: int | None = None) -> Array:
     """H x W x channels, as deep as the source is."""
     if not isinstance(source, np.ndarray) and isinstance(source, str | PathLike):
         source = _read_file(source, side)
@@ -97,12 +101,12 @@ def _decode(source: Any, side: int) -> Array:
     return pixels
 
 
-def _read_file(path: str | PathLike[str], side: int) -> Array:
+def _read_file(path: str | PathLike[str], side: int | None) -> Array:
     Image.init()
     try:
         with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
             # A JPEG can be decoded at a half, a quarter or an eighth of its size, in a fraction of the time.
-            image.draft(None, (2 * side, 2 * side))
+            image.draft(None, (2 * side, 2 * side) if side else None)
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError(f"it has over {MOST_PIXELS:,} pixels")
             return _values(image)

@@ -45,9 +45,7 @@ def holds_images(paths: list[Path]) -> bool:
 
 def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] = False) -> ImageSet:
     """List the images in files, folders and archives. `cameras` is True to find the cameras' folders, or names them."""
-    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
-    if absent := [path for path in given if not path.exists()]:
-        raise InputError(f"There is no file or folder {absent[0]}.")
+    given = as_paths(paths)
     roots = [_unpacked(path.absolute(), path.stat().st_mtime_ns) if _is_image_archive(path) else path for path in given]
     packed = [file for root in roots for file in walk(root) if is_array_file(file)]
     entries = list_entries(roots)
@@ -62,6 +60,13 @@ def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] 
     if cameras:
         entries = match_cameras(entries, None if cameras is True else cameras)
     return _from_entries(entries)
+
+
+def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    if absent := [path for path in given if not path.exists()]:
+        raise InputError(f"There is no file or folder {absent[0]}.")
+    return given
 
 
 def object_array(items: Iterable[object]) -> Array:

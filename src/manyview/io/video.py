@@ -4,10 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from manyview.errors import InputError
-from manyview.io.image_folders import IMAGE_SUFFIXES, visible_children
+from manyview.io.image_folders import (
+    IMAGE_SUFFIXES,
+    is_image_file,
+    split_named,
+    visible_children,
+    walk,
+    with_test_split,
+)
 
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
@@ -17,7 +25,7 @@ NORMAL, ABNORMAL = "normal", "abnormal"
 MASK_FOLDER_ENDING = "_gt"
 _UCSD_FOLDER = re.compile(r"(Train|Test)\d{3}")
 _UCSD_FRAME_RATE = 10.0
-_SPLIT_FOLDER = re.compile(r"(train|test)(ing)?([ _-]videos)?", re.IGNORECASE)
+_STILLS_A_VIDEO = 2
 
 
 @dataclass(frozen=True)
@@ -32,8 +40,15 @@ class Video:
 
 
 def holds_video(paths: list[Path]) -> bool:
-    """Whether there is a video file, or one of UCSD's folders. Other folders of images are taken for stills."""
-    return any(next(_search(path, None), None) for path in paths)
+    """Whether there are video files or UCSD's folders, and not just a stray clip in a folder of photographs."""
+    videos = [video for path in paths for video in _search(path, None)]
+    if not videos or any(video in paths or video.is_dir() for video in videos):
+        return bool(videos)
+    # A video may have thumbnails, and folders of its frames or masks.
+    own = {"frames", "masks", *(video.stem + ending for video in videos for ending in ("", MASK_FOLDER_ENDING))}
+    files = (file.relative_to(path) for path in paths for file in walk(path))
+    stills = (file for file in files if is_image_file(file) and own.isdisjoint(file.parts))
+    return not any(islice(stills, _STILLS_A_VIDEO * len(videos), None))
 
 
 def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Video]:
@@ -49,22 +64,22 @@ def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Vide
         for path in under:
             found.setdefault(path.resolve(), (path, root))
     names = [_relative_name(path, root) for path, root in found.values()]
-    counts = Counter(names)
+    counts, splits = Counter(names), with_test_split([_split(path, root) for path, root in found.values()])
     return [
         Video(
             path.absolute(),
             name if counts[name] == 1 else path.as_posix(),
             frame_rate or _UCSD_FRAME_RATE if path.is_dir() else None,
             _label(path, root, several_folders=len(paths) > 1),
-            _split(path, root),
+            split,
         )
-        for (path, root), name in zip(found.values(), names, strict=True)
+        for (path, root), name, split in zip(found.values(), names, splits, strict=True)
     ]
 
 
 def frame_files(folder: Path) -> list[Path | None]:
     """A folder's images in order of their numbers, with None where a run of consecutive numbers lacks one."""
-    files = [path for path in visible_children(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+    files = list(filter(is_image_file, visible_children(folder)))
     numbers = [int(digits[-1]) for path in files if (digits := re.findall(r"\d+", path.stem))]
     counted = len(files) > 0 and len(numbers) == len(files) and numbers == sorted(set(numbers))
     if not counted or numbers[-1] - numbers[0] > 1.25 * len(files):
@@ -95,7 +110,7 @@ def _relative_name(path: Path, root: Path) -> str:
 
 def _split(path: Path, root: Path) -> str:
     folders = (_home(path, root).name, *path.relative_to(root).parts[:-1])
-    return next((match[1].lower() for name in folders[::-1] if (match := _SPLIT_FOLDER.fullmatch(name))), "")
+    return next(filter(None, map(split_named, folders[::-1])), "")
 
 
 def _label(path: Path, root: Path, several_folders: bool) -> str:
@@ -105,7 +120,7 @@ def _label(path: Path, root: Path, several_folders: bool) -> str:
     if not folders and (home.lower() in (NORMAL, ABNORMAL) or (several_folders and path != root)):
         folders = [home]
     unnamed = NORMAL if _split(path, root) == "train" else ""
-    return next((name for name in folders if not _SPLIT_FOLDER.fullmatch(name)), unnamed)
+    return next((name for name in folders if not split_named(name)), unnamed)
 
 
 def _home(path: Path, root: Path) -> Path:

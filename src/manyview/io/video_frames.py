@@ -17,7 +17,8 @@ from manyview.io.video import Video, frame_files
 with needs_extra("vision", "Reading video"):
     import av
     from av.video.reformatter import VideoReformatter
-    from PIL import Image
+
+    from manyview.io.image_pixels import UnreadableImageError, rgb
 
 MOST_PIXELS = 8192 * 4320
 # Containers only: playlists and scripts, which FFmpeg also opens, would read other files.
@@ -60,7 +61,8 @@ def frame_rate_of(video: Video) -> float:
 def read_frames(video: Video, *, quiet: bool = False) -> Iterator[Frame]:
     """Every frame in turn. Unless `quiet`, a warning at the end lists those that could not be read."""
     images = _folder_images(video.path, video.frame_rate) if video.frame_rate else _file_images(video.path)
-    scaler, lost, n_lost, number = VideoReformatter(), [], 0, -1
+    lost: list[int] = []
+    scaler, n_lost, number = VideoReformatter(), 0, -1
     for number, (time, image) in enumerate(images):
         if image is None:
             n_lost += 1
@@ -72,6 +74,26 @@ def read_frames(video: Video, *, quiet: bool = False) -> Iterator[Frame]:
         log.warning(f"{video.name}: {n_lost} frame(s) are damaged or missing, starting with {listing(lost)}.")
 
 
+def frame_size_of(video: Video) -> tuple[int, int]:
+    return next(frame.size for frame in read_frames(video) if frame.image is not None)
+
+
+def playable(videos: list[Video]) -> list[Video]:
+    """Leave out and name those with no frame, such as a camera's unfinished last file, unless a whole split is such."""
+    faults = {}
+    for video in videos:
+        try:
+            frame_size_of(video)
+        except InputError as error:
+            faults[video] = error
+    kept = [video for video in videos if video not in faults]
+    for video, fault in faults.items():
+        if all(other.split != video.split for other in kept):
+            raise fault
+        log.warning(f"{fault} It is left out.")
+    return kept
+
+
 def _folder_images(folder: Path, rate: float) -> Iterator[tuple[float, Any]]:
     for number, path in enumerate(frame_files(folder)):
         yield number / rate, path and _image_file(path)
@@ -79,11 +101,8 @@ def _folder_images(folder: Path, rate: float) -> Iterator[tuple[float, Any]]:
 
 def _image_file(path: Path) -> Any:
     try:
-        with Image.open(path) as image:
-            if image.mode.startswith("I;16"):
-                return av.VideoFrame.from_ndarray(np.asarray(image).astype(np.uint16), "gray16le")
-            return av.VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), "rgb24")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return av.VideoFrame.from_ndarray(rgb(path), "rgb24")
+    except UnreadableImageError:
         return None
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from manyview.core.progress import log
 from manyview.core.types import Array
-from manyview.errors import InputError, listing, needs_extra
+from manyview.errors import InputError, listing
 from manyview.io.image_folders import visible_children
+from manyview.io.image_pixels import decode
 from manyview.io.limits import refusing_damage
 from manyview.io.video import MASK_FOLDER_ENDING, Video, frame_files
 
@@ -87,17 +88,11 @@ def _mask_of(video: Video, folder: Path) -> Path | None:
 
 
 def _read_image(path: Path | None, folder: Path) -> Array:
-    with needs_extra("vision", "Reading masks"):
-        from PIL import Image
     if path is None:
         raise InputError(f"A mask is missing from the numbered images in {folder}.")
-    try:
-        with Image.open(path) as image:
-            values = np.asarray(image if len(image.getbands()) == 1 and image.mode != "P" else image.convert("L"))
-            # JPEG leaves faint noise around edges.
-            return values > (127 if image.format == "JPEG" else 0)
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read the mask {path}.") from error
+    # JPEG leaves faint noise around edges.
+    marked = decode(path)[..., :3] > (127 if path.suffix.lower() in (".jpg", ".jpeg") else 0)
+    return np.logical_or.reduce(list(np.moveaxis(marked, 2, 0)))
 
 
 def _read_array(path: Path) -> Any:

@@ -1,8 +1,7 @@
 """A model of images: descriptors or backbones turn them into views."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from manyview.extract.images.base import measure_cameras
 from manyview.extract.images.descriptors import DICTIONARY_IMAGES, SMALL_SIDE
 from manyview.extract.images.gallery import Gallery, overlaid, shown
 from manyview.io.dataset import Dataset, Samples
+from manyview.io.digests import digest, later_copies
 from manyview.io.images import ImageSet, read_images
 from manyview.io.labels import label_texts
 from manyview.model.base import Model, Paths, as_paths
@@ -41,8 +41,17 @@ class ImageModel(Model[ImageSet]):
     def read_training(self, paths: list[Path]) -> ImageSet:
         return read_images(paths, self.options.cameras)
 
+    def read_for_fit(self, paths: Paths, normal: Sequence[str] = ()) -> tuple[ImageSet, Array]:
+        samples, rows = super().read_for_fit(paths, normal)
+        chosen, kept = samples[rows], np.ones(len(samples), bool)
+        labels = np.zeros(len(chosen)) if chosen.labels is None else chosen.labels
+        kept[rows] = ~later_copies(list(zip(map(digest, chosen.images), labels, strict=True)), chosen.ids)
+        return samples[kept], rows[kept]
+
     def read(self, paths: list[Path]) -> Iterator[ImageSet]:
         samples = read_images(paths, [camera for camera in self.extractor.levels_ if camera])
+        if samples.labels is None and (folders := _folder_names(samples))[0] in self.normal_:
+            samples.labels = folders
         return (samples[start : start + _BATCH] for start in range(0, len(samples), _BATCH))
 
     def fit_samples(self, samples: ImageSet) -> None:
@@ -88,7 +97,7 @@ class ImageModel(Model[ImageSet]):
 
     def fingerprints(self, samples: ImageSet, views: Views) -> Array:
         """From the images' bytes, since features differ in their last digits between machines."""
-        return np.frombuffer(b"".join(_digest(source)[:8] for source in samples.images), "<u8")
+        return np.frombuffer(b"".join(digest(source)[:8] for source in samples.images), "<u8")
 
     def pictures(self, sample: ImageSet) -> list[Picture]:
         """For each camera: the image and, for a detector, the nearest normal one and where they differ."""
@@ -108,7 +117,12 @@ class ImageModel(Model[ImageSet]):
     def _training_rows(self, samples: ImageSet) -> Array:
         if samples.labels is None and (self.normal_ or self.classifies):
             # The images of a single folder have no labels, unless the user asks for that folder by name.
-            samples.labels = np.array([path.parent.name if isinstance(path, Path) else "" for path in samples.images])
+            samples.labels = _folder_names(samples)
+        if samples.split is not None and samples.labels is not None and not self.classifies:
+            training, labels = samples.split == "train", label_texts(samples.labels)
+            # Where only the test images are sorted into folders, the others are normal.
+            if (labels[training] == "").all():
+                samples.labels = np.where(training, [*self.normal_, "normal"][0], labels)
         return super()._training_rows(samples)
 
     def _heat(self, sample: ImageSet, camera: str, image: Array, nearest: Array) -> Array:
@@ -130,19 +144,12 @@ class ImageModel(Model[ImageSet]):
         return Backbones(options.backbone or "default", patches=detects, precision=options.precision)
 
 
+def _folder_names(samples: ImageSet) -> Array:
+    return np.array([path.parent.name if isinstance(path, Path) else "" for path in samples.images])
+
+
 def _for_dictionaries(count: int) -> Array:
     if count < 3:
         raise InputError(f"Fitting on descriptors takes at least 3 images, but there are {count}.")
     chosen = evenly_spaced(count, min(DICTIONARY_IMAGES, max(1, int(_DICTIONARY_SHARE * count))))
     return np.isin(np.arange(count), chosen)
-
-
-def _digest(source: Any) -> bytes:
-    if isinstance(source, dict):
-        return sha256(b"".join(map(_digest, source.values()))).digest()
-    if isinstance(source, np.ndarray):
-        return sha256(source.tobytes()).digest()
-    try:
-        return sha256(source.read_bytes() if source else b"").digest()
-    except OSError:
-        return bytes(8)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +19,10 @@ from manyview.extract.video import Moment, VideoObjects
 from manyview.extract.video.objects import NOTHING_MOVES
 from manyview.extract.video.streams import batches, with_neighbours
 from manyview.io.dataset import Dataset
+from manyview.io.digests import digest, later_copies
 from manyview.io.images import object_array
 from manyview.io.video import ABNORMAL, NORMAL, Video, find_videos
+from manyview.io.video_frames import playable
 from manyview.io.video_masks import Masks, find_masks
 from manyview.model import video_drawing
 from manyview.model.base import Model, Paths, as_paths
@@ -47,6 +49,7 @@ class VideoModel(Model[Frames]):
 
     def read_training(self, paths: list[Path]) -> Frames:
         videos, masks = self._find(paths)
+        videos = _without_copies(videos)
         self._prepare(videos)
         moments: list[Moment] = []
         # Each split and label has its own allowance, so that long test videos take nothing from training.
@@ -177,7 +180,7 @@ class VideoModel(Model[Frames]):
 
     def _find(self, paths: list[Path]) -> tuple[list[Video], dict[Video, Masks]]:
         videos = find_videos(paths, self.options.frame_rate)
-        return videos, find_masks(videos, self.options.masks)
+        return playable(videos), find_masks(videos, self.options.masks)
 
     def _prepare(self, videos: list[Video]) -> None:
         settings = {name: getattr(self.options, name) for name in VideoObjects().get_params()}
@@ -211,6 +214,11 @@ class VideoModel(Model[Frames]):
 
 def _kind(video: Video) -> tuple[str, str]:
     return video.split, video.label
+
+
+def _without_copies(videos: list[Video]) -> list[Video]:
+    keys = [(_kind(video), digest(video.path)) for video in videos]
+    return list(compress(videos, ~later_copies(keys, np.array([video.name for video in videos]))))
 
 
 def _has_splits(videos: list[Video]) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from manyview.core.files import PathLike, atomic_output
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
-from manyview.io.video_frames import frame_rate_of, read_frames
+from manyview.io.video_frames import frame_rate_of, frame_size_of, read_frames
 from manyview.model.scores import Scores
 from manyview.model.video_frames import Frames
 
@@ -50,8 +50,7 @@ def write_annotated(batches: Iterable[Scores], threshold: float, output: PathLik
                     raise InputError(f"{output} is one of the videos to score: choose another name.")
                 frames = read_frames(video, quiet=True)
             if stream is None:
-                first = next(frame for frame in read_frames(video) if frame.image is not None)
-                size = display_size(first.size)
+                size = display_size(frame_size_of(video))
                 stream = _add_stream(container, size, frame_rate_of(video))
             for row, frame in zip(range(len(batch)), frames, strict=False):
                 pixels = np.zeros((size[1] + _CAPTION_HEIGHT, size[0], 3), np.uint8)

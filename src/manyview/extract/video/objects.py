@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import cv2
@@ -21,10 +19,11 @@ from manyview.extract.video.boxes import blur, find_objects, moving_pixels
 from manyview.extract.video.flow import flow_method
 from manyview.extract.video.presets import PRESETS
 from manyview.extract.video.streams import batches, thinned, with_neighbours
+from manyview.io.images import as_paths
 from manyview.io.video import Video, find_videos
-from manyview.io.video_frames import Frame, frame_rate_of, read_frames
+from manyview.io.video_frames import Frame, frame_rate_of, frame_size_of, playable, read_frames
 
-NOTHING_MOVES = "Nothing moves in the training videos; for objects that stand still, use --object-detector."
+NOTHING_MOVES = "Nothing moves in these videos; for objects that stand still, use --object-detector."
 _SMALLEST_SIDE = 32
 _LARGEST_SIDE = 4096
 _MOST_FRAMES_A_MOMENT = 24
@@ -89,16 +88,18 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         return self.views([moment for video in self._videos(X) for moment in self.moments(video)])
 
     def prepare(self, video: Video) -> Self:
-        """The first half of `fit`: take the size of the frames from this video. After it, `moments` works."""
+        """The first half of `fit`: take the size of the frames, and the time between looks, from this video."""
         if self.preset not in PRESETS:
             raise unknown("preset", self.preset, PRESETS)
         drop_caches(self)
         self.describer_ = PRESETS[self.preset]()
         self.size_ = self._working_size(video)
+        rate = frame_rate_of(video)
+        self.describer_.looks_a_second = rate / self._frames_a_moment(rate)
         return self
 
     def fit_moments(self, moments: Sequence[Moment]) -> Self:
-        """The second half: learn from normal objects. After it, `views` works."""
+        """The second half: learn from normal objects, which `moments` can now find."""
         if not any(len(moment.boxes) for moment in moments):
             raise InputError(NOTHING_MOVES)
         self.describer_.fit(np.concatenate([moment.measured for moment in moments]))
@@ -118,9 +119,14 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if max(self.size_) > _LARGEST_SIDE:
             raise InputError(f"Frames are analysed at up to {_LARGEST_SIDE} pixels a side: lower --frame-size.")
-        step = max(1, round(frame_rate_of(video) / self.describer_.looks_a_second))
-        groups = batches(track(read_frames(video), video.name), min(step, _MOST_FRAMES_A_MOMENT))
-        looks = (self._look(video, group) for group in groups)
+        rate, usual = frame_rate_of(video), self.describer_.looks_a_second
+        step = self._frames_a_moment(rate)
+        if not 0.9 < rate / step / usual < 1.1:
+            log.warning(
+                f"{video.name} has {rate:.3g} frames a second, so its motion is measured over {step / rate:.2g} s and "
+                f"not the first training video's {1 / usual:.2g} s, which can raise false alarms: fit at its rate."
+            )
+        looks = (self._look(video, group) for group in batches(track(read_frames(video), video.name), step))
         for look, near in with_neighbours(looks):
             moment = self._with_objects(look, [other for other in near if other.blurred is not None])
             if stills and look.pixels is not None:
@@ -131,10 +137,13 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         return self.describer_.views(np.concatenate([moment.measured for moment in moments]))
 
     def _videos(self, X: Any) -> list[Video]:
-        return find_videos([Path(path) for path in ([X] if isinstance(X, str | PathLike) else X)], self.frame_rate)
+        return playable(find_videos(as_paths(X), self.frame_rate))
+
+    def _frames_a_moment(self, rate: float) -> int:
+        return min(max(1, round(rate / self.describer_.looks_a_second)), _MOST_FRAMES_A_MOMENT)
 
     def _working_size(self, video: Video) -> tuple[int, int]:
-        size = next(frame.size for frame in read_frames(video) if frame.image is not None)
+        size = frame_size_of(video)
         width, height = (round(side * min(1, self.frame_size / max(size))) for side in size)
         if min(width, height) < _SMALLEST_SIDE:
             raise InputError(
