@@ -20,7 +20,7 @@ def table(tmp_path):
 
 def test_each_column_gets_its_role_and_a_note(table):
     data = mv.read(table)
-    assert data.views.columns["table"] == ["Accel X", "Accel Y", "Heat", "class", "mode=a", "mode=b", "mode=(unseen)"]
+    assert data.views.columns["table"] == ["Accel X", "Accel Y", "Heat", "class", "mode=a", "mode=b", "mode=(known)"]
     assert list(data.carried) == ["serial", "born"]
     assert data.ids.tolist() == list(range(1, 31))
     for words in ("'n': it counts the rows", "'born': dates", "'class' looks like a label", "categories: 'a', 'b'"):
@@ -78,7 +78,7 @@ def test_like_matches_columns_by_name_and_keeps_categories(table, tmp_path):
     new = save(tmp_path, "MODE;extra; heat ;accel_y;Accel X\nB;hi;3;2;1\nc;ho;6;5;4\n;;9;8;7\n", "new.csv")
     data = mv.read(new, like=known)
     assert data.labels is None
-    expected = [[1, 2, 3, 0, 1, 0], [4, 5, 6, 0, 0, 1], [7, 8, 9, np.nan, np.nan, np.nan]]
+    expected = [[1, 2, 3, 0, 1, 1], [4, 5, 6, 0, 0, 0], [7, 8, 9, np.nan, np.nan, np.nan]]
     np.testing.assert_array_equal(data.views["table"], expected)
     with pytest.raises(mv.InputError, match="lacks the column 'Accel Y'"):
         mv.read(save(tmp_path, "Accel X,Heat,mode\n1,2,a\n", "new.csv"), like=known)
@@ -162,3 +162,56 @@ def test_labels_with_a_decimal_comma(tmp_path):
     assert normal_rows(labels, ["0"]).tolist() == [True, False]
     with pytest.raises(mv.InputError, match="the labels are '0', '1'"):
         normal_rows(labels, ["2"])
+
+
+def test_a_category_is_not_new_for_being_spelt_otherwise_or_absent(tmp_path):
+    known = mv.read(save(tmp_path, "mode,on\n" + "Störung,true\nrun,false\n" * 2))
+    new = save(tmp_path, "mode,on\nSto\u0308rung,1\nn/a,0\nERR,0\nstop,0\n", "new.csv")
+    views = mv.read(new, like=known, missing="ERR").views
+    column = dict(zip(views.columns["table"], views["table"].T, strict=True))
+    np.testing.assert_array_equal(column["mode=(known)"], [1, np.nan, np.nan, 0])
+    assert column["on=true"].tolist() == [1, 0, 0, 0]
+
+
+def test_a_new_category_is_no_evidence_where_many_occur_once(tmp_path):
+    known = mv.read(save_rows(tmp_path, [["x", "part"], *([i % 7, f"p{i if i < 10 else 0}"] for i in range(60))]))
+    assert "no evidence" in " ".join(known.notes)
+    row = mv.read(save(tmp_path, "x,part\n3,new\n", "new.csv"), like=known).views["table"][0]
+    assert row.tolist() == [3, *[0] * 10, 1]
+
+
+def test_whole_number_labels_are_numbers_and_na_among_them_is_no_label(tmp_path):
+    assert mv.read(save(tmp_path, "x,y\n5,0.0\n7,1\n"), label="y").labels.tolist() == [0, 1]
+    np.testing.assert_array_equal(mv.read(save(tmp_path, "x,y\n5,0\n7,NA\n4,1\n"), label="y").labels, [0, np.nan, 1])
+    assert mv.read(save(tmp_path, "x,y\n5,leak\n7,None\n"), label="y").labels.tolist() == ["leak", "None"]
+
+
+@pytest.mark.parametrize("header", ["sample_id,label\n", "name,label\n"])
+def test_labels_in_another_order_follow_the_names_of_the_rows(tmp_path, header):
+    data = save(tmp_path, "sample_id,x\na,5\nb,7\nc,4\n")
+    assert mv.read(data, labels=save(tmp_path, header + "c,3\na,1\nb,2\n", "y.csv")).labels.tolist() == [1, 2, 3]
+
+
+def test_a_counter_beside_the_labels_is_not_taken_for_ids(tmp_path):
+    data = save(tmp_path, "id,x\n1,5\n2,7\n3,4\n")
+    assert mv.read(data, labels=save(tmp_path, ",label\n0,7\n1,8\n2,9\n", "y.csv")).labels.tolist() == [7, 8, 9]
+
+
+def test_files_that_name_their_rows_in_different_orders_are_not_joined_by_order(tmp_path):
+    files = [save(tmp_path, "key,x\na,1\nb,2\n", "a.csv"), save(tmp_path, "key,y\nb,4\na,3\n", "b.csv")]
+    with pytest.raises(mv.InputError, match="'key' in different orders"):
+        mv.read(files)
+    assert mv.read(files, id="key").views["b"].tolist() == [[3], [4]]
+
+
+@pytest.mark.parametrize("row", range(3))
+def test_a_row_of_empty_cells_in_a_join_by_order_is_a_missing_view_or_spacing(tmp_path, row):
+    lines = ["1,2\n", "3,5\n"]
+    lines.insert(row, ",\n")
+    a = save(tmp_path, "p,q\n" + "".join(lines), "a.csv")
+    views = mv.read([a, save(tmp_path, "r,s\n1,1\n2,7\n3,4\n", "b.csv")]).views
+    assert views.present[:, 0].tolist() == [i != row for i in range(3)]
+    assert mv.read([a, save(tmp_path, "r,s\n1,1\n2,7\n", "b.csv")]).views["a"].tolist() == [[1, 2], [3, 5]]
+    if row != 1:
+        with pytest.raises(mv.InputError, match="pair up in two ways"):
+            mv.read([a, save(tmp_path, "r,s\n1,1\n,\n2,7\n", "b.csv")])

@@ -231,7 +231,7 @@ def test_workbook_dates_ids_and_flags(tmp_path):
     data = mv.read(save_workbook(tmp_path, Log=rows))
     assert data.ids.tolist() == ["5", "6", "7"]
     assert data.carried["time"][0] == "2024-01-01 07:00:00"
-    assert data.views.columns["table"] == ["x", "on=true", "on=false", "on=(unseen)"]
+    assert data.views.columns["table"] == ["x", "on=true", "on=false", "on=(known)"]
 
 
 def test_parquet_in_batches_with_lists_and_numbers_as_text(tmp_path, monkeypatch):

@@ -7,16 +7,19 @@ from typing import TypeVar
 
 import numpy as np
 
+from manyview.core.progress import log
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.arrays.layouts import as_labels, find_labels
 from manyview.io.arrays.reader import holds_arrays, load_variables
 from manyview.io.dataset import Samples
-from manyview.io.selection import position_of, select_one
+from manyview.io.selection import name_key, select_one
 from manyview.io.tables.features import Rows
 from manyview.io.tables.files import open_table
 from manyview.io.tables.join import id_key, index_ids
-from manyview.io.tables.names import is_label_name
+from manyview.io.tables.layout import is_unnamed
+from manyview.io.tables.names import is_id_name, is_label_name
+from manyview.io.tables.rows import output_name
 from manyview.options.tables import TableOptions
 
 _S = TypeVar("_S", bound=Samples)
@@ -30,14 +33,18 @@ def labels_path(spec: str) -> tuple[Path, str | None]:
     return path, name
 
 
-def with_labels(batches: Iterable[_S], spec: str, id_column: str | None) -> Iterator[_S]:
-    """Match on the id column if both files have it, else by row order."""
+def with_labels(batches: Iterable[_S], spec: str) -> Iterator[_S]:
+    """Match on a column that names the rows in both files, else by row order."""
     path, column = labels_path(spec)
-    labels, row_of = (_from_arrays(path, column), None) if holds_arrays(path) else _from_table(path, column, id_column)
+    labels, others = (_from_arrays(path, column), {}) if holds_arrays(path) else _from_table(path, column)
+    key, row_of = "", None
     seen = matched = 0
     for batch in batches:
+        if not seen and others:
+            key, row_of = _shared_key(batch, others, path)
+            log.info(f"The labels are matched {'by row order' if row_of is None else f'on {key!r}'}.")
         if row_of is not None:
-            rows = np.array([row_of.get(id_key(value), -1) for value in batch.ids])
+            rows = np.array([row_of.get(id_key(value), -1) for value in _row_names(batch).get(key, [""] * len(batch))])
             matched += (rows >= 0).sum()
             yield replace(batch, labels=np.append(labels, "")[rows])
         elif seen + len(batch) <= len(labels):
@@ -47,6 +54,33 @@ def with_labels(batches: Iterable[_S], spec: str, id_column: str | None) -> Iter
         raise InputError(f"{path} has {len(labels):,} labels for {seen:,} rows: correct it, or match them with --id.")
     if row_of is not None and not matched:
         raise InputError(f"{path} has no id in common with the data: its ids are {listing(row_of, 3)}.")
+
+
+def _row_names(batch: Samples) -> dict[str, Array]:
+    """The columns that may name the rows. Ids that only count the rows are not among them."""
+    if not isinstance(batch, Rows):
+        return {}
+    layout = batch.features.layout
+    ids = {layout.id: batch.ids} if layout.id and batch.ids.dtype == object else {}
+    return ids | {name: batch.carried[output_name(name)] for name in layout.carried}
+
+
+def _shared_key(batch: Samples, others: dict[str, Array], path: Path) -> tuple[str, dict[str, int] | None]:
+    """The data's column to match on, and the row of each of its values among the labels."""
+    for name, values in _row_names(batch).items():
+        assert isinstance(batch, Rows)
+        layout, own = batch.features.layout, set(map(id_key, values))
+        # Numbers under another name, or none, may be a mere row counter.
+        is_text = not all(value.isdigit() for value in own)
+        for other, texts in others.items():
+            same_name = name_key(other) == name_key(name)
+            if same_name and name == layout.id:
+                return name, index_ids(texts, str(path))
+            if is_text or (same_name and not is_unnamed(name, 0)):
+                ids = set(map(id_key, texts)) - {""}
+                if len(ids) == len(texts) and len(ids & own) > min(len(ids), len(own)) / 2:
+                    return name, index_ids(texts, str(path))
+    return "", None
 
 
 def _file_order(batch: Samples) -> Array:
@@ -64,13 +98,14 @@ def _from_arrays(path: Path, name: str | None) -> Array:
     return labels
 
 
-def _from_table(path: Path, column: str | None, id_column: str | None) -> tuple[Array, dict[str, int] | None]:
+def _from_table(path: Path, column: str | None) -> tuple[Array, dict[str, Array]]:
+    """The labels, and the other columns by name."""
     table = open_table(path, TableOptions())
-    key = position_of(id_column, table.names) if id_column else None
-    others = [j for j in range(len(table.names)) if j != key]
-    named = [j for j in others if len(others) == 1 or is_label_name(table.names[j])]
-    if column is None and len(named) != 1:
+    columns = dict(zip(table.names, table.whole([], list(range(len(table.names)))).texts.T, strict=True))
+    repeating = [name for name, texts in columns.items() if len(set(texts)) < len(texts)]
+    named = [[name for name in table.names if is_label_name(name)], [n for n in table.names if not is_id_name(n)]]
+    named += [repeating] if len(columns) == 2 else []
+    if not (column := column or next((names[0] for names in named if len(names) == 1), None)):
         raise InputError(f"Say which of {listing(table.names)} holds the labels, as --labels {path}:COLUMN.")
-    position = select_one(column, table.names, "labels") if column else named[0]
-    texts = table.whole([], [position] if key is None else [position, key]).texts
-    return texts[:, 0], None if key is None else index_ids(texts[:, 1], str(path))
+    position = select_one(column, table.names, "labels")
+    return table.without_missing(columns.pop(table.names[position]), position), columns

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from manyview.errors import InputError, listing
 
 def label_text(label: object) -> str:
     """One spelling for a label: 0, 0.0, "0.0" and "0,0" are all "0". An absent label is empty."""
-    text = "" if label is None else str(label).strip()
+    text = "" if label is None else normalize("NFC", str(label).strip())
     try:
         number = float(text.replace(",", ".") if re.fullmatch(r"-?\d+,0{1,2}", text) else text)
     except ValueError:
@@ -23,6 +24,16 @@ def label_texts(labels: Array) -> Array:
     distinct, codes = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
     texts = np.array([label_text(label) for label in distinct], str)[codes]
     return np.where(np.equal(labels, None), "", texts) if labels.dtype == object else texts  # type: ignore[call-overload]
+
+
+def as_numbers_if_whole(labels: Array) -> Array:
+    """So that `labels == 0` works on a table's text. An absent label is then NaN."""
+    if labels.dtype != object:
+        return labels
+    texts = label_texts(labels)
+    if not all(re.fullmatch(r"(-?\d{1,15})?", text) for text in np.unique(texts)):
+        return labels
+    return texts.astype(np.int64) if (texts != "").all() else np.where(texts == "", "nan", texts).astype(float)
 
 
 def normal_rows(

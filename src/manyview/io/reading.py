@@ -11,6 +11,7 @@ from manyview.errors import InputError, unknown
 from manyview.io.arrays.reader import holds_arrays, read_arrays
 from manyview.io.dataset import Dataset, concatenate
 from manyview.io.label_file import labels_path, with_labels
+from manyview.io.labels import as_numbers_if_whole
 from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.files import PARQUET_SUFFIXES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from manyview.io.tables.reader import read_new_table, read_training_tables
@@ -25,15 +26,17 @@ def read(paths: Any, *, like: Dataset | None = None, **options: Any) -> Dataset:
     """
     settings = _options_from(options)
     files = data_files([Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)], settings)
-    if not isinstance(like, Rows):
-        return read_whole(files, settings)
-    return concatenate(list(read_in_batches(files, like.features, settings)))
+    if isinstance(like, Rows):
+        data: Dataset = concatenate(list(read_in_batches(files, like.features, settings)))
+    else:
+        data = read_whole(files, settings)
+    return data if data.labels is None else replace(data, labels=as_numbers_if_whole(data.labels))
 
 
 def read_whole(files: list[Path], options: TableOptions) -> Dataset:
     data = read_arrays(files, options) if all(map(holds_arrays, files)) else read_training_tables(files, options)
     if options.labels:
-        (data,) = with_labels([data], options.labels, data.features.layout.id if isinstance(data, Rows) else None)
+        (data,) = with_labels([data], options.labels)
     return data
 
 
@@ -41,7 +44,7 @@ def read_in_batches(files: list[Path], features: Features, options: TableOptions
     """Tables, read as those behind `features` were."""
     starts = files[:1] if features.layout.files else files
     batches = (rows for file in starts for rows in read_new_table(file, files, features, options))
-    return with_labels(batches, options.labels, features.layout.id) if options.labels else batches
+    return with_labels(batches, options.labels) if options.labels else batches
 
 
 def data_files(paths: list[Path], options: TableOptions) -> list[Path]:

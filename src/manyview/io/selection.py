@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from manyview.errors import InputError, unknown
 
@@ -77,6 +77,15 @@ def same_shape_error() -> InputError:
         "The files have one shape and no column names: pass --combine rows if they are more samples, "
         "or --combine views if each is a view."
     )
+
+
+def best_pairs(likeness: Mapping[tuple[str, _Choice], Any]) -> dict[str, _Choice]:
+    """Give each view a choice of its own, the most alike pairs first, and in order where they tie."""
+    chosen: dict[str, _Choice] = {}
+    for view, choice in sorted(likeness, key=likeness.__getitem__, reverse=True):
+        if view not in chosen and choice not in chosen.values():
+            chosen[view] = choice
+    return chosen
 
 
 def first_that_works(attempt: Callable[[_Choice], _Result], first: _Choice, *others: _Choice) -> _Result:

@@ -1,6 +1,7 @@
 """The steps from files to scored rows that every kind of input shares."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
@@ -30,6 +31,15 @@ def as_paths(paths: Paths) -> list[Path]:
         if not path.exists():
             raise InputError(f"There is no file or folder {path}.")
     return found
+
+
+def _check_labels(texts: Array) -> None:
+    if unlabelled := np.count_nonzero(texts == ""):
+        log.info(f"{unlabelled:,} of the samples have no label, and are not trained on.")
+    labels = np.unique(texts).tolist()
+    spellings = Counter(map(str.casefold, labels))
+    if alike := [label for label in labels if len(label) > 1 and spellings[label.casefold()] > 1]:
+        log.warning(f"The labels {listing(alike)} count as different labels, though some differ only in case.")
 
 
 class Model(ABC, Generic[S]):
@@ -81,6 +91,8 @@ class Model(ABC, Generic[S]):
         rows = self._training_rows(samples)
         if not rows.any():
             raise InputError("No rows are left to train on: check the labels and the file's split.")
+        if samples.labels is not None:
+            _check_labels(label_texts(samples.labels))
         if not rows.all():
             which = f" with the label {listing(self.normal_)}" if self.normal_ else ""
             where = "" if samples.split is None else " in the training split"

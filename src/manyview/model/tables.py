@@ -13,6 +13,7 @@ from manyview.core.progress import log
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect import Detector
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays, read_arrays_like
 from manyview.io.dataset import Dataset
@@ -42,13 +43,14 @@ class TableModel(Model[Dataset]):
 
     extractor: Features | None = None
     options: TableOptions
+    label_: str | None = None
 
     def read_training(self, paths: list[Path]) -> Dataset:
         data = read_whole(data_files(paths, self.options), self.options)
         self.extractor = data.features if isinstance(data, Rows) else None
         # A file of labels is for these rows only, and a label's position is for this file only.
-        label = self.extractor.layout.label if self.extractor else self.options.label
-        self.options = replace(self.options, labels=None, label=label)
+        self.label_ = self.extractor.layout.label if self.extractor else self.options.label
+        self.options = replace(self.options, labels=None, label=self.label_)
         return data
 
     def read(self, paths: list[Path]) -> Iterator[Dataset]:
@@ -58,9 +60,9 @@ class TableModel(Model[Dataset]):
             return
         if tables := [file for file in files if not holds_arrays(file)]:
             raise InputError(f"The model was fitted on a file of arrays, such as MAT or npz, and {tables[0]} is none.")
-        data = read_arrays_like(files, self.options, self.estimator.schema_.shapes)
+        data = read_arrays_like(files, self.options, self.estimator.schema_.shapes, self.label_)
         if self.options.labels:
-            (data,) = with_labels([data], self.options.labels, None)
+            (data,) = with_labels([data], self.options.labels)
         for rows in ops.row_chunks(*data.views.shape, cells=2**24):
             yield data[rows]
 
@@ -80,10 +82,17 @@ class TableModel(Model[Dataset]):
         if isinstance(samples, Rows) and not self.classifies:
             _check_window(samples)
             _warn_of_drift(samples)
+            if samples.features.categories and not isinstance(self.estimator, Detector):
+                self._standardise()
             if samples.features.is_log and samples.groups is None:
                 # Sensors wander slowly, so a short held-out stretch is too like its neighbours to stand for new data.
                 samples = replace(samples, groups=stretches(len(samples), count=_LOG_STRETCHES))
         super().fit_samples(samples)
+
+    def _standardise(self) -> None:
+        """Many categories look like a bag of words, whose scaling would let the largest column drown the others."""
+        if self.estimator.scaling == "auto":
+            self.estimator.set_params(scaling="standard")
 
     def fit_views(self, samples: Dataset) -> Views:
         if not isinstance(samples, Rows):

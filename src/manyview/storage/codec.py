@@ -2,9 +2,11 @@
 
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import NotFittedError
 
 from manyview.core.stored import state_of
 from manyview.core.types import Array
@@ -13,6 +15,7 @@ from manyview.storage.registry import class_named, name_of
 # Numeric arrays take in the file what they take in memory. These are the sizes that a small file could inflate.
 MOST_TEXT_BYTES = 2**28
 LONGEST_AXIS = 2**27
+_DECODED: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 class TooLargeError(ValueError):
@@ -73,6 +76,7 @@ class Decoder:
         if kind == "object":
             instance: Any = object.__new__(class_named(content[0]))
             vars(instance).update({name: self.decode(item) for name, item in content[1].items()})
+            _DECODED[id(instance)] = instance
             return instance
         builders: dict[str, Any] = {
             "tuple": lambda *items: items,
@@ -93,6 +97,11 @@ class Decoder:
         if self.text_bytes > MOST_TEXT_BYTES:
             raise TooLargeError(f"more than {MOST_TEXT_BYTES >> 20} MB of text")
         return np.array(_listed(items), str).reshape(_listed(shape))
+
+
+def is_gap_in_file(error: AttributeError) -> bool:
+    """Whether a loaded object lacks an attribute. That shows only when it is used."""
+    return id(error.obj) in _DECODED or (bool(_DECODED) and isinstance(error, NotFittedError))
 
 
 def _listed(items: Any) -> list[Any]:

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from manyview.core import blocks as ops
+from manyview.core.progress import log
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
 from manyview.io.arrays import native, numpy_files
@@ -14,7 +17,7 @@ from manyview.io.arrays.layouts import arrange
 from manyview.io.arrays.variables import Variables
 from manyview.io.dataset import Dataset, concatenate, source_names
 from manyview.io.limits import refusing_damage
-from manyview.io.selection import first_that_works, parse_views, same_shape_error, select
+from manyview.io.selection import best_pairs, first_that_works, parse_views, same_shape_error, select
 from manyview.options.tables import TableOptions
 
 _KINDS = {
@@ -57,19 +60,21 @@ def read_arrays(paths: list[Path], options: TableOptions) -> Dataset:
     return replace(data, views=_chosen_views(data.views, options))
 
 
-def read_arrays_like(paths: list[Path], options: TableOptions, shapes: dict[str, tuple[int, ...]]) -> Dataset:
+def read_arrays_like(
+    paths: list[Path], options: TableOptions, shapes: dict[str, tuple[int, ...]], fitted_label: str | None
+) -> Dataset:
     """Read new files as views of known names and shapes. Views that are named after their files may change names."""
-    if len(paths) > 1 and not options.combine and not options.view:
-        options = replace(
-            options, combine="rows" if len(shapes) == 1 else "views" if len(paths) == len(shapes) else None
-        )
 
     def read(attempt: TableOptions) -> Dataset:
         data = read_arrays(paths, attempt)
         return replace(data, views=_matched(data.views, shapes))
 
-    unlabelled = replace(options, label=None)
-    return first_that_works(read, options, unlabelled, replace(unlabelled, transpose=not options.transpose))
+    # New files may lack the training file's labels, and be laid out otherwise.
+    unlabelled = replace(options, label=None) if options.label == fitted_label else options
+    layouts = [options, unlabelled, replace(unlabelled, transpose=not options.transpose)]
+    combines: list[Any] = ["views", "rows"] if len(paths) == len(shapes) else ["rows", "views"]
+    attempts = [replace(layout, combine=combine) for layout in layouts for combine in combines[: len(paths)]]
+    return first_that_works(read, *(attempt for i, attempt in enumerate(attempts) if attempt not in attempts[:i]))
 
 
 def _matched(views: Views, shapes: dict[str, tuple[int, ...]]) -> Views:
@@ -79,13 +84,20 @@ def _matched(views: Views, shapes: dict[str, tuple[int, ...]]) -> Views:
     if found.keys() == shapes.keys() or sorted(found.values()) != sorted(shapes.values()):
         given, wanted = ({name: " x ".join(map(str, s)) for name, s in d.items()} for d in (found, shapes))
         raise InputError(f"The data has views of the widths {given}, but the model takes {wanted}.")
-    blocks, unused = {}, dict(found)
-    for name, shape in shapes.items():
-        candidates = [other for other in unused if unused[other] == shape]
-        closest = max(candidates, key=lambda other: SequenceMatcher(None, name, other).ratio() * views.named)
-        blocks[name] = views[closest]
-        del unused[closest]
-    return Views.trusted(blocks, {})
+    chosen = best_pairs(
+        {
+            (name, other): SequenceMatcher(None, name, other).ratio() * views.named
+            for name, other in product(shapes, found)
+            if shapes[name] == found[other]
+        }
+    )
+    guessed = [
+        name for name, other in chosen.items() if name != other and list(shapes.values()).count(shapes[name]) > 1
+    ]
+    if guessed:
+        pairs = ", ".join(f"{chosen[name]!r} as {name!r}" for name in guessed)
+        log.warning(f"Views of one width have other names than in training: reading {pairs}.")
+    return Views.trusted({name: views[chosen[name]] for name in shapes}, {})
 
 
 def _read_file(path: Path, options: TableOptions) -> Dataset:
@@ -102,6 +114,8 @@ def _read_file(path: Path, options: TableOptions) -> Dataset:
 
 def _combine(sets: list[Dataset], paths: list[Path], combine: str | None) -> Dataset:
     first, sources = sets[0], source_names(paths)
+    names = first.views.names
+    sets = [replace(d, views=d.views.select(names)) if set(d.views.names) == set(names) else d for d in sets]
     same_widths = all(data.views.widths == first.views.widths for data in sets)
     same_rows = all(len(data) == len(first) for data in sets)
     if combine is None and same_widths:

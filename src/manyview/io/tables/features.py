@@ -11,25 +11,32 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.io.dataset import Dataset
 from manyview.io.labels import label_text
+from manyview.io.tables.cells import CellReader
 from manyview.io.tables.layout import Layout
 from manyview.io.tables.windows import STATISTICS, Windows
 
 # Further categories share one feature.
 MOST_OWN_FEATURES = 50
+# The share of rows whose category occurs once is how often a normal row brings a new one (Good and Turing).
+_USUALLY_NEW = 0.03
+_TRUTH_VALUES = {"1": "true", "0": "false", "true": "1", "false": "0"}
 
 
 @stored("tables")
 class Features:
     """Categories are learned from `texts`, which has a column for each of the layout's categorical ones.
 
-    Each also gets an `(unseen)` feature. That is zero in every training row, so a new category stands out.
+    Each also gets a `(known)` feature, which a new category turns from one to zero. Being always filled, it is
+    scaled as a measurement is, and is not lost among many zeros. In `open_ended` columns new categories are usual.
     """
 
     def __init__(self, layout: Layout, texts: Array, window: int | None):
         self.layout, self.window = layout, window
-        self.categories = {
-            name: _commonest_first(column) for name, column in zip(layout.categorical, texts.T, strict=True)
-        }
+        counts = {name: _counts(column) for name, column in zip(layout.categorical, texts.T, strict=True)}
+        self.categories = {name: _commonest_first(count) for name, count in counts.items()}
+        self.open_ended = [
+            name for name, count in counts.items() if list(count.values()).count(1) > 2 + _USUALLY_NEW * count.total()
+        ]
 
     @property
     def is_log(self) -> bool:
@@ -52,7 +59,7 @@ class Features:
 
     def _values(self, name: str) -> list[str]:
         seen = self.categories[name]
-        return [*seen[:MOST_OWN_FEATURES], *(["(rare)"] if seen[MOST_OWN_FEATURES:] else []), "(unseen)"]
+        return [*seen[:MOST_OWN_FEATURES], *(["(rare)"] if seen[MOST_OWN_FEATURES:] else []), "(known)"]
 
     def views(self, numbers: Array, rolled: Array | None, texts: Array) -> Views:
         coded = {name: self._one_hot(name, column) for name, column in zip(self.categories, texts.T, strict=True)}
@@ -66,10 +73,15 @@ class Features:
 
     def _one_hot(self, name: str, texts: Array) -> Array:
         width = len(self._values(name))
-        slots = {value: min(rank, MOST_OWN_FEATURES) for rank, value in enumerate(self.categories[name])} | {"": width}
-        cells = texts.tolist()
-        slot_of = {text: slots.get(_category(text), width - 1) for text in set(cells)}
+        slots = {value: min(rank, MOST_OWN_FEATURES) for rank, value in enumerate(self.categories[name])}
+        if slots.keys() <= _TRUTH_VALUES.keys():
+            slots = {_TRUTH_VALUES[value]: slot for value, slot in slots.items()} | slots
+        new, empty = width - 1, width
+        cells, is_missing = texts.tolist(), CellReader().is_missing
+        slot_of = {text: slots.get(_category(text), empty if is_missing(text) else new) for text in set(cells)}
         patterns = np.vstack([np.eye(width), np.full(width, np.nan)])
+        patterns[:, -1] = np.r_[np.ones(width - 1), name in self.open_ended, np.nan]
+        patterns[new, MOST_OWN_FEATURES:-1] = name in self.open_ended
         return patterns[np.fromiter(map(slot_of.__getitem__, cells), int, len(texts))]
 
     def numbers_in(self, views: Views) -> tuple[Array, Array | None]:
@@ -117,8 +129,13 @@ def _category(text: str) -> str:
     return label_text(text).casefold()
 
 
-def _commonest_first(texts: Array) -> list[str]:
+def _counts(texts: Array) -> Counter[str]:
     counts: Counter[str] = Counter()
     for text, count in Counter(texts.tolist()).items():
         counts[_category(text)] += count
-    return sorted(counts.keys() - {""}, key=lambda value: (-counts[value], value))
+    del counts[""]
+    return counts
+
+
+def _commonest_first(counts: Counter[str]) -> list[str]:
+    return sorted(counts, key=lambda value: (-counts[value], value))

@@ -105,7 +105,9 @@ class _Head:
                 "It has one column name but two fields a row: pass --sep ';' if the comma is a decimal mark, "
                 "or --header 0 if the first line is a title."
             )
-        if len(named) > 1 or (named and len(self.typed) == 1):
+        # pandas leaves the index of a lone column unnamed.
+        beside_index = best is not None and self.width == 2 and not text_of(self.rows[best][0])
+        if len(named) > 1 or (named and len(self.typed) == 1) or beside_index:
             return best
         if self.count(start)[1]:
             raise InputError(f"Its first row has words among numbers, and may be column names: {_ASK}.")

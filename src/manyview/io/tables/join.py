@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from manyview.io.labels import label_text
 from manyview.io.selection import name_key, position_of, select_one
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.header import unique_names
+from manyview.io.tables.layout import is_unnamed, match_names
 from manyview.io.tables.names import is_id_name, is_time_name
 from manyview.io.tables.table import Batch, Table
 from manyview.options.tables import TableOptions
@@ -52,7 +54,8 @@ class JoinedTable(Table):
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
         parts = [self._read_part(t, numbers, texts) for t in range(len(self._tables))]
-        places = self._places([part[0] for part in parts])
+        batches = [part[0] for part in parts]
+        places = self._places_by_id(batches) if self._keys else self._places_by_order(list(map(len, batches)))
         n = max(int(rows.max()) for rows in places) + 1
         joined = Batch(np.full((n, len(numbers)), np.nan), np.full((n, len(texts)), "", object))
         for table, rows, (batch, number_slots, text_slots) in zip(self._tables, places, parts, strict=True):
@@ -65,9 +68,8 @@ class JoinedTable(Table):
         self.notes.append(f"Joined the files {f'on {self.id!r}' if self.id else 'by row order'}.")
         for table, rows in zip(self._tables, places, strict=True):
             if len(rows) < n:
-                self.notes.append(
-                    f"{table.path.name} lacks {n - len(rows):,} of the ids, so its view is missing there."
-                )
+                lacks = f"lacks {n - len(rows):,} of the {'ids' if self.id else 'rows'}"
+                self.notes.append(f"{table.path.name} {lacks}, so its view is missing there.")
         yield joined
 
     def _read_part(self, t: int, numbers: list[int], texts: list[int]) -> tuple[Batch, list[int], list[int]]:
@@ -77,16 +79,29 @@ class JoinedTable(Table):
         batch = self._tables[t].whole([self._homes[numbers[k]][t] for k in number_slots], own_texts)
         return batch, number_slots, text_slots
 
-    def _places(self, batches: list[Batch]) -> list[Array]:
+    def _places_by_order(self, sizes: list[int]) -> list[Array]:
+        """A row of empty cells is a missing view or mere spacing, whichever gives the files one length."""
+        pairs = list(zip(self._tables, sizes, strict=True))
+        spread = [np.arange(n) + np.searchsorted(table.empty_rows, np.arange(n), "right") for table, n in pairs]
+        fits_spread = len({n + len(table.empty_rows) for table, n in pairs}) == 1
+        if len(set(sizes)) > 1:
+            if fits_spread:
+                return spread
+            counts = " and ".join(f"{table.path.name} has {n:,}" for table, n in pairs)
+            raise InputError(
+                f"Files with different columns are views of the same rows, but {counts}: "
+                "join them with --id, or pass --combine rows if they are more samples."
+            )
+        if fits_spread and (np.array(spread) != spread[0]).any():
+            raise InputError(
+                "The files have rows of empty cells in different places, so their rows pair up in two ways: "
+                "write NA in those rows if the view is missing there, or else delete them."
+            )
+        _check_same_order(self._tables)
+        return [np.arange(n) for n in sizes]
+
+    def _places_by_id(self, batches: list[Batch]) -> list[Array]:
         """For each table, the joined row of each of its rows."""
-        if not self._keys:
-            if len(set(map(len, batches))) > 1:
-                sizes = (f"{t.path.name} has {len(b):,}" for t, b in zip(self._tables, batches, strict=True))
-                raise InputError(
-                    f"Files with different columns are views of the same rows, but {' and '.join(sizes)}: "
-                    "join them with --id, or pass --combine rows if they are more samples."
-                )
-            return [np.arange(len(batch)) for batch in batches]
         row_of: dict[str, int] = {}
         places = []
         for table, batch in zip(self._tables, batches, strict=True):
@@ -122,9 +137,26 @@ def _key_columns(tables: Sequence[Table], id_column: str | None) -> list[int]:
     return keys
 
 
+def _check_same_order(tables: Sequence[Table]) -> None:
+    """Refuse to join by order where a first column, or one of text, names the same rows in another order."""
+    first = tables[0]
+    names = [name for j, name in enumerate(first.names) if j == 0 or first.kinds[j] == Kind.WORD]
+    for table in tables[1:]:
+        for name, j in match_names(names, table.names).items():
+            if is_unnamed(table.names[j], j):
+                continue
+            ours, theirs = first.whole([], [first.names.index(name)]).texts, table.whole([], [j]).texts
+            ids = set(ours.flat)
+            if len(ids) == len(ours) and len(ids & set(theirs.flat)) > 0.9 * len(ids) and (ours != theirs).any():
+                raise InputError(
+                    f"{first.path} and {table.path} have the values of {name!r} in different orders: "
+                    "pass that column to fit's --id, to join them on it."
+                )
+
+
 def id_key(value: object) -> str:
     """Ids are text, so 1.10 is not 1.1; but a spreadsheet's 7.0 is 7."""
-    text = str(value).strip()
+    text = normalize("NFC", str(value).strip())
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 

@@ -41,8 +41,7 @@ class Layout:
         new_label = None if label in (None, self.label) else select_one(label or "", table.names, "label")
         by_name = table.has_header and self.has_header
         found = match_names(self.names, table.names) if by_name else self._by_position(table, new_label)
-        needed = self.features + ([self.group] if self.group else [])
-        if absent := [name for name in needed if name not in found]:
+        if absent := [name for name in self.features if name not in found]:
             raise InputError(f"{table.path} lacks the column {listing(absent, 5)}; it has {listing(table.names)}.")
         if new_label is None:
             return found, found.get(self.label or "")

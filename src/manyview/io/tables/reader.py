@@ -10,7 +10,7 @@ import numpy as np
 from manyview.core.progress import log
 from manyview.errors import InputError, listing
 from manyview.io.dataset import concatenate, source_names
-from manyview.io.selection import first_that_works
+from manyview.io.selection import best_pairs, first_that_works
 from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.files import are_more_rows, open_table
 from manyview.io.tables.join import JoinedTable
@@ -53,6 +53,8 @@ def read_training_tables(paths: list[Path], options: TableOptions) -> Rows:
 def _notes_on(rows: Rows, streams: list[RowStream]) -> list[str]:
     layout, window = rows.features.layout, rows.features.window
     notes = [f"{name!r} is read as categories: {listing(seen, 5)}." for name, seen in rows.features.categories.items()]
+    if open_ended := rows.features.open_ended:
+        notes.append(f"Many values of {listing(open_ended)} occur only once, so a new one there is no evidence.")
     notes += _on_empty_cells(streams)
     if layout.id and len(streams) == 1 and len(set(rows.ids)) < len(rows):
         notes.append(f"{layout.id!r} has duplicate ids; if it names a machine or a subject, pass it to --group.")
@@ -79,6 +81,10 @@ def read_new_table(path: Path, paths: list[Path], features: Features, options: T
     # The training file may have needed options that this one does not.
     unaided = replace(options, sep=None, header=None, sheet=None, transpose=None)
     stream = first_that_works(open_stream, options, *([] if unaided == options else [unaided]))
+    if features.window and layout.group and layout.group not in stream.found:
+        raise InputError(f"{path} lacks the column {layout.group!r}, which keeps each group's windows apart.")
+    if absent := [name for name in layout.time if name not in stream.found]:
+        log.warning(f"{path} has no time column {listing(absent)}, so its rows are taken in the file's order.")
     windows = Windows(features.window) if features.window else None
     for batch in stream.batches(features):
         yield stream.rows(batch, features, windows)
@@ -100,11 +106,9 @@ def _joined(paths: list[Path], layout: Layout, options: TableOptions) -> Table:
         shared = len(match_names(names, tables[t].names))
         return shared / max(len(names), len(tables[t].names)), SequenceMatcher(None, view, stems[t]).ratio()
 
-    pairs = [(likeness(view, names, t), view, t) for view, names in layout.files.items() for t in range(len(tables))]
-    chosen: dict[str, int] = {}
-    for _, view, t in sorted(pairs, key=lambda pair: pair[0], reverse=True):
-        if view not in chosen and t not in chosen.values():
-            chosen[view] = t
+    chosen = best_pairs(
+        {(view, t): likeness(view, names, t) for view, names in layout.files.items() for t in range(len(tables))}
+    )
     log.info(f"Reading {', '.join(f'{paths[chosen[view]].name} as the view {view!r}' for view in layout.files)}.")
     keyed = layout.id is not None and all(match_names([layout.id], names) for names in layout.files.values())
     key = options.id or (layout.id if keyed else None)

@@ -40,8 +40,8 @@ class RowStream:
         self.table, self.layout, self.options, self.source, self.index = table, layout, options, source, index
         found, self._label = layout.locate(table, options.label)
         self._numbers = [found[name] for name in layout.numeric]
-        self._found = {name: found[name] for name in (*layout.categorical, *layout.carried, layout.id) if name in found}
-        self._texts = list(dict.fromkeys([*self._found.values(), *([] if self._label is None else [self._label])]))
+        self.found = {name: found[name] for name in (*layout.categorical, *layout.carried, layout.id) if name in found}
+        self._texts = list(dict.fromkeys([*self.found.values(), *([] if self._label is None else [self._label])]))
         self._sequence_of: dict[str, int] = {}
         self.count = 0
         self.empty_cells = np.zeros(len(self._numbers), int)
@@ -65,7 +65,10 @@ class RowStream:
             yield from batches
 
     def categories(self, batch: Batch) -> Array:
-        return batch.texts[:, [self._texts.index(self._found[name]) for name in self.layout.categorical]]
+        texts = np.empty((len(batch), len(self.layout.categorical)), object)
+        for k, name in enumerate(self.layout.categorical):
+            texts[:, k] = self._values(batch, self.found[name])
+        return texts
 
     def rows(self, batch: Batch, features: Features, windows: Windows | None) -> Rows:
         positions = row_numbers(len(batch), self.count) - 1
@@ -81,7 +84,7 @@ class RowStream:
         return Rows(
             views=features.views(batch.numbers, windows.advance(batch.numbers, sequences) if windows else None, texts),
             ids=positions + 1 if ids is None else ids,
-            labels=None if self._label is None else batch.texts[:, self._texts.index(self._label)],
+            labels=None if self._label is None else self._values(batch, self._label),
             groups=groups,
             carried=source
             | {output_name(k): np.full(len(batch), "", object) if v is None else v for k, v in carried.items()},
@@ -91,8 +94,11 @@ class RowStream:
             positions=positions,
         )
 
+    def _values(self, batch: Batch, column: int) -> Array:
+        return self.table.without_missing(batch.texts[:, self._texts.index(column)], column)
+
     def _text(self, batch: Batch, name: str | None) -> Array | None:
-        return batch.texts[:, self._texts.index(self._found[name])] if name in self._found else None
+        return batch.texts[:, self._texts.index(self.found[name])] if name in self.found else None
 
     def _sequences(self, groups: Array | None, n: int) -> Array:
         codes = [0] if groups is None else [self._sequence_of.setdefault(g, len(self._sequence_of)) for g in groups]
@@ -127,7 +133,8 @@ class RowStream:
 
 def output_name(column: str) -> str:
     """Keep a carried column clear of those that manyview adds."""
-    return f"input_{column}" if column in _OWN_COLUMNS or column.startswith("score_") else column
+    key = column.lower()  # Parquet's writer ignores case.
+    return f"input_{column}" if key in _OWN_COLUMNS or key.startswith("score_") else column
 
 
 def joined_stamps(parts: list[Array]) -> Array | None:

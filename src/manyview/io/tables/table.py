@@ -12,7 +12,7 @@ import numpy as np
 from manyview.core.progress import log
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
-from manyview.io.tables.cells import CellReader, Kind, text_of
+from manyview.io.tables.cells import MISSING_WORDS, CellReader, Kind, text_of
 from manyview.io.tables.header import HEAD_ROWS, Row, find_header, is_blank, usual_width
 from manyview.options.tables import TableOptions
 
@@ -42,34 +42,47 @@ class Batch:
 
 
 class Table(ABC):
-    """`kinds` are a guess from the first rows. `notes` say what was skipped, and grow as the table is read."""
+    """`kinds` are a guess from the first rows. `notes` say what was skipped, and grow as the table is read.
+
+    For each skipped row of empty cells, `empty_rows` has the number of rows of data before it.
+    """
 
     names: list[str]
     kinds: list[Kind]
     has_header = True
+    _empty_rows_on_top = 0
 
     def __init__(self, path: Path, options: TableOptions):
         self.path = path
         self.cell_reader = CellReader(options.decimal, options.missing)
         self.notes: list[str] = []
+        self.empty_rows: list[int] = []
+        self._rows_read = 0
 
     @abstractmethod
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]: ...
 
     def batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
         """The columns at these positions, in batches of bounded size. An empty cell is NaN or an empty string."""
-        empty = True
+        self.empty_rows, self._rows_read = [0] * self._empty_rows_on_top, 0
         for batch in self._batches(numbers, texts):
             for code in self.cell_reader.missing_numbers:
                 batch.numbers[batch.numbers == code] = np.nan
             if len(batch):
-                empty = False
+                self._rows_read += len(batch)
                 yield batch
-        if empty:
+        if not self._rows_read:
             raise InputError(f"{self.path} has no rows of data.")
 
     def whole(self, numbers: list[int], texts: list[int]) -> Batch:
         return Batch.concatenate(list(self.batches(numbers, texts)))
+
+    def without_missing(self, texts: Array, column: int) -> Array:
+        """Labels or categories, empty where absent: `NA` or `?` is so among numbers, but among words may be one."""
+        words = self.cell_reader.missing_words
+        absent = words if self.kinds[column] == Kind.NUMBER else words[len(MISSING_WORDS) :]
+        found = set(texts.tolist()).intersection(absent) - {""}
+        return np.where(np.isin(texts, list(found)), "", texts) if found else texts
 
 
 class CellTable(Table, ABC):
@@ -87,6 +100,9 @@ class CellTable(Table, ABC):
         self.names, self.kinds, self.has_header = found.names, found.kinds, found.row is not None
         self._header_row = None if found.row is None else list(rows[found.row])
         self._head = rows[found.first_data :]
+        self._empty_rows_on_top = sum(
+            map(self._is_empty, rows[0 if found.row is None else found.row : found.first_data])
+        )
         numeric = [j for j, kind in enumerate(self.kinds) if kind == Kind.NUMBER]
         self.cell_reader.learn_decimal(row[j] for row in self._head for j in numeric if j < len(row))
         if skipped := [lines[i] for i in range(found.first_data) if i != found.row and not is_blank(rows[i])]:
@@ -113,6 +129,8 @@ class CellTable(Table, ABC):
         """`last` says that the file ends with these rows."""
         width = len(self.names)
         kept = [i for i, row in enumerate(rows) if self._is_data(row)]
+        empty = [i for i in sorted(set(range(len(rows))).difference(kept)) if self._is_empty(rows[i])]
+        self.empty_rows += (self._rows_read + np.searchsorted(kept, empty)).tolist()
         if last:
             self._drop_footer(rows, lines, kept)
         for i in kept:
@@ -134,6 +152,10 @@ class CellTable(Table, ABC):
         """False for blank rows, and for the header again, as in logs that were joined end to end."""
         surely_filled = len(row) > 1 and str(row[1]).strip()
         return bool(surely_filled or not is_blank(row)) and row != self._header_row
+
+    def _is_empty(self, row: Row) -> bool:
+        """Unlike a blank line, it has a cell for each column."""
+        return len(row) == len(self.names) and is_blank(row)
 
     def _drop_footer(self, rows: Sequence[Row], lines: Sequence[int], kept: list[int]) -> None:
         if kept and len(rows[kept[-1]]) < len(self.names):
