@@ -44,3 +44,8 @@ def test_words_get_unit_length_and_stay_sparse():
     counts = sparse.csr_array(words(20))
     scaled = Scaler(counts).transform(counts)
     np.testing.assert_allclose(sparse.linalg.norm(scaled, axis=1), 1, rtol=1e-6)
+
+
+def test_measurements_among_many_categories_are_standardised():
+    rng = np.random.default_rng(0)
+    assert Scaler(np.c_[np.eye(90)[rng.integers(90, size=500)], rng.normal(1e5, 100, 500)]).kind == "standard"

@@ -32,8 +32,7 @@ def as_block(data: Any, name: str) -> tuple[Block, list[str] | None]:
         )
     if width(block) == 0:
         raise InputError(f"View {name!r} has 0 feature(s) (shape={block.shape}) while a minimum of 1 is required.")
-    values = block.data if sparse.issparse(block) else block
-    if _may_be_nonfinite(values) and np.isinf(values).any():
+    if has_nan(block) and count_per_row(block, np.isinf).any():
         row = int(np.flatnonzero(count_per_row(block, np.isinf))[0])
         raise InputError(f"View {name!r} holds infinity, first in row {row} (counting from 0).")
     return block, columns
@@ -71,7 +70,7 @@ def _as_csr(data: Any) -> Block:
 
 def _as_array(data: Any, name: str) -> Array:
     try:
-        array = data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+        array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
         if array.dtype.kind in "OUS":
             return array.astype(np.float64)
     except ValueError as error:
@@ -81,15 +80,12 @@ def _as_array(data: Any, name: str) -> Array:
     return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
-def _may_be_nonfinite(values: Array) -> bool:
-    """A test for NaN and infinity that takes no memory."""
+def has_nan(block: Block) -> bool:
+    """Takes no memory. It is also true of infinity, which checked views do not hold."""
+    values = block.data if sparse.issparse(block) else block
     if values.dtype.kind != "f" or not values.size:
         return False
     return not (np.isfinite(values.min()) and np.isfinite(values.max()))
-
-
-def has_nan(block: Block) -> bool:
-    return _may_be_nonfinite(block.data if sparse.issparse(block) else block)
 
 
 def width(block: Block) -> int:

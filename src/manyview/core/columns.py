@@ -10,6 +10,8 @@ from manyview.core import blocks as ops
 from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array, Block
 
+_WIDEST_TABLE = 4096
+
 
 @dataclass
 class ColumnStats:
@@ -33,7 +35,7 @@ def _dense_sums(block: Array) -> tuple[Array, ...]:
     count, nonzero, total, squares = np.zeros((4, block.shape[1]))
     low, high = np.fmin.reduce(block, axis=0).astype(float), np.fmax.reduce(block, axis=0).astype(float)
     gaps = ops.has_nan(block)
-    for rows in ops.row_chunks(*block.shape, cells=2**17):
+    for rows in ops.row_chunks(len(block), block.shape[1], cells=2**17):
         # Measuring from the minimum keeps a large offset from cancelling the variance.
         chunk = block[rows] - low
         absent = np.isnan(chunk) if gaps else np.zeros((1, 1), bool)
@@ -76,9 +78,19 @@ def quantiles(block: Block, levels: Sequence[float], most_rows: int) -> Array:
     return found
 
 
-def mostly_zero(stats: ColumnStats, fullest: float = 0.2) -> bool:
-    """Whether a view is a bag of words, links or the like: many columns, and nearly all cells zero."""
+def mostly_zero(stats: ColumnStats, fullest: float) -> bool:
+    """Whether a view has many columns, and less than the share `fullest` of its cells filled."""
     return len(stats.mean) >= 50 and stats.nonzero.sum() < fullest * stats.count.sum()
+
+
+def measured_columns(stats: ColumnStats) -> Array:
+    """The columns that are nearly always filled, as a measurement is and a word or a category is not."""
+    return stats.nonzero > 0.95 * stats.count
+
+
+def is_bag_of_words(stats: ColumnStats) -> bool:
+    """Words, links or the like. Not measurements among categories, where the largest would drown the rest."""
+    return mostly_zero(stats, 0.2) and (len(stats.mean) > _WIDEST_TABLE or not measured_columns(stats).any())
 
 
 def rounding_noise(stats: ColumnStats, dtype: np.dtype) -> tuple[Array, Array]:

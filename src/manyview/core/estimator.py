@@ -23,7 +23,7 @@ class MultiViewEstimator(BaseEstimator):
         views = _with_rows(as_views(X, self.views))
         if len(views) < min_rows:
             raise InputError(f"Fitting takes at least {min_rows} rows, but there is {len(views)} sample.")
-        if empty := [name for name, seen in zip(views.names, views.present.any(0), strict=True) if not seen]:
+        if empty := [name for v, name in enumerate(views.names) if not views.present[:, v].any()]:
             raise InputError(f"View {listing(empty)} is missing in every training row.")
         drop_caches(self)
         self.schema_ = Schema.of(views)

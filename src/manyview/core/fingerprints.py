@@ -21,7 +21,7 @@ def _weighted_sums(block: Block, weights: Array) -> Array:
     if sparse.issparse(block):
         return sparse.csr_array((_bits(block.data), block.indices, block.indptr), block.shape) @ weights
     sums = np.empty(len(block), np.uint64)
-    for rows in ops.row_chunks(*block.shape, cells=2**16):
+    for rows in ops.row_chunks(len(block), block.shape[1], cells=2**16):
         sums[rows] = _bits(block[rows]) @ weights
     return sums
 

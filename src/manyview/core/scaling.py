@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
-from manyview.core.columns import ColumnStats, mostly_zero, rounding_noise
+from manyview.core.columns import ColumnStats, is_bag_of_words, rounding_noise
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.errors import unknown
@@ -21,7 +21,7 @@ class Scaler:
     - `standard`: zero mean and unit variance a column, or a channel of an image. Any change in a constant column,
       beyond rounding, counts as sqrt(n) deviations: what it would have been as the only such row in training.
     - `unit`: rows of length one. Sparse stays sparse.
-    - `auto`: `unit` for a wide view that is nearly all zeros, else `standard`.
+    - `auto`: `unit` for a bag of words or the like, else `standard`.
     - `minmax`: Wang et al.'s 2 (x - min) / (max - min + 1e-8) - 1, under which a change in a constant is enormous.
     - `none`: only fills empty cells. Sparse stays sparse.
     """
@@ -31,7 +31,7 @@ class Scaler:
             raise unknown("scaling", scaling, SCALINGS)
         stats = stats or ColumnStats.of(block)
         if scaling == "auto":
-            scaling = "unit" if block.ndim == 2 and mostly_zero(stats) else "standard"
+            scaling = "unit" if block.ndim == 2 and is_bag_of_words(stats) else "standard"
         self.kind = scaling
         self.fill = np.zeros_like(stats.mean) if scaling == "unit" else stats.mean
         self.centre, self.factor = stats.mean, np.ones_like(stats.mean)
@@ -63,7 +63,7 @@ class Scaler:
         if sparse.issparse(block) and self.keeps_sparse:
             return self._transform_sparse(block, dtype, largest)
         scaled: Array = np.empty(block.shape, dtype)
-        for rows in ops.row_chunks(*block.shape, cells=2**16):
+        for rows in ops.row_chunks(block.shape[0], block.shape[1], cells=2**16):
             scaled[rows] = self._transform_dense(ops.dense(block[rows])).clip(-largest, largest)
         return scaled
 

@@ -29,6 +29,7 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     calibration: str | None
     scaling: str
     fusion_: Any
+    calibrator_: Calibrator | None
 
     @abstractmethod
     def _fit(self, views: Views, groups: Any) -> Array:
@@ -50,7 +51,7 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
         fitted = copy(self)  # A fit that fails leaves the earlier one whole.
         views = fitted._training_views(X)
         fitted._calibrate_on(views, fitted._fit(views, groups))
-        vars(self).update(vars(fitted))
+        self.__dict__.update(vars(fitted))
         return self
 
     def calibrate(self, X: Any) -> Self:
@@ -113,7 +114,7 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
 
     def _calibrate_on(self, views: Views, normal_terms: Array) -> None:
         self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
-        self.calibrator_: Calibrator | None = None
+        self.calibrator_ = None
         if self.calibration is not None:
             self.calibrator_ = Calibrator(self._fuse(normal_terms))
             self.calibrator_.warn_if_too_few(self.false_alarm_rate)

@@ -13,7 +13,6 @@ from manyview.core.progress import log
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.detect import Detector
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays, read_arrays_like
 from manyview.io.dataset import Dataset
@@ -82,17 +81,10 @@ class TableModel(Model[Dataset]):
         if isinstance(samples, Rows) and not self.classifies:
             _check_window(samples)
             _warn_of_drift(samples)
-            if samples.features.categories and not isinstance(self.estimator, Detector):
-                self._standardise()
             if samples.features.is_log and samples.groups is None:
                 # Sensors wander slowly, so a short held-out stretch is too like its neighbours to stand for new data.
                 samples = replace(samples, groups=stretches(len(samples), count=_LOG_STRETCHES))
         super().fit_samples(samples)
-
-    def _standardise(self) -> None:
-        """Many categories look like a bag of words, whose scaling would let the largest column drown the others."""
-        if self.estimator.scaling == "auto":
-            self.estimator.set_params(scaling="standard")
 
     def fit_views(self, samples: Dataset) -> Views:
         if not isinstance(samples, Rows):

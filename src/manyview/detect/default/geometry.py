@@ -3,7 +3,7 @@
 import numpy as np
 
 from manyview.core import blocks as ops
-from manyview.core.columns import ColumnStats, quantiles
+from manyview.core.columns import ColumnStats, measured_columns, quantiles
 from manyview.core.scaling import Scaler
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
@@ -67,7 +67,7 @@ def _without_glitches(block: Array) -> Array:
 
 def of_sparse_view(block: Block, stats: ColumnStats) -> list[Geometry]:
     """Direction and size. Measurements that sit among the words or categories are also standardised apart."""
-    measured = stats.nonzero > 0.95 * stats.count
+    measured = measured_columns(stats)
     if not measured.any():
         return [Geometry(block, "unit"), SizeGeometry(block)]
     standard = Geometry(block, "standard", np.flatnonzero(measured))

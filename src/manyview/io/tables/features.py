@@ -18,7 +18,8 @@ from manyview.io.tables.windows import STATISTICS, Windows
 # Further categories share one feature.
 MOST_OWN_FEATURES = 50
 # The share of rows whose category occurs once is how often a normal row brings a new one (Good and Turing).
-_USUALLY_NEW = 0.03
+# All columns together may bring about this many, since each such row is an alarm that calibration did not foresee.
+_USUALLY_NEW = 0.02
 _TRUTH_VALUES = {"1": "true", "0": "false", "true": "1", "false": "0"}
 
 
@@ -35,7 +36,9 @@ class Features:
         counts = {name: _counts(column) for name, column in zip(layout.categorical, texts.T, strict=True)}
         self.categories = {name: _commonest_first(count) for name, count in counts.items()}
         self.open_ended = [
-            name for name, count in counts.items() if list(count.values()).count(1) > 2 + _USUALLY_NEW * count.total()
+            name
+            for name, count in counts.items()
+            if list(count.values()).count(1) > 1 + _USUALLY_NEW * count.total() / len(counts)
         ]
 
     @property
