@@ -27,15 +27,15 @@ detectors() {
     default-table-3 default-detect default-mismatch default-classify
 for part; do
     case $part in
-    table-3) run bdgp.mat wiki.mat -m paper --repeats 3 --analysis late-fusion --analysis single-view ;;
+    table-3) run bdgp.mat wiki.mat -m paper --analysis late-fusion --analysis single-view ;;
     table-3-text) run cora.mat citeseer.mat -m paper --repeats 1 --analysis late-fusion --analysis single-view ;;
     figure-6) run wiki.mat -m tf -m dis -m sim -m dcca --repeats 3 --analysis sensitivity ;;
     fish) learners handwritten.mat msrc.mat ;;
     fish-football) learners football.mat --ignore view7 --ignore view8 --ignore view9 ;;
-    default-table-3) run bdgp.mat wiki.mat cora.mat citeseer.mat -m manyview=auto --repeats 3 ;;
+    default-table-3) run bdgp.mat wiki.mat cora.mat citeseer.mat -m manyview=auto ;;
     default-detect)
         detectors handwritten.mat msrc.mat scene15.mat segmentation.mat wiki.mat prokaryotic.mat bdgp.mat \
-            cora.mat citeseer.mat reuters1200.mat bbc685.mat --min-class-size 0 --max-test 1000 --repeats 1
+            cora.mat citeseer.mat reuters1200.mat bbc685.mat --min-class-size 0 --max-test 1000 --repeats 3
         ;;
     default-mismatch)
         detectors handwritten.mat msrc.mat scene15.mat segmentation.mat wiki.mat prokaryotic.mat bdgp.mat \
@@ -43,7 +43,7 @@ for part; do
         ;;
     default-classify)
         run handwritten.mat msrc.mat scene15.mat wiki.mat prokaryotic.mat bbc685.mat \
-            --protocol classify --repeats 3 -m manyview=auto -m '5-NN=knn' \
+            --protocol classify -m manyview=auto -m '5-NN=knn' \
             -m 'Logistic, standard=sklearn.linear_model:LogisticRegression(max_iter=500)@standard' \
             -m 'Logistic, unit=sklearn.linear_model:LogisticRegression(C=10, max_iter=500)@unit' \
             -m 'SVC=sklearn.svm:SVC(C=10)@auto' \

@@ -74,6 +74,7 @@ def test_tables_put_ours_beside_the_paper():
         ["mine", "50.00 (1 failed)", ""],
         ["broken", "2 failed", ""],
     ]
+    assert "The paper's best is 82.03 (dis) on bdgp." in methods.caption
     assert "| **81.00 ± 1.00** |" in methods.markdown()
     assert r"dae & \textbf{81.00 $\pm$ 1.00} & 81.99 $\pm$ 0.79 \\" in methods.latex()
     assert next(tables(results, p_values=True)).rows[2][1] == "80.00 ± 1.00 (0.55)"

@@ -50,7 +50,7 @@ def tables(results: Results, metric: str | None = None, *, p_values: bool = Fals
     cells = results.summary(metric)
     title = f"{TITLES[metric or results.metrics[0]]} (%)"
     own = [cell for cell in cells if not cell.variant]
-    yield _table(title, own, [cell.method for cell in own], p_values, results.notes)
+    yield _table(title, own, [cell.method for cell in own], p_values, [*_papers_best(results, metric), *results.notes])
     if fused := {cell.method for cell in cells if cell.variant.startswith("late_fusion=")}:
         rules = {"": "LF-AVG", "late_fusion=min": "LF-MIN", "late_fusion=max": "LF-MAX"}
         late = [replace(c, is_best=False, p_value=np.nan) for c in cells if c.method in fused and c.variant in rules]
@@ -73,6 +73,16 @@ def catalogue_table() -> Table:
         printed = ", ".join(sorted({figure.table for figure in entry.figures.values()}))
         rows.append([key, entry.title, entry.protocol, printed, entry.copy or "not run", entry.layout, entry.source])
     return Table("The data sets of Wang et al. (Tables I to IV) and Zhang et al. (Tables 1 and 2).", [header, *rows])
+
+
+def _papers_best(results: Results, metric: str | None) -> list[str]:
+    """A sentence to hold any method against, also one that the paper does not have."""
+    best = []
+    for name, entry in results.entries.items():
+        wanted = ("", metric or results.metrics[0])
+        if figures := [(figure.mean, key[0]) for key, figure in entry.figures.items() if key[1:] == wanted]:
+            best.append("{:.2f} ({}) on {}".format(*max(figures), name))
+    return [f"The paper's best is {', '.join(best)}."] if best else []
 
 
 def _table(
