@@ -186,3 +186,9 @@ def test_folders_keep_their_labels_however_they_are_given(case, tmp_path):
     for folder in ("good/top", "good/side", "bad/top", "bad/side"):
         write_images(tmp_path / folder, stripes(1))
     assert read_images([tmp_path / "good", tmp_path / "bad"], cameras=True).labels.tolist() == ["good", "bad"]
+
+
+def test_extract_says_that_its_dictionaries_are_its_own(tmp_path, caplog):
+    write_images(tmp_path, stripes(3))
+    ImageModel(None, ImageOptions()).extract(tmp_path)
+    assert "cannot be compared with another extract's" in caplog.text

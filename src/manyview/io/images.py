@@ -22,6 +22,10 @@ from manyview.io.image_arrays import is_array_file, read_array_files
 from manyview.io.image_folders import Entry, is_image_file, list_entries, match_cameras, splits_of, walk
 from manyview.io.limits import Allowance, refusing_damage
 
+LEARNT_FROM_THESE = (
+    "These views are learnt from these files, so they cannot be compared with another extract's: "
+    "to fit on some and score others, extract train and test folders in one run."
+)
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip")
 _TABLES = {".csv", ".tsv", ".dat", ".parquet", ".xlsx", ".xls"}
 _GLANCE = 500

@@ -20,7 +20,7 @@ from manyview.extract.images.descriptors import DICTIONARY_IMAGES, SMALL_SIDE
 from manyview.extract.images.gallery import Gallery, overlaid, shown
 from manyview.io.dataset import Dataset, Samples
 from manyview.io.digests import digest, later_copies
-from manyview.io.images import ImageSet, read_images
+from manyview.io.images import LEARNT_FROM_THESE, ImageSet, read_images
 from manyview.io.labels import label_texts
 from manyview.model.base import Model, Paths, as_paths
 from manyview.model.scores import Picture
@@ -87,6 +87,8 @@ class ImageModel(Model[ImageSet]):
         # Patches are compared with normal ones, which only a training split of one class supplies.
         labels = set() if samples.labels is None else set(label_texts(samples.labels[training]))
         self.extractor = self._new_extractor(samples[training], detects=not training.all() and len(labels) < 2)
+        if isinstance(self.extractor, Descriptors) and training.all():
+            log.warning(LEARNT_FROM_THESE)
         if getattr(self.extractor, "patches", False):
             views = Views.concatenate([self.extractor.fit_transform(samples[training]), describe(samples[~training])])
             views = views[np.argsort(np.argsort(~training, kind="stable"))]

@@ -11,6 +11,7 @@ import numpy as np
 from manyview.core.calibration import Calibrator
 from manyview.core.files import PathLike
 from manyview.core.fingerprints import row_fingerprints
+from manyview.core.progress import log
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -20,7 +21,7 @@ from manyview.extract.video.objects import NOTHING_MOVES
 from manyview.extract.video.streams import batches, with_neighbours
 from manyview.io.dataset import Dataset
 from manyview.io.digests import digest, later_copies
-from manyview.io.images import object_array
+from manyview.io.images import LEARNT_FROM_THESE, object_array
 from manyview.io.video import ABNORMAL, NORMAL, Video, find_videos
 from manyview.io.video_frames import playable
 from manyview.io.video_masks import Masks, find_masks
@@ -133,6 +134,8 @@ class VideoModel(Model[Frames]):
         moments = [moment for video in videos for moment in self._moments(video, masks) if len(moment.boxes)]
         has_splits = _has_splits(videos)
         self.extractor.fit_moments([m for m in moments if m.video.split == "train" or not has_splits])
+        if self.options.preset == "auto" and not has_splits:
+            log.warning(LEARNT_FROM_THESE)
         rows = [(moment, i) for moment in moments for i in range(len(moment.boxes))]
         labels = np.concatenate([_object_labels(moment, masks) for moment in moments])
         return Dataset(
