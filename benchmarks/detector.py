@@ -20,7 +20,9 @@ ABLATIONS = {
     "the whole method": {},
     "no mismatch term": {PARTS + "evidence._MISMATCH_ODDS": 1e-300},
     "no lone-fault term": {PARTS + "evidence._LONE_FAULT_ODDS": 1e-300},
-    "equal weights": {PARTS + "detector.relevance": lambda fs, *_: np.array([float(f.geometry.kind != "size") for f in fs])},
+    "equal weights": {
+        PARTS + "detector.relevance": lambda fs, *_: np.array([f.geometry.kind != "size" for f in fs], float)
+    },
     "no direction for dense views": {PARTS + "choice._CLEARLY_BETTER": 1e9},
     "every view standardised": {PARTS + "choice._CLEARLY_BETTER": 1e9, PARTS + "choice._FULLEST_SPARSE_VIEW": 0},
 }

@@ -111,3 +111,13 @@ def test_a_model_without_calibration_ranks_and_says_that_it_cannot_flag(new, tmp
         tmp_path / "m.mv",
     )
     assert "Nothing will be flagged" in run("score", tmp_path / "m.mv", new, "--report", tmp_path / "r.html").err
+
+
+def test_calibrate_leaves_training_rows_out(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(400, 3))
+    for name, part in (("train", rows[:100]), ("unseen", rows[100:]), ("all", rows)):
+        np.savetxt(tmp_path / f"{name}.csv", part, delimiter=",", header="a,b,c")
+    run("fit", tmp_path / "train.csv", "-o", tmp_path / "m.mv")
+    for name in ("unseen", "all"):
+        run("calibrate", tmp_path / "m.mv", tmp_path / f"{name}.csv", "-o", tmp_path / f"{name}.mv")
+    assert mv.load(tmp_path / "all.mv").threshold == pytest.approx(mv.load(tmp_path / "unseen.mv").threshold)

@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from command_line import refusal, run
 from image_samples import QUICK_RESNET, RESNET, stained, stripes, write_images
 from PIL import Image
 from sklearn.base import clone
@@ -188,7 +189,12 @@ def test_folders_keep_their_labels_however_they_are_given(case, tmp_path):
     assert read_images([tmp_path / "good", tmp_path / "bad"], cameras=True).labels.tolist() == ["good", "bad"]
 
 
-def test_extract_says_that_its_dictionaries_are_its_own(tmp_path, caplog):
-    write_images(tmp_path, stripes(3))
-    ImageModel(None, ImageOptions()).extract(tmp_path)
-    assert "cannot be compared with another extract's" in caplog.text
+def test_views_that_were_learnt_in_separate_extracts_are_not_compared(tmp_path):
+    first, second = tmp_path / "first.npz", tmp_path / "second.mat"
+    for seed, output in enumerate((first, second)):
+        write_images(tmp_path / output.stem, stripes(22, 24, seed=seed))
+        run("extract", tmp_path / output.stem, "--descriptors", "colour", "-o", output)
+    run("fit", first, "-o", tmp_path / "m.mv")
+    run("score", tmp_path / "m.mv", first)
+    assert "separate runs" in refusal("score", tmp_path / "m.mv", second)
+    assert "separate runs" in refusal("fit", first, second, "--combine", "rows", "-o", tmp_path / "m.mv")

@@ -10,12 +10,13 @@ from sys import maxsize
 from typing import Any
 
 from manyview.benchmark.workers import Job, in_order
+from manyview.core.files import Paths, as_paths
 from manyview.core.progress import log, track
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.io.dataset import Dataset, Samples
 from manyview.io.images import ImageSet
-from manyview.model.base import Model, Paths, as_paths
+from manyview.model.base import Model
 from manyview.model.scores import Scores
 from manyview.options.images import ImageOptions
 from manyview.options.tables import TableOptions

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from manyview.benchmark.protocols import Protocol, has_split
 from manyview.benchmark.published import Entry, entry_named, required_entry
 from manyview.core.calibration import stretches
-from manyview.core.files import PathLike
+from manyview.core.files import PathLike, as_paths
 from manyview.core.progress import log
 from manyview.errors import InputError, unknown
 from manyview.io import read
@@ -17,7 +17,6 @@ from manyview.io.dataset import Dataset
 from manyview.io.images import holds_images
 from manyview.io.tables.features import Rows
 from manyview.io.video import holds_video
-from manyview.model.base import as_paths
 
 Sources: TypeAlias = PathLike | Dataset | Sequence[PathLike] | Mapping[str, PathLike | Dataset]
 
@@ -77,4 +76,11 @@ def match_entries(
             if entry.shape not in (None, shape):
                 text = "{} has {:,} rows and {} views; the paper's {} has {:,} and {}."
                 notes.append(text.format(name, *shape, entry.title, *entry.shape or []))
+    if entries and (changed := _departures(protocol)):
+        notes.append(f"Unlike the paper, this run has {', '.join(changed)}.")
     return entries, notes
+
+
+def _departures(protocol: Protocol) -> list[str]:
+    chosen = [field for field in fields(protocol) if field.name not in ("repeats", "seed", "normal")]
+    return [f"{f.name}={value}" for f in chosen if (value := getattr(protocol, f.name)) != f.default]

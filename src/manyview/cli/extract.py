@@ -16,8 +16,8 @@ def extract(
         output: The .npz or .mat file to write.
         scheduler: The address of a Dask scheduler, whose workers share the images.
     """
+    from manyview.core.files import as_paths
     from manyview.io import write
-    from manyview.model.base import as_paths
     from manyview.model.kinds import new_model
     from manyview.storage.outputs import check_outputs, check_suffix
 

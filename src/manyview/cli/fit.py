@@ -42,7 +42,7 @@ def fit(
         seed: The same seed and data give the same model.
     """
     from manyview.core.calibration import check_rate
-    from manyview.model.base import as_paths
+    from manyview.core.files import as_paths
     from manyview.model.description import describe_figures, describe_model
     from manyview.model.estimators import build_estimator
     from manyview.model.evaluation import fit_with_holdout

@@ -13,7 +13,7 @@ def inspect(data: list[Path], /, *, tables: Tables = None, images: Images = None
     Args:
         data: Data as fit takes it, or a model file.
     """
-    from manyview.model.base import as_paths
+    from manyview.core.files import as_paths
     from manyview.model.description import describe_data, describe_model
     from manyview.model.kinds import new_model
     from manyview.storage.model_file import is_model_file, load

@@ -44,7 +44,7 @@ def score(
         normal: The label of the normal rows, for the report, if it is not the fitted one.
         scheduler: The address of a Dask scheduler, whose workers score a file each.
     """
-    from manyview.model.base import as_paths
+    from manyview.core.files import as_paths
     from manyview.model.summary import Summary
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
     from manyview.storage.outputs import check_outputs, check_suffix

@@ -1,9 +1,9 @@
-"""Write files so that a failure never costs the earlier version."""
+"""Check input paths, and write files so that a failure never costs the earlier version."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -11,6 +11,14 @@ from typing import TypeAlias
 from manyview.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    if absent := [path for path in given if not path.exists()]:
+        raise InputError(f"There is no file or folder {absent[0]}.")
+    return given
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from os.path import commonpath
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -10,6 +11,7 @@ import numpy as np
 
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.errors import InputError
 
 
 @dataclass(kw_only=True)
@@ -40,9 +42,22 @@ class Samples:
 
 @dataclass(kw_only=True)
 class Dataset(Samples):
-    """Samples with their views."""
+    """Samples with their views. `origin` stands for the samples that an extractor learnt the views from, if any."""
 
     views: Views
+    origin: str = ""
+
+
+def origin_of(fingerprints: Array) -> str:
+    return sha256(fingerprints.tobytes()).hexdigest()[:16]
+
+
+def check_same_origin(*origins: str) -> None:
+    if len(set(origins) - {""}) > 1:
+        raise InputError(
+            "These views were extracted in separate runs, which learnt different features: "
+            "extract train and test folders in one run, or fit on the images or videos themselves."
+        )
 
 
 _S = TypeVar("_S", bound=Samples)

@@ -1,7 +1,6 @@
 """Find the images among a user's files, with their ids, labels and splits. No image file is decoded here."""
 
 import atexit
-import os
 import shutil
 import tarfile
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from manyview.core.files import PathLike
+from manyview.core.files import PathLike, as_paths
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.dataset import Samples
@@ -22,10 +21,6 @@ from manyview.io.image_arrays import is_array_file, read_array_files
 from manyview.io.image_folders import Entry, is_image_file, list_entries, match_cameras, splits_of, walk
 from manyview.io.limits import Allowance, refusing_damage
 
-LEARNT_FROM_THESE = (
-    "These views are learnt from these files, so they cannot be compared with another extract's: "
-    "to fit on some and score others, extract train and test folders in one run."
-)
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip")
 _TABLES = {".csv", ".tsv", ".dat", ".parquet", ".xlsx", ".xls"}
 _GLANCE = 500
@@ -64,13 +59,6 @@ def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] 
     if cameras:
         entries = match_cameras(entries, None if cameras is True else cameras)
     return _from_entries(entries)
-
-
-def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
-    if absent := [path for path in given if not path.exists()]:
-        raise InputError(f"There is no file or folder {absent[0]}.")
-    return given
 
 
 def object_array(items: Iterable[object]) -> Array:

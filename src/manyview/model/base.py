@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from manyview.core.calibration import NEVER, Calibrator
-from manyview.core.files import PathLike
+from manyview.core.files import Paths, as_paths
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.progress import log
 from manyview.core.types import Array
@@ -22,15 +22,6 @@ from manyview.model.fingerprints import TrainingRows
 from manyview.model.scores import Picture, Scores, classifier_columns, detector_columns, with_gaps
 
 S = TypeVar("S", bound=Samples)
-Paths = PathLike | Sequence[PathLike]
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    found = [Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]
-    for path in found:
-        if not path.exists():
-            raise InputError(f"There is no file or folder {path}.")
-    return found
 
 
 def _check_labels(texts: Array) -> None:

@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from manyview.core.calibration import stretches
+from manyview.core.files import Paths
 from manyview.core.metrics import detection_metrics
 from manyview.core.progress import log
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.dataset import Samples
 from manyview.io.labels import label_texts, normal_rows
-from manyview.model.base import Model, Paths
+from manyview.model.base import Model
 from manyview.model.scores import Scores, concatenate_columns
 from manyview.model.text import label_order
 
@@ -73,6 +74,12 @@ class Outcomes:
             raise InputError(f"The data has the labels {listing(np.unique(self.labels))}: name one with --normal.")
         return normal_rows(self.labels, normal or model.normal_, self.class_names, must_match=bool(normal))
 
+    def without_training_rows(self, model: Model) -> "Outcomes":
+        """Less those that the model knows again: all of them, unless it was trained on very many."""
+        if model.trained_on_ is None or "fingerprint" not in self.columns:
+            return self
+        return self[~np.isin(self.columns["fingerprint"], model.trained_on_.kept)]
+
     def count_trained_on(self, model: Model) -> int:
         if model.trained_on_ is None or "fingerprint" not in self.columns:
             return 0
@@ -84,7 +91,7 @@ def evaluate(model: Model, paths: Paths, normal: Sequence[str] = ()) -> dict[str
     everything = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(paths))
     outcomes = everything.for_testing()
     if not len(outcomes):
-        raise InputError("The data has no labels to evaluate against: give them with --label, --labels or --masks.")
+        raise InputError("There are no labels to evaluate against: give --label, --labels, --masks or class folders.")
     if len(outcomes) < len(everything):
         which = "labelled rows of the test split" if everything.columns["is_test"].any() else "rows with a label"
         log.info(f"Evaluating the {len(outcomes):,} {which}, of {len(everything):,} in all.")

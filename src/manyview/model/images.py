@@ -9,6 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from manyview.core.calibration import evenly_spaced
+from manyview.core.files import Paths, as_paths
 from manyview.core.progress import log
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -18,11 +19,11 @@ from manyview.extract.images import Backbones, Descriptors
 from manyview.extract.images.base import measure_cameras
 from manyview.extract.images.descriptors import DICTIONARY_IMAGES, SMALL_SIDE
 from manyview.extract.images.gallery import Gallery, overlaid, shown
-from manyview.io.dataset import Dataset, Samples
+from manyview.io.dataset import Dataset, Samples, origin_of
 from manyview.io.digests import digest, later_copies
-from manyview.io.images import LEARNT_FROM_THESE, ImageSet, read_images
+from manyview.io.images import ImageSet, read_images
 from manyview.io.labels import label_texts
-from manyview.model.base import Model, Paths, as_paths
+from manyview.model.base import Model
 from manyview.model.scores import Picture
 from manyview.options.images import ImageOptions
 
@@ -87,15 +88,16 @@ class ImageModel(Model[ImageSet]):
         # Patches are compared with normal ones, which only a training split of one class supplies.
         labels = set() if samples.labels is None else set(label_texts(samples.labels[training]))
         self.extractor = self._new_extractor(samples[training], detects=not training.all() and len(labels) < 2)
-        if isinstance(self.extractor, Descriptors) and training.all():
-            log.warning(LEARNT_FROM_THESE)
-        if getattr(self.extractor, "patches", False):
+        has_patches = getattr(self.extractor, "patches", False)
+        if has_patches:
             views = Views.concatenate([self.extractor.fit_transform(samples[training]), describe(samples[~training])])
             views = views[np.argsort(np.argsort(~training, kind="stable"))]
         else:
             self.extractor.fit(samples[training])
             views = describe(samples)
-        return Dataset(views=views, **{field.name: getattr(samples, field.name) for field in fields(Samples)})
+        learns = has_patches or isinstance(self.extractor, Descriptors)
+        origin = origin_of(self.fingerprints(samples[training], views)) if learns else ""
+        return Dataset(views=views, origin=origin, **{f.name: getattr(samples, f.name) for f in fields(Samples)})
 
     def fingerprints(self, samples: ImageSet, views: Views) -> Array:
         """From the images' bytes, since features differ in their last digits between machines."""

@@ -15,7 +15,7 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays, read_arrays_like
-from manyview.io.dataset import Dataset
+from manyview.io.dataset import Dataset, check_same_origin
 from manyview.io.label_file import with_labels
 from manyview.io.reading import data_files, read_in_batches, read_whole
 from manyview.io.tables.features import Features, Rows
@@ -43,9 +43,11 @@ class TableModel(Model[Dataset]):
     extractor: Features | None = None
     options: TableOptions
     label_: str | None = None
+    origin_ = ""
 
     def read_training(self, paths: list[Path]) -> Dataset:
         data = read_whole(data_files(paths, self.options), self.options)
+        self.origin_ = data.origin
         self.extractor = data.features if isinstance(data, Rows) else None
         # A file of labels is for these rows only, and a label's position is for this file only.
         self.label_ = self.extractor.layout.label if self.extractor else self.options.label
@@ -60,6 +62,7 @@ class TableModel(Model[Dataset]):
         if tables := [file for file in files if not holds_arrays(file)]:
             raise InputError(f"The model was fitted on a file of arrays, such as MAT or npz, and {tables[0]} is none.")
         data = read_arrays_like(files, self.options, self.estimator.schema_.shapes, self.label_)
+        check_same_origin(self.origin_, data.origin)
         if self.options.labels:
             (data,) = with_labels([data], self.options.labels)
         for rows in ops.row_chunks(*data.views.shape, cells=2**24):

@@ -6,9 +6,10 @@ from math import ceil
 import numpy as np
 
 from manyview.core.calibration import NEVER, check_rate, discoveries
+from manyview.core.files import Paths
 from manyview.core.progress import log
 from manyview.errors import InputError, listing
-from manyview.model.base import Model, Paths
+from manyview.model.base import Model
 from manyview.model.evaluation import Outcomes
 from manyview.model.scores import Scores
 
@@ -51,8 +52,12 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
     # Training rows score low, so a threshold set from them would flag new normal rows.
     if (known := outcomes.count_trained_on(model)) > len(outcomes) / 2:
         raise InputError("The model was trained on most of these rows: calibrate on normal data that it has not seen.")
-    if known:
-        log.warning(f"The model was trained on {known:,} of these rows, which lowers the threshold.")
+    unseen = outcomes.without_training_rows(model)
+    if left_out := len(outcomes) - len(unseen):
+        log.info(f"Left out {left_out:,} rows that the model was trained on.")
+    if known > left_out:
+        log.warning(f"The model was trained on about {known - left_out:,} more of them, which lowers the threshold.")
+    outcomes = unseen
     before = model.threshold
     model.set_normal_scores(outcomes.columns["anomaly_score"])
     set_false_alarm_rate(model, rate)

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from manyview.core.calibration import Calibrator
-from manyview.core.files import PathLike
+from manyview.core.files import PathLike, Paths, as_paths
 from manyview.core.fingerprints import row_fingerprints
-from manyview.core.progress import log
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -19,14 +18,14 @@ from manyview.errors import InputError
 from manyview.extract.video import Moment, VideoObjects
 from manyview.extract.video.objects import NOTHING_MOVES
 from manyview.extract.video.streams import batches, with_neighbours
-from manyview.io.dataset import Dataset
+from manyview.io.dataset import Dataset, origin_of
 from manyview.io.digests import digest, later_copies
-from manyview.io.images import LEARNT_FROM_THESE, object_array
+from manyview.io.images import object_array
 from manyview.io.video import ABNORMAL, NORMAL, Video, find_videos
 from manyview.io.video_frames import playable
 from manyview.io.video_masks import Masks, find_masks
 from manyview.model import video_drawing
-from manyview.model.base import Model, Paths, as_paths
+from manyview.model.base import Model
 from manyview.model.events import group_events
 from manyview.model.fingerprints import TrainingRows
 from manyview.model.scores import Picture, Scores, detector_columns, with_gaps
@@ -133,9 +132,8 @@ class VideoModel(Model[Frames]):
         self._prepare(videos)
         moments = [moment for video in videos for moment in self._moments(video, masks) if len(moment.boxes)]
         has_splits = _has_splits(videos)
-        self.extractor.fit_moments([m for m in moments if m.video.split == "train" or not has_splits])
-        if self.options.preset == "auto" and not has_splits:
-            log.warning(LEARNT_FROM_THESE)
+        training = [m for m in moments if m.video.split == "train" or not has_splits]
+        self.extractor.fit_moments(training)
         rows = [(moment, i) for moment in moments for i in range(len(moment.boxes))]
         labels = np.concatenate([_object_labels(moment, masks) for moment in moments])
         return Dataset(
@@ -144,6 +142,7 @@ class VideoModel(Model[Frames]):
             labels=labels if (labels != "").any() else None,
             split=np.array([moment.video.split for moment, _ in rows]) if has_splits else None,
             groups=np.array([_group(moment) for moment, _ in rows]),
+            origin=origin_of(np.concatenate([m.boxes for m in training])) if self.options.preset == "auto" else "",
         )
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from manyview.core.files import as_paths
 from manyview.core.progress import log, track
 from manyview.core.stored import drop_caches, stored
 from manyview.core.types import Array
@@ -19,7 +20,6 @@ from manyview.extract.video.boxes import blur, find_objects, moving_pixels
 from manyview.extract.video.flow import flow_method
 from manyview.extract.video.presets import PRESETS
 from manyview.extract.video.streams import batches, thinned, with_neighbours
-from manyview.io.images import as_paths
 from manyview.io.video import Video, find_videos
 from manyview.io.video_frames import Frame, frame_rate_of, frame_size_of, playable, read_frames
 

@@ -50,6 +50,7 @@ def _variables_of(data: Dataset) -> Variables:
         "columns": data.views.columns,
         "class_names": data.class_names,
         "carried": list(data.carried),
+        "origin": data.origin,
     }
     variables = {
         DESCRIPTION: np.array([json.dumps(description)]),
@@ -89,6 +90,7 @@ def dataset_of(variables: Variables) -> Dataset:
     return Dataset(
         views=views,
         class_names=description["class_names"],
+        origin=str(description.get("origin", "")),
         carried={name: values.reshape(n) for name, values in carried},
         **fields,
     )

@@ -15,7 +15,7 @@ from manyview.errors import InputError, listing
 from manyview.io.arrays import native, numpy_files
 from manyview.io.arrays.layouts import arrange
 from manyview.io.arrays.variables import Variables
-from manyview.io.dataset import Dataset, concatenate, source_names
+from manyview.io.dataset import Dataset, check_same_origin, concatenate, source_names
 from manyview.io.limits import refusing_damage
 from manyview.io.selection import best_pairs, first_that_works, parse_views, same_shape_error, select
 from manyview.options.tables import TableOptions
@@ -123,6 +123,7 @@ def _combine(sets: list[Dataset], paths: list[Path], combine: str | None) -> Dat
             raise same_shape_error()
         combine = "rows"
     if combine == "rows" and same_widths:
+        check_same_origin(*(data.origin for data in sets))
         data = concatenate([replace(data, views=_renamed(data.views, first.views)) for data in sets])
         data.carried["source"] = np.repeat(np.array(sources, object), [len(data) for data in sets])
         return data
