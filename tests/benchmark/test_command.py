@@ -31,6 +31,7 @@ def test_a_users_method_beside_the_published_figures(tmp_path, capsys):
     assert benchmark(f"{arguments} --analysis late-fusion --analysis single-view --format csv -o out") == 0
     printed = capsys.readouterr().out
     assert all(text in printed for text in ["85.87 ± 0.56", "LF-MAX", "90.49 ± 0.84", "100.00 ± 0.00"])
+    assert "Unlike the paper, this run has max_classes=1." in printed
     written = {path.name for path in (tmp_path / "out").iterdir()}
     assert written == {"journal.jsonl", "results.csv", "tables.md", "tables.tex", "comparison.png", "single-view.png"}
     rows = pd.read_csv("out/results.csv")

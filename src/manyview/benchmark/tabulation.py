@@ -81,7 +81,8 @@ def _papers_best(results: Results, metric: str | None) -> list[str]:
     for name, entry in results.entries.items():
         wanted = ("", metric or results.metrics[0])
         if figures := [(figure.mean, key[0]) for key, figure in entry.figures.items() if key[1:] == wanted]:
-            best.append("{:.2f} ({}) on {}".format(*max(figures), name))
+            mean, method = max(figures)
+            best.append(f"{mean:.2f} ({method}) on {name}")
     return [f"The paper's best is {', '.join(best)}."] if best else []
 
 
