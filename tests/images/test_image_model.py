@@ -193,7 +193,7 @@ def test_views_that_were_learnt_in_separate_extracts_are_not_compared(tmp_path):
     first, second = tmp_path / "first.npz", tmp_path / "second.mat"
     for seed, output in enumerate((first, second)):
         write_images(tmp_path / output.stem, stripes(22, 24, seed=seed))
-        run("extract", tmp_path / output.stem, "--descriptors", "colour", "-o", output)
+        run("extract", tmp_path / output.stem, "--descriptors", "-o", output)
     run("fit", first, "-o", tmp_path / "m.mv")
     run("score", tmp_path / "m.mv", first)
     assert "separate runs" in refusal("score", tmp_path / "m.mv", second)
