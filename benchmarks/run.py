@@ -11,7 +11,7 @@ CASES = Path(__file__).parent / "cases"
 
 def results(area):
     module = importlib.import_module(f"cases.{area}")
-    for name, case in vars(module).items():
+    for name, case in list(vars(module).items()):
         if name.startswith("case_"):
             with tempfile.TemporaryDirectory() as scratch:
                 yield from case(Path(scratch))

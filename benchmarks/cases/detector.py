@@ -26,7 +26,8 @@ def theirs(peer, train, test):
 
 
 def case_fit_and_score(scratch):
-    ours(*halves(50)), theirs(AutoEncoder(verbose=0), *halves(50))  # Imports are not what is timed.
+    for peer in (KNN(), AutoEncoder(verbose=0)):  # Imports and start-up are not what is timed.
+        ours(*halves(300)), theirs(peer, *halves(300))
     for n in (300, 3000, 100_000):
         train, test = halves(n)
         time, work, knn = seconds(partial(ours, train, test), 3), f"Fit on {n:,} x (3 x 64), score {n:,}", KNN()
@@ -48,7 +49,9 @@ def case_sparse(scratch):
     texts = [sparse.random_array((10_000, 5000), density=0.01, rng=rng, format="csr", dtype="f4") for _ in range(2)]
     train, test = mv.Views(texts)[:5000], mv.Views(texts)[5000:]
     work = "Fit on 5,000 x (2 x 5,000), 1% filled, score 5,000"
-    yield Result(work, "PyOD KNN", seconds(partial(ours, train, test)), seconds(partial(theirs, KNN(), train, test)))
+    yield Result(
+        work, "PyOD KNN, made dense", seconds(partial(ours, train, test)), seconds(partial(theirs, KNN(), train, test))
+    )
 
 
 def case_growth(scratch):

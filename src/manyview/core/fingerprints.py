@@ -1,5 +1,7 @@
 """Recognise a row again from a hash of its values."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import sparse
 
@@ -12,9 +14,14 @@ def row_fingerprints(views: Views) -> Array:
     """A 64-bit hash of each row's values in single precision, the same for sparse and dense."""
     total, start = np.zeros(len(views), np.uint64), 1
     for block, width in zip(views.blocks.values(), views.widths, strict=True):
-        total += _weighted_sums(ops.flat(block), _mix(np.arange(start, start + width, dtype=np.uint64)) | np.uint64(1))
+        total += _weighted_sums(ops.flat(block), _weights(start, width))
         start += width
     return _mix(total)
+
+
+@lru_cache(maxsize=64)
+def _weights(start: int, width: int) -> Array:
+    return _mix(np.arange(start, start + width, dtype=np.uint64)) | np.uint64(1)
 
 
 def _weighted_sums(block: Block, weights: Array) -> Array:
