@@ -19,7 +19,7 @@ Outcome: TypeAlias = dict[str, Any]
 
 
 class Journal:
-    """Outcomes by fit, in a file that only goutcomes, a JSON line at a time. Without a file they stay in memory."""
+    """Outcomes by fit, in a file that only grows, a JSON line at a time. Without a file they stay in memory."""
 
     def __init__(self, path: Path | None):
         self.path = path

@@ -116,6 +116,7 @@ def as_sparse(block: Block) -> Block:
 def squared_lengths(block: Block) -> Array:
     if not sparse.issparse(block):
         return np.einsum("ij,ij->i", block, block)
+    block = block.tocsr()
     rows = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
     return np.bincount(rows, block.data**2, block.shape[0]).astype(block.dtype)
 

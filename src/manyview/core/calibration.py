@@ -28,6 +28,11 @@ def check_rate(rate: Any, name: str = "false-alarm rate") -> None:
         raise InputError(f"The {name} must lie between 0 and 1, such as 0.05, not {rate!r}.")
 
 
+def fewest_rows(rate: float) -> int:
+    """How many held-out rows it takes to flag anything at this rate."""
+    return ceil(1 / rate - 1e-9) - 1
+
+
 def check_calibration(calibration: Any) -> None:
     if calibration is not None and calibration not in CALIBRATIONS:
         raise unknown("calibration", calibration, [*CALIBRATIONS, None])
@@ -56,7 +61,7 @@ class Calibrator:
     def warn_if_too_few(self, rate: float) -> None:
         if self.threshold(rate) == NEVER:
             warnings.warn(
-                f"A false-alarm rate of {rate:g} takes at least {ceil(1 / rate - 1e-9) - 1} held-out normal rows, "
+                f"A false-alarm rate of {rate:g} takes at least {fewest_rows(rate)} held-out normal rows, "
                 f"but there are {len(self.scores)}, so nothing will be flagged.",
                 TooFewRowsWarning,
                 stacklevel=3,

@@ -1,7 +1,7 @@
 """The metric learners' common interface."""
 
 from abc import ABC, abstractmethod
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import column_or_1d
 
 from manyview.core import blocks as ops
+from manyview.core.checks import check_count
 from manyview.core.estimator import MultiViewEstimator
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -108,8 +109,7 @@ def stratified_sample(codes: Array, most: int, rng: np.random.Generator, power: 
 
 def check_counts(**counts: Any) -> None:
     for name, value in counts.items():
-        if not isinstance(value, Integral) or int(value) < 1:
-            raise InputError(f"{name} must be a whole number from 1 up, not {value!r}.")
+        check_count(name, value)
 
 
 def check_range(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> None:

@@ -74,10 +74,17 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
 
     def p_values(self, X: Any) -> Array:
         """Small where a sample is of no known class, and about uniform on unseen samples of the known ones."""
-        _, terms = self._assess(X)
+        _, p_values = self.proba_and_p_values(X)
         if self.calibrator_ is None:
             raise InputError("p_values takes held-out rows: fit with calibration on, and several rows a class.")
-        return self.calibrator_.p_values(_strangeness(terms, self.term_weights_))
+        return p_values
+
+    def proba_and_p_values(self, X: Any) -> tuple[Array, Array]:
+        """`predict_proba` and `p_values` for the cost of one. Without calibration the p-values are NaN."""
+        support, terms = self._assess(X)
+        if self.calibrator_ is None:
+            return self.link_(support), np.full(len(support), np.nan)
+        return self.link_(support), self.calibrator_.p_values(_strangeness(terms, self.term_weights_))
 
     def transform(self, X: Any) -> Array:
         """The embedding, in which Euclidean distance is the learned metric."""

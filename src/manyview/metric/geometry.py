@@ -4,10 +4,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from manyview.core import blocks as ops
+from manyview.core.blocks import squared_lengths
 from manyview.core.scaling import Scaler
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
-from manyview.metric.maps import compact, mean_squared_distance, squared_lengths
+from manyview.metric.maps import compact, mean_squared_distance
 from manyview.metric.moments import class_means
 
 _MOST_WHITENED_COLUMNS = 512

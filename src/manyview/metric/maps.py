@@ -33,20 +33,16 @@ def inner_products(points: Block, landmarks: Block) -> Array:
     return ops.dense((ops.as_sparse(points) if sparse.issparse(landmarks) else points) @ landmarks.T)
 
 
-def squared_lengths(points: Block) -> Array:
-    return (points * points).sum(axis=1) if sparse.issparse(points) else np.einsum("ij,ij->i", points, points)
-
-
 def squared_distances(points: Block, landmarks: Block) -> Array:
     distances = inner_products(-2 * points, landmarks)
-    distances += squared_lengths(points)[:, None]
-    distances += squared_lengths(landmarks)
+    distances += ops.squared_lengths(points)[:, None]
+    distances += ops.squared_lengths(landmarks)
     return np.maximum(distances, 0, out=distances)
 
 
 def mean_squared_distance(points: Block) -> float:
     if sparse.issparse(points):
-        return 2 * max(0.0, float(squared_lengths(points).mean() - (points.mean(axis=0) ** 2).sum()))
+        return 2 * max(0.0, float(ops.squared_lengths(points).mean() - (points.mean(axis=0) ** 2).sum()))
     return 2 * float(points.var(0).sum())
 
 

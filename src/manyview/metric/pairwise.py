@@ -5,11 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy import linalg, special
 
+from manyview.core.blocks import squared_lengths
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.metric.base import check_counts, check_range
 from manyview.metric.mahalanobis import MahalanobisLearner, descend, distance_gradient, sample_pairs
-from manyview.metric.maps import squared_lengths
 
 
 @stored("metric")

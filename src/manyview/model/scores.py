@@ -59,11 +59,11 @@ def detector_columns(detector: Any, views: Views) -> dict[str, Array]:
 def classifier_columns(classifier: Any, views: Views) -> dict[str, Array]:
     if not len(views):
         return {"prediction": np.empty(0, object), "probability": np.empty(0), "p_value": np.empty(0)}
-    probabilities = classifier.predict_proba(views)
+    probabilities, p_values = classifier.proba_and_p_values(views)
     return {
         "prediction": classifier.classes_[probabilities.argmax(1)],
         "probability": probabilities.max(1),
-        "p_value": classifier.p_values(views) if classifier.calibrator_ else np.full(len(views), np.nan),
+        "p_value": p_values,
     }
 
 

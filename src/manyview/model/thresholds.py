@@ -1,11 +1,10 @@
 """Move a fitted detector's threshold."""
 
 from collections.abc import Iterable, Sequence
-from math import ceil
 
 import numpy as np
 
-from manyview.core.calibration import NEVER, check_rate, discoveries
+from manyview.core.calibration import NEVER, check_rate, discoveries, fewest_rows
 from manyview.core.files import Paths
 from manyview.core.progress import log
 from manyview.errors import InputError, listing
@@ -23,7 +22,7 @@ def set_false_alarm_rate(model: Model, rate: float | None) -> None:
     if not model.classifies and model.threshold == NEVER:
         rate = model.estimator.false_alarm_rate
         log.warning(
-            f"Nothing will be flagged: a false-alarm rate of {rate:g} takes at least {ceil(1 / rate - 1e-9) - 1:,} "
+            f"Nothing will be flagged: a false-alarm rate of {rate:g} takes at least {fewest_rows(rate):,} "
             "normal rows that the model was not trained on, which manyview calibrate can add."
         )
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from manyview.core.checks import check_number
 from manyview.core.stored import stored
-from manyview.detect.deep.checks import check_number
 from manyview.detect.deep.method import Method
 from manyview.errors import unknown
 

@@ -6,8 +6,8 @@ from math import sqrt
 import torch
 from torch import Tensor, nn
 
+from manyview.core.checks import check_count
 from manyview.core.stored import stored
-from manyview.detect.deep.checks import check_count
 from manyview.detect.deep.layers import Dense, Initialiser, activation
 from manyview.detect.deep.method import Method
 from manyview.detect.deep.networks import Architecture, Network

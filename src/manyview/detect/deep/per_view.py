@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
+from manyview.core.checks import check_count
 from manyview.core.stored import stored
 from manyview.detect.deep.batches import Batch, Batches
-from manyview.detect.deep.checks import check_count
 from manyview.detect.deep.layers import Initialiser
 from manyview.detect.deep.method import Loss, Method
 from manyview.detect.deep.networks import Architecture, Network
