@@ -18,8 +18,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler, normalize
 from sklearn.svm import SVC
 
 import manyview as mv
+from manyview.classify import METRICS
 from manyview.core.blocks import dense
-from manyview.metric import METRICS
 
 SETS = ["handwritten", "msrc", "football", "scene15", "wiki", "prokaryotic", "bbc685"]
 

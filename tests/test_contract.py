@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import manyview as mv
+from manyview.classify import METRICS
 from manyview.detect.deep import METHODS, DeepSVDD
-from manyview.metric import METRICS
 
 pytestmark = pytest.mark.filterwarnings("ignore::manyview.core.calibration.TooFewRowsWarning", "error::RuntimeWarning")
 

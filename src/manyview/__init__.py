@@ -11,7 +11,7 @@ _HOMES = {
     "core.views": ["Views"],
     "detect": ["Detector", "Explanation"],
     "detect.deep": ["DeepDetector"],
-    "metric": [
+    "classify": [
         "Classifier",
         "FishMML",
         "FishMMLCV",
@@ -28,7 +28,7 @@ _HOMES = {
     "io": ["read", "write"],
     "io.dataset": ["Dataset"],
     "model.base": ["Model"],
-    "storage": ["load", "save"],
+    "model.file": ["load", "save"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -1,4 +1,8 @@
-"""The errors that a user can fix, each told in one sentence."""
+"""The errors that a user can fix, each told in one sentence.
+
+A message names a setting as Python does, in backticks: `date_format`, or `header=0` with a value. The command line
+respells those as its options.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager

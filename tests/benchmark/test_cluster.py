@@ -86,7 +86,7 @@ def images(tmp_path):
 
 
 def test_images_are_extracted_as_they_are_locally(address, images, monkeypatch, capsys):
-    monkeypatch.setattr("manyview.benchmark.cluster._IMAGES_A_JOB", 4)
+    monkeypatch.setattr("manyview.cluster.jobs._IMAGES_A_JOB", 4)
     monkeypatch.chdir(images.parent)
     assert main(["extract", "images", "-o", "remote.npz", "--scheduler", address]) == 0
     assert "broken.png" in capsys.readouterr().err

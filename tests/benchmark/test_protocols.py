@@ -94,10 +94,10 @@ def test_mismatch_needs_no_labels():
 @pytest.mark.parametrize(
     ("protocol", "data", "message"),
     [
-        (OneVsRest(), clusters(labels=None), "--label"),
+        (OneVsRest(), clusters(labels=None), "`label"),
         (OneVsRest(), clusters(labels=np.ones(90)), "two kinds of row"),
         (OneVsRest(repeats=0), clusters(), "repeats must be at least 1"),
-        (GivenSplit(), clusters(), "--normal"),
+        (GivenSplit(), clusters(), "`normal"),
         (GivenSplit([7]), clusters(), "No row has the label '7'"),
         (Mismatch(), clusters(views=mv.Views([np.eye(90)])), "at least two"),
     ],

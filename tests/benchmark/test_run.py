@@ -210,7 +210,7 @@ def test_other_files_in_the_output_folder_are_safe(tmp_path):
         (["a=dae", "a=tf"], {}, "Two methods are called 'a'"),
         ([3], {}, "fit method"),
         ("auto", {"settings": {"epochs": 3}}, "None of the methods"),
-        ("auto", {"analyses": ["late-fusion"]}, "add --method dae"),
+        ("auto", {"analyses": ["late-fusion"]}, "add `method=dae`"),
         ("auto", {"analyses": ["t-sne"]}, "Unknown analysis"),
         ("auto", {"entries": {"data": "bgdp"}}, "did you mean 'bdgp'"),
         ("auto", {"time_cap": 0}, "positive"),

@@ -3,9 +3,9 @@ import pytest
 from command_line import PUMP_VIEWS, fit_pump, pump, refusal, run, write_csv
 
 import manyview as mv
+from manyview.classify import METRICS
+from manyview.core.records import Samples
 from manyview.detect.deep import METHODS
-from manyview.io.dataset import Samples
-from manyview.metric import METRICS
 from manyview.model.estimators import build_estimator
 from manyview.model.evaluation import held_out_rows
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from manyview.cli.terminal import write_results
-from manyview.storage.table_file import CsvRows, table_writer
+from manyview.io.results.table_file import CsvRows, table_writer
 
 FORMULAS = ["=1+1", "+cmd|' /C calc'!A0", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r=1", "a;=1", "\uff1d1"]
 ESCAPES = "\x1b]0;title\x07\x9b2J\u202e[bold]"

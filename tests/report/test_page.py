@@ -12,7 +12,7 @@ import pytest
 from command_line import fit_pump, pump, run, with_times, write_csv
 
 import manyview as mv
-from manyview.io.dataset import Samples
+from manyview.core.records import Samples
 from manyview.model.base import Model
 from manyview.model.events import group_events
 from manyview.model.scores import Picture, Scores

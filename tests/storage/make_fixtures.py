@@ -21,10 +21,10 @@ from fixture_results import results
 from video.scenes import scene, write_video
 
 import manyview as mv
+from manyview.classify import METRICS
 from manyview.detect.deep import METHODS
 from manyview.extract.images import Descriptors
-from manyview.metric import METRICS
-from manyview.storage.model_file import FORMAT_VERSION
+from manyview.model.file.container import FORMAT_VERSION
 
 FOLDER = Path(__file__).with_name("fixtures") / f"format{FORMAT_VERSION}"
 TINY = {"hidden": (4,), "latent": 2, "epochs": 2, "random_state": 0}

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import manyview
-from manyview.storage.model_file import FORMAT_VERSION
+from manyview.model.file.container import FORMAT_VERSION
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
@@ -31,5 +31,5 @@ def test_a_new_process_finds_every_stored_class():
     sources = "\n".join(path.read_text() for path in Path(manyview.__file__).parent.rglob("*.py"))
     names = [".".join(found) for found in re.findall(r'stored\("(\w+)"\)(?:\(|\n(?:@.*\n)*class )(\w+)', sources)]
     assert "detect.Detector" in names
-    script = "import sys; from manyview.storage.registry import class_named; list(map(class_named, sys.argv[1:]))"
+    script = "import sys; from manyview.model.file.registry import class_named; list(map(class_named, sys.argv[1:]))"
     subprocess.run([sys.executable, "-c", script, *names], check=True)

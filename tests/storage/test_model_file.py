@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.svm import OneClassSVM
 
 import manyview as mv
-from manyview.storage.model_file import FORMAT_VERSION, checksum
+from manyview.model.file.container import FORMAT_VERSION, checksum
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 

@@ -126,7 +126,7 @@ def test_a_file_a_view_in_any_array_format(tmp_path):
 def test_arrays_of_one_shape_are_an_open_question(tmp_path):
     np.save(tmp_path / "a.npy", A)
     np.save(tmp_path / "b.npy", A + 1)
-    with pytest.raises(mv.InputError, match="--combine"):
+    with pytest.raises(mv.InputError, match="`combine"):
         mv.read(tmp_path)
     assert_views(mv.read(tmp_path, combine="views"), A, A + 1)
     assert_views(mv.read(tmp_path, combine="rows"), np.r_[A, A + 1])

@@ -139,7 +139,7 @@ def test_files_that_cannot_be_joined(tmp_path, second, message):
 
 def test_files_of_one_shape_with_no_header_are_an_open_question(tmp_path):
     paths = [save(tmp_path, as_text([[1, 9], [5, 2]]), name) for name in ("a.txt", "b.txt")]
-    with pytest.raises(mv.InputError, match="--combine"):
+    with pytest.raises(mv.InputError, match="`combine"):
         mv.read(paths)
     assert mv.read(paths, combine="views").views.names == ["a", "b"]
     assert len(mv.read(paths, combine="rows")) == 4

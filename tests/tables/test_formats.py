@@ -108,10 +108,10 @@ def test_names_that_look_like_data(tmp_path, names):
 @pytest.mark.parametrize(
     ("content", "message", "options", "expected"),
     [
-        ("a;b\n1,234;5\n2,500;6\n", "--decimal", {"decimal": ","}, [[1.234, 5], [2.5, 6]]),
-        ("a;b\n1,234;5\n2,500;6\n", "--decimal", {"decimal": "."}, [[1234, 5], [2500, 6]]),
-        ("a\n1,5\n2,25\n", "--sep", {"sep": ";"}, [[1.5], [2.25]]),
-        ("1,2,3,4\n4,1,1,2\n2,3,4,4\n", "--header", {"header": 1}, [[4, 1, 1, 2], [2, 3, 4, 4]]),
+        ("a;b\n1,234;5\n2,500;6\n", "`decimal", {"decimal": ","}, [[1.234, 5], [2.5, 6]]),
+        ("a;b\n1,234;5\n2,500;6\n", "`decimal", {"decimal": "."}, [[1234, 5], [2500, 6]]),
+        ("a\n1,5\n2,25\n", "`sep", {"sep": ";"}, [[1.5], [2.25]]),
+        ("1,2,3,4\n4,1,1,2\n2,3,4,4\n", "`header", {"header": 1}, [[4, 1, 1, 2], [2, 3, 4, 4]]),
         (
             "a,b\n1,2\n3,ERR\n5,6\n",
             "line 3: the column 'b' holds 'ERR'",
@@ -165,7 +165,7 @@ def test_empty_cells_and_codes_for_them(tmp_path):
 
 def test_a_transposed_file_is_noticed(tmp_path):
     values = np.random.default_rng(0).normal([1, 500, 9000, 40], 1, (30, 4))
-    with pytest.raises(mv.InputError, match="--transpose"):
+    with pytest.raises(mv.InputError, match="`transpose"):
         mv.read(save_rows(tmp_path, values.T))
     np.testing.assert_array_equal(values_of(tmp_path / "data.csv", transpose=True), values)
     assert values_of(tmp_path / "data.csv", transpose=False).shape == (4, 30)
@@ -221,7 +221,7 @@ def test_workbook_with_notes_title_and_numbers_as_text(tmp_path):
 
 def test_workbook_with_two_sheets_of_data(tmp_path):
     path = save_workbook(tmp_path, May=ROWS, June=ROWS[:4])
-    with pytest.raises(mv.InputError, match="'May', 'June': pick one with --sheet"):
+    with pytest.raises(mv.InputError, match="'May', 'June': pick one with `sheet`"):
         mv.read(path)
     assert len(mv.read(path, sheet="june")) == len(mv.read(path, sheet=2)) == 3
 

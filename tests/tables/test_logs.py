@@ -54,7 +54,7 @@ def test_a_date_with_its_time_of_day_newest_first(tmp_path):
 def test_an_ambiguous_date_is_an_error_only_where_it_changes_the_order(tmp_path):
     assert len(mv.read(save(tmp_path, "when,x\n01/02/2024,1\n02/02/2024,2\n01/03/2024,4\n"), time="when")) == 3
     path = save(tmp_path, "when,x\n05/03/2024,3\n01/02/2024,1\n06/01/2024,0\n02/04/2024,4\n")
-    with pytest.raises(mv.InputError, match="--date-format"):
+    with pytest.raises(mv.InputError, match="`date_format`"):
         mv.read(path, time="when")
     assert mv.read(path, time="when", date_format="%d/%m/%Y").views["table"].ravel().tolist() == [0, 1, 3, 4]
 

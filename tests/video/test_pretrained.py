@@ -23,7 +23,7 @@ def test_weights_that_cannot_be_fetched_are_explained(monkeypatch):
         raise OSError
 
     monkeypatch.setattr(optical_flow, "raft_small", offline)
-    with pytest.raises(mv.InputError, match="--flow dis"):
+    with pytest.raises(mv.InputError, match="`flow=dis`"):
         flow_method("raft")
 
 

@@ -114,7 +114,7 @@ def test_only_video_files_and_ucsd_folders_pass_for_video(tmp_path):
     touch(tmp_path, "stills/good/001.png", "ucsd/Test001/001.tif", "files/day/A.MP4", "hidden/._a.mp4")
     answers = [holds_video([tmp_path / name]) for name in ("stills", "ucsd", "files", "hidden")]
     assert answers == [False, True, True, False]
-    with pytest.raises(InputError, match="--frame-rate"):
+    with pytest.raises(InputError, match="`frame_rate`"):
         find_videos([tmp_path / "stills"])
 
 

@@ -33,11 +33,11 @@ def with_variants(chosen: list[Contender], analyses: Collection[str], sweeps: Sw
     """The methods, and then a variant for each value of each swept setting."""
     by_name = {contender.method: contender for contender in chosen}
     if "late-fusion" in analyses and not any(contender.is_dae for contender in chosen):
-        raise InputError("The late-fusion analysis joins the autoencoders' errors in other ways: add --method dae.")
+        raise InputError("The late-fusion analysis joins the autoencoders' errors in other ways: add `method=dae`.")
     if "sensitivity" in analyses:
         sweeps = {**{name: grid for name, grid in FIGURE_6.items() if name in by_name}, **sweeps}
         if not sweeps:
-            raise InputError("The sensitivity analysis is of tf, sim, dis and dcca: add one of them with --method.")
+            raise InputError("The sensitivity analysis is of tf, sim, dis and dcca: add one of them with `method`.")
     variants = []
     for name, grid in sweeps.items():
         if name not in by_name:
@@ -54,7 +54,7 @@ def on_single_views(chosen: list[Contender], views: list[str]) -> list[Contender
     """Each method on each view alone. As in Fig. 5, `dae` stands for the deep methods, and needs no new fit."""
     alone = [c for c in chosen if not (c.variant or c.is_deep or c.method in _NEED_SEVERAL_VIEWS)]
     if not alone and not any(contender.is_dae for contender in chosen):
-        raise InputError("None of these methods runs on a single view: add --method dae, or knn for classification.")
+        raise InputError("None of these methods runs on a single view: add `method=dae`, or knn for classification.")
     return [replace(contender, variant=f"view={view}", view=view) for contender in alone for view in views]
 
 

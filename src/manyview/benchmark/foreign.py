@@ -7,11 +7,11 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from manyview.core import blocks as ops
-from manyview.core.estimator import MultiViewEstimator
 from manyview.core.scaling import Scaler
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
+from manyview.estimator import MultiViewEstimator
 
 
 class Concatenated(BaseEstimator):

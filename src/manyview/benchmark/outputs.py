@@ -13,12 +13,12 @@ from manyview.benchmark.plots import plot_comparison, plot_sensitivity, plot_sin
 from manyview.benchmark.protocols import Protocol
 from manyview.benchmark.results import Results, grouped
 from manyview.benchmark.tabulation import swept_cells, tables
+from manyview.classify import FishMMLCV
 from manyview.core.files import atomic_output
 from manyview.core.progress import log
 from manyview.errors import InputError
 from manyview.io.dataset import Dataset
 from manyview.io.labels import label_texts
-from manyview.metric import FishMMLCV
 from manyview.report.metric_plots import plot_convergence, plot_embedding
 from manyview.report.style import plain
 

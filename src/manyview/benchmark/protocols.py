@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from manyview.core import blocks as ops
+from manyview.core.text import label_order
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.io.dataset import Dataset
 from manyview.io.labels import label_text, label_texts, normal_rows
-from manyview.model.text import label_order
 
 _PAPER_REPEATS = 10
 _DONOR_DRAWS = 100
@@ -123,7 +123,7 @@ class OneVsRest(Protocol):
         present, counts = np.unique(trainable[trainable != ""], return_counts=True)
         classes = sorted(present[counts >= 3].tolist(), key=label_order)
         if not classes:
-            raise InputError("No class has three training rows: say which label is normal with --normal.")
+            raise InputError("No class has three training rows: say which label is normal with `normal`.")
         large = [label for label in classes if (labels == label).sum() >= self.min_class_size]
         return (large or classes)[: self.max_classes]
 
@@ -139,7 +139,7 @@ class GivenSplit(Protocol):
         _need_labels(labels, self.name)
         wanted = [label_text(value) for value in np.atleast_1d(np.array(self.normal, object))]
         if not wanted:
-            raise InputError("Say which label is normal with --normal.")
+            raise InputError("Say which label is normal with `normal`.")
         normal = normal_rows(labels, wanted, data.class_names)
         train, test = self._split(data, normal | ((labels == "") & has_split(data)), labels != "", rng)
         yield Case(train, test, ~normal[test], ", ".join(wanted))
@@ -192,7 +192,7 @@ def has_split(data: Dataset) -> bool:
 
 def _need_labels(labels: Array, protocol: str) -> None:
     if (labels == "").all():
-        raise InputError(f"The {protocol} protocol takes labels, and there are none: name their column with --label.")
+        raise InputError(f"The {protocol} protocol takes labels, and there are none: name their column with `label`.")
 
 
 def _at_most(mask: Array, most: int | None, rng: np.random.Generator) -> Array:

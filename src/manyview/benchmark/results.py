@@ -14,7 +14,7 @@ from manyview.benchmark.published import Entry, Published
 from manyview.core.files import PathLike
 from manyview.core.types import Array
 from manyview.errors import InputError, unknown
-from manyview.storage.table_file import table_writer
+from manyview.io.results.table_file import table_writer
 
 Row: TypeAlias = dict[str, Any]
 BEST_VIEW = "view=best"

@@ -17,7 +17,7 @@ from manyview.benchmark.methods import Contender, Methods, contenders
 from manyview.benchmark.protocols import Case, Classification, OneVsRest, Protocol
 from manyview.benchmark.results import Results, Row
 from manyview.benchmark.trials import Trial, failed, run_trial
-from manyview.benchmark.workers import Crashed, Job, finish
+from manyview.cluster.workers import Crashed, Job, finish
 from manyview.core.files import PathLike
 from manyview.core.progress import log, track
 from manyview.errors import InputError, unknown
@@ -88,7 +88,7 @@ def run(
     results = Results(rows, matched, notes)
     if failures := results.failures:
         first = "{method} on {dataset}: {error}".format(**failures[0])
-        log.warning(f"{len(failures):,} of {len(rows):,} results are missing, and --retry runs them again. {first}")
+        log.warning(f"{len(failures):,} of {len(rows):,} results are missing, and `retry` runs them again. {first}")
     if output:
         # Imported here to spare every worker the loading of Matplotlib.
         from manyview.benchmark.outputs import write_fish_plots, write_results

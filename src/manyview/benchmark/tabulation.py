@@ -9,7 +9,7 @@ import numpy as np
 from manyview.benchmark.metrics import TITLES
 from manyview.benchmark.published import catalogue
 from manyview.benchmark.results import Results, Summary, grouped
-from manyview.model.text import printable
+from manyview.core.text import printable
 
 _SIGNIFICANCE = 0.05
 _LATEX_WORDS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}

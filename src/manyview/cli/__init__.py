@@ -49,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, MissingExtraError, CycloptsError, PermissionError) as error:
         return complain(error, 2)
     except AttributeError as error:
-        from manyview.storage.codec import is_gap_in_file
+        from manyview.model.file.codec import is_gap_in_file
 
         if not is_gap_in_file(error):
             raise

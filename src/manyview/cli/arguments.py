@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from manyview.errors import InputError
-from manyview.model.flags import given as given
+from manyview.options.changes import given as given
 from manyview.options.images import ImageOptions
 from manyview.options.tables import FILE_OPTIONS, TableOptions
 from manyview.options.video import VideoOptions
@@ -60,8 +60,8 @@ def _value(text: str) -> Any:
 def open_model(path: Path, options: dict[str, Any]) -> "Model":
     """Load a model to read new files with."""
     from manyview.model.base import Model
+    from manyview.model.file import load
     from manyview.model.kinds import with_options
-    from manyview.storage import load
 
     model = load(path)
     if not isinstance(model, Model):

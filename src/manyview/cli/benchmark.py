@@ -10,7 +10,7 @@ from manyview.cli.arguments import Normal, OptionalOutput, Settings, Tables, inp
 from manyview.cli.terminal import show
 from manyview.core.progress import log
 from manyview.errors import InputError
-from manyview.model.flags import given
+from manyview.options.changes import given
 
 Names = Annotated[tuple[str, ...], Parameter(show_default=False)]
 
@@ -71,7 +71,7 @@ def benchmark(
     from manyview.benchmark.metrics import check_metric
     from manyview.benchmark.tabulation import catalogue_table
     from manyview.benchmark.tabulation import tables as tables_of
-    from manyview.storage.outputs import check_outputs
+    from manyview.io.results.outputs import check_outputs
 
     if catalogue:
         return show(catalogue_table().markdown())

@@ -26,10 +26,10 @@ def calibrate(
         normal: The label of the normal rows, if it is not the fitted one. Repeat it for several.
         false_alarm_rate: The share of normal rows to flag from now on.
     """
+    from manyview.io.results.outputs import check_outputs
     from manyview.model import thresholds
+    from manyview.model.file import save
     from manyview.model.kinds import with_options
-    from manyview.storage import save
-    from manyview.storage.outputs import check_outputs
 
     fitted = open_model(model, {})
     saved_options, output = fitted.options, output or model

@@ -16,7 +16,7 @@ def demo(*, output: Output = Path("manyview-demo")) -> None:
         output: The folder for the data, the model, the scores and the report.
     """
     from manyview.cli import app
-    from manyview.storage.demo_data import VIEWS, write_demo_tables
+    from manyview.cli.demo_data import VIEWS, write_demo_tables
 
     if output.exists() and not output.is_dir():
         raise InputError(f"Cannot write into {output}: it is not a folder.")

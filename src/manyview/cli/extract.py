@@ -18,15 +18,15 @@ def extract(
     """
     from manyview.core.files import as_paths
     from manyview.io import write
+    from manyview.io.results.outputs import check_outputs, check_suffix
     from manyview.model.kinds import new_model
-    from manyview.storage.outputs import check_outputs, check_suffix
 
     paths, options = as_paths(data), given(images, video)
     check_outputs([output], inputs(paths, options))
     check_suffix(output, ".npz", ".mat")
     model = new_model(paths, None, options)
     if scheduler:
-        from manyview.benchmark.cluster import extract_on_cluster
+        from manyview.cluster.jobs import extract_on_cluster
 
         dataset = extract_on_cluster(model, paths, scheduler)
     else:

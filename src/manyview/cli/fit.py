@@ -43,12 +43,12 @@ def fit(
     """
     from manyview.core.calibration import check_rate
     from manyview.core.files import as_paths
+    from manyview.io.results.outputs import check_outputs
     from manyview.model.description import describe_figures, describe_model
     from manyview.model.estimators import build_estimator
     from manyview.model.evaluation import fit_with_holdout
+    from manyview.model.file import save
     from manyview.model.kinds import new_model
-    from manyview.storage import save
-    from manyview.storage.outputs import check_outputs
 
     paths, options, chosen = as_paths(data), given(tables, images, video), dict(map(setting, settings))
     check_outputs([output], inputs(paths, options))

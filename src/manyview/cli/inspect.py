@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from manyview.cli.arguments import Images, Tables, Video, given
-from manyview.cli.terminal import show, show_facts
-from manyview.model.text import printable
+from manyview.cli.terminal import as_options, show, show_facts
+from manyview.core.text import printable
 
 
 def inspect(data: list[Path], /, *, tables: Tables = None, images: Images = None, video: Video = None) -> None:
@@ -15,8 +15,8 @@ def inspect(data: list[Path], /, *, tables: Tables = None, images: Images = None
     """
     from manyview.core.files import as_paths
     from manyview.model.description import describe_data, describe_model
+    from manyview.model.file.container import is_model_file, load
     from manyview.model.kinds import new_model
-    from manyview.storage.model_file import is_model_file, load
 
     paths = as_paths(data)
     if len(paths) == 1 and is_model_file(paths[0]):
@@ -25,4 +25,4 @@ def inspect(data: list[Path], /, *, tables: Tables = None, images: Images = None
     facts, notes = describe_data(new_model(paths, None, given(tables, images, video)), paths)
     show_facts(facts)
     for note in notes:
-        show(printable(note))
+        show(printable(as_options(note)))

@@ -11,7 +11,7 @@ from manyview.core.progress import log
 from manyview.errors import InputError
 
 if TYPE_CHECKING:
-    from manyview.storage.table_file import WriteRows
+    from manyview.io.results.table_file import WriteRows
 
 
 def score(
@@ -45,10 +45,10 @@ def score(
         scheduler: The address of a Dask scheduler, whose workers score a file each.
     """
     from manyview.core.files import as_paths
+    from manyview.io.results.outputs import check_outputs, check_suffix
+    from manyview.io.results.table_file import TABLE_SUFFIXES, table_writer
     from manyview.model.summary import Summary
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
-    from manyview.storage.outputs import check_outputs, check_suffix
-    from manyview.storage.table_file import TABLE_SUFFIXES, table_writer
 
     output = None if output == Path("-") else output
     options = given(tables, video)
@@ -64,7 +64,7 @@ def score(
     set_false_alarm_rate(fitted, false_alarm_rate)
     scores = partial(fitted.score, paths)
     if scheduler:
-        from manyview.benchmark.cluster import score_on_cluster
+        from manyview.cluster.jobs import score_on_cluster
 
         scores = partial(score_on_cluster, fitted, paths, scheduler)
     summary = Summary(fitted, for_report=bool(report), for_events=bool(events))
@@ -91,6 +91,6 @@ def score(
 
 
 def _rows_to(output: Path | None) -> "AbstractContextManager[WriteRows]":
-    from manyview.storage.table_file import CsvRows, table_writer
+    from manyview.io.results.table_file import CsvRows, table_writer
 
     return table_writer(output) if output else nullcontext(CsvRows(write_results))

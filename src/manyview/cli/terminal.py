@@ -1,6 +1,7 @@
 """Results to standard output and messages to standard error. Users' text never controls the terminal."""
 
 import logging
+import re
 import signal
 import sys
 import warnings
@@ -9,7 +10,22 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from manyview.core.progress import log
-from manyview.model.text import printable
+from manyview.core.text import printable
+
+# A setting as the library's messages name it. Text in quotes is the user's, and stays as it is.
+_SETTING = re.compile(r"""(?<!\w)'[^']*'|`([a-z_]+)(?:=([^`]+))?`""")
+
+
+def as_options(message: str) -> str:
+    """Return the message with `date_format` spelt --date-format, and `header=0` spelt --header 0."""
+
+    def respelt(match: re.Match[str]) -> str:
+        if not match[1]:
+            return match[0]
+        name, value = match[1].replace("_", "-"), match[2]
+        return f"--no-{name}" if value == "False" else f"--{name}" if value in (None, "True") else f"--{name} {value}"
+
+    return _SETTING.sub(respelt, message)
 
 
 def show(text: str, stream: TextIO | None = None) -> None:
@@ -40,7 +56,7 @@ def show_facts(facts: Mapping[str, str], stream: TextIO | None = None) -> None:
 def complain(error: object, status: int) -> int:
     if isinstance(error, OSError) and error.strerror:
         error = f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
-    show(printable("Error: " + " ".join(str(error).split())), sys.stderr)
+    show(printable("Error: " + as_options(" ".join(str(error).split()))), sys.stderr)
     return status
 
 
@@ -54,7 +70,9 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self.told:
             self.told.add(message)
-            show(printable(("Warning: " if record.levelno >= logging.WARNING else "") + message), sys.stderr)
+            show(
+                printable(("Warning: " if record.levelno >= logging.WARNING else "") + as_options(message)), sys.stderr
+            )
 
 
 @contextmanager

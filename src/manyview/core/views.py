@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
+from manyview.core.fields import Field
 from manyview.core.types import Array, Block
 from manyview.errors import InputError, unknown
 
@@ -17,7 +18,7 @@ class Views:
 
     `data` is a dict of name to view, or a list of views, which are then called `view1`, `view2` and so on.
     `columns` gives feature names to views that are not frames. `views[rows]` takes samples and `views["name"]`
-    gives one view's data.
+    gives one view's data. `fields` says, for views that encoders made, what each run of features stands for.
     """
 
     def __init__(self, data: Mapping[Any, Any] | Sequence[Any], columns: Mapping[str, Sequence[str]] | None = None):
@@ -25,6 +26,7 @@ class Views:
         items = data.items() if isinstance(data, Mapping) else ((f"view{i}", v) for i, v in enumerate(data, 1))
         self.blocks: dict[str, Block] = {}
         self.columns: dict[str, list[str]] = {}
+        self.fields: dict[str, list[Field]] = {}
         for key, view in items:
             name = str(key)
             self.blocks[name], own_names = ops.as_block(view, name)
@@ -42,10 +44,16 @@ class Views:
                 raise InputError(f"View {name!r} has {ops.width(block)} columns but {len(self.columns[name])} names.")
 
     @classmethod
-    def trusted(cls, blocks: dict[str, Block], columns: dict[str, list[str]], named: bool = True) -> "Views":
+    def trusted(
+        cls,
+        blocks: dict[str, Block],
+        columns: dict[str, list[str]],
+        named: bool = True,
+        fields: dict[str, list[Field]] | None = None,
+    ) -> "Views":
         """Wrap blocks that are already checked."""
         views = cls.__new__(cls)
-        views.blocks, views.columns, views.named = blocks, columns, named
+        views.blocks, views.columns, views.named, views.fields = blocks, columns, named, fields or {}
         return views
 
     @classmethod
@@ -53,7 +61,7 @@ class Views:
         """The rows of several sets with the same views, one after another."""
         first = parts[0]
         blocks = {name: ops.stack_rows([part[name] for part in parts]) for name in first.names}
-        return cls.trusted(blocks, first.columns, first.named)
+        return cls.trusted(blocks, first.columns, first.named, first.fields)
 
     @property
     def names(self) -> list[str]:
@@ -75,7 +83,8 @@ class Views:
     def select(self, names: Iterable[str]) -> "Views":
         """Only these views, in this order."""
         blocks = {name: self[name] for name in names}
-        return Views.trusted(blocks, {k: v for k, v in self.columns.items() if k in blocks}, self.named)
+        columns = {name: own for name, own in self.columns.items() if name in blocks}
+        return Views.trusted(blocks, columns, self.named, {k: own for k, own in self.fields.items() if k in blocks})
 
     def __len__(self) -> int:
         return int(next(iter(self.blocks.values())).shape[0])
@@ -91,7 +100,8 @@ class Views:
             key = key[0]
         if not isinstance(key, slice):
             key = np.atleast_1d(key) if np.size(key) else np.empty(0, int)
-        return Views.trusted({name: block[key] for name, block in self.blocks.items()}, self.columns, self.named)
+        blocks = {name: block[key] for name, block in self.blocks.items()}
+        return Views.trusted(blocks, self.columns, self.named, self.fields)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.hstack([ops.dense(ops.flat(block)) for block in self.blocks.values()], dtype=dtype)

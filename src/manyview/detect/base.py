@@ -10,13 +10,13 @@ from sklearn.base import OutlierMixin
 
 from manyview.core import blocks as ops
 from manyview.core.calibration import Calibrator, check_calibration, check_rate, discoveries
-from manyview.core.estimator import MultiViewEstimator
 from manyview.core.stored import drop_caches
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.explanation import Explanation
 from manyview.detect.normal_range import NormalRange
 from manyview.errors import InputError
+from manyview.estimator import MultiViewEstimator
 
 
 class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):

@@ -129,7 +129,7 @@ def _find_cameras(entries: list[Entry]) -> list[str]:
         if len(objects) < len(entries) and (filled := len(entries) / len(objects) / len(names)) > best:
             best, cameras = filled, names
     if not cameras:
-        raise InputError("--cameras needs every image in a camera's folder, and an object's files to share one name.")
+        raise InputError("`cameras` needs every image in a camera's folder, and an object's files to share one name.")
     return cameras
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from manyview.core.files import PathLike, as_paths
+from manyview.core.records import Samples
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.dataset import Samples
 from manyview.io.image_arrays import is_array_file, read_array_files
 from manyview.io.image_folders import Entry, is_image_file, list_entries, match_cameras, splits_of, walk
 from manyview.io.limits import Allowance, refusing_damage
@@ -49,7 +49,7 @@ def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] 
     packed = [file for root in roots for file in walk(root) if is_array_file(file)]
     entries = list_entries(roots)
     if packed and cameras:
-        raise InputError(f"--cameras needs a folder a camera, not a file of many images such as {packed[0].name}.")
+        raise InputError(f"`cameras` needs a folder a camera, not a file of many images such as {packed[0].name}.")
     if packed and entries:
         raise InputError(f"There are image files beside {packed[0]}, which holds images too: give one or the other.")
     if packed:

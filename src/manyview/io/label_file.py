@@ -1,4 +1,4 @@
-"""Labels from another file: `--labels FILE` or `--labels FILE:COLUMN`."""
+"""Labels from another file: `FILE` or `FILE:COLUMN`."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from manyview.core.progress import log
+from manyview.core.records import Samples
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.arrays.layouts import as_labels, find_labels
 from manyview.io.arrays.reader import holds_arrays, load_variables
-from manyview.io.dataset import Samples
 from manyview.io.selection import name_key, select_one
 from manyview.io.tables.features import Rows
 from manyview.io.tables.files import open_table
@@ -51,7 +51,7 @@ def with_labels(batches: Iterable[_S], spec: str) -> Iterator[_S]:
             yield replace(batch, labels=labels[seen + _file_order(batch)])
         seen += len(batch)
     if row_of is None and seen != len(labels):
-        raise InputError(f"{path} has {len(labels):,} labels for {seen:,} rows: correct it, or match them with --id.")
+        raise InputError(f"{path} has {len(labels):,} labels for {seen:,} rows: correct it, or match them with `id`.")
     if row_of is not None and not matched:
         raise InputError(f"{path} has no id in common with the data: its ids are {listing(row_of, 3)}.")
 
@@ -106,6 +106,6 @@ def _from_table(path: Path, column: str | None) -> tuple[Array, dict[str, Array]
     named = [[name for name in table.names if is_label_name(name)], [n for n in table.names if not is_id_name(n)]]
     named += [repeating] if len(columns) == 2 else []
     if not (column := column or next((names[0] for names in named if len(names) == 1), None)):
-        raise InputError(f"Say which of {listing(table.names)} holds the labels, as --labels {path}:COLUMN.")
+        raise InputError(f"Say which of {listing(table.names)} holds the labels, as `labels={path}:COLUMN`.")
     position = select_one(column, table.names, "labels")
     return table.without_missing(columns.pop(table.names[position]), position), columns

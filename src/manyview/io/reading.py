@@ -7,9 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from manyview.core.records import concatenate
 from manyview.errors import InputError, unknown
 from manyview.io.arrays.reader import holds_arrays, read_arrays
-from manyview.io.dataset import Dataset, concatenate
+from manyview.io.dataset import Dataset
 from manyview.io.label_file import labels_path, with_labels
 from manyview.io.labels import as_numbers_if_whole
 from manyview.io.tables.features import Features, Rows

@@ -53,9 +53,9 @@ def _matches(pattern: str, names: Sequence[str], kind: str) -> list[int]:
 
 
 def select_one(pattern: str, names: Sequence[str], option: str) -> int:
-    positions = select([pattern], names, f"column for --{option}:")
+    positions = select([pattern], names, f"column for `{option}`:")
     if len(positions) > 1:
-        raise InputError(f"--{option} takes one column, but {pattern!r} picks {len(positions)}.")
+        raise InputError(f"`{option}` takes one column, but {pattern!r} picks {len(positions)}.")
     return positions[0]
 
 
@@ -65,7 +65,7 @@ def parse_views(views: Iterable[str]) -> dict[str, str]:
     for view in views:
         name, equals, columns = (part.strip() for part in view.partition("="))
         if not name or (equals and not columns):
-            raise InputError(f"--view takes NAME=COLUMNS, such as vibration='Accel*', not {view!r}.")
+            raise InputError(f"`view` takes NAME=COLUMNS, such as vibration='Accel*', not {view!r}.")
         if name in parsed:
             raise InputError(f"The view {name!r} is given twice: list its columns once, with commas between them.")
         parsed[name] = columns or name
@@ -74,8 +74,8 @@ def parse_views(views: Iterable[str]) -> dict[str, str]:
 
 def same_shape_error() -> InputError:
     return InputError(
-        "The files have one shape and no column names: pass --combine rows if they are more samples, "
-        "or --combine views if each is a view."
+        "The files have one shape and no column names: pass `combine=rows` if they are more samples, "
+        "or `combine=views` if each is a view."
     )
 
 

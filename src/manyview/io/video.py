@@ -60,7 +60,7 @@ def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Vide
         # A file that is named outright is tried whatever its suffix.
         under = [root] if root.is_file() else list(_search(root, frame_rate))
         if not under:
-            raise InputError(f"There is no video in {root}; to read folders of frames, give their --frame-rate.")
+            raise InputError(f"There is no video in {root}; to read folders of frames, give their `frame_rate`.")
         for path in under:
             found.setdefault(path.resolve(), (path, root))
     names = [_relative_name(path, root) for path, root in found.values()]

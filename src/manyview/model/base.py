@@ -13,10 +13,11 @@ from manyview.core.calibration import NEVER, Calibrator
 from manyview.core.files import Paths, as_paths
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.progress import log
+from manyview.core.records import Samples
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
-from manyview.io.dataset import Dataset, Samples
+from manyview.io.dataset import Dataset
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.fingerprints import TrainingRows
 from manyview.model.scores import Picture, Scores, classifier_columns, detector_columns, with_gaps
@@ -155,7 +156,7 @@ class Model(ABC, Generic[S]):
         rows = np.ones(len(samples), bool) if samples.split is None else samples.split == "train"
         if samples.labels is None:
             if self.classifies or self.normal_:
-                raise InputError("The data has no labels: say where they are with --label.")
+                raise InputError("The data has no labels: say where they are with `label`.")
             return rows
         texts = label_texts(samples.labels)
         if self.classifies:
@@ -163,6 +164,6 @@ class Model(ABC, Generic[S]):
         if not self.normal_:
             present = np.unique(texts[rows]).tolist()
             if len(present) > 1:
-                raise InputError(f"The data has the labels {listing(present)}: say which is normal with --normal.")
+                raise InputError(f"The data has the labels {listing(present)}: say which is normal with `normal`.")
             self.normal_ = present
         return rows & normal_rows(samples.labels, self.normal_, samples.class_names)

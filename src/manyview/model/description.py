@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from manyview.core.calibration import NEVER
+from manyview.core.text import label_order, percent
 from manyview.core.types import Array
 from manyview.errors import listing
 from manyview.io.dataset import Dataset
 from manyview.io.labels import label_texts
 from manyview.model.base import Model
-from manyview.model.flags import flag, given
 from manyview.model.kinds import input_kind
-from manyview.model.text import label_order, percent
+from manyview.options.changes import flag, given
 
 Facts = dict[str, str]
 _MOST_LABELS = 30

@@ -34,7 +34,7 @@ def build_estimator(task: str, method: str, settings: Mapping[str, Any], seed: i
 def _family(task: str, method: str) -> tuple[Any, str, Mapping[str, Any]]:
     """The estimator's class, its parameter that takes a method, and the methods by name."""
     if task == "classify":
-        from manyview.metric import METRICS, Classifier
+        from manyview.classify import METRICS, Classifier
 
         return Classifier, "metric", METRICS
     if method == "auto":

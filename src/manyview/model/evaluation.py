@@ -11,13 +11,13 @@ from manyview.core.calibration import stretches
 from manyview.core.files import Paths
 from manyview.core.metrics import detection_metrics
 from manyview.core.progress import log
+from manyview.core.records import Samples
+from manyview.core.text import label_order
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
-from manyview.io.dataset import Samples
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.base import Model
 from manyview.model.scores import Scores, concatenate_columns
-from manyview.model.text import label_order
 
 _VERDICTS = ("anomaly_score", "is_anomaly", "prediction")
 
@@ -71,7 +71,7 @@ class Outcomes:
     def is_normal(self, model: Model, normal: Sequence[str] = ()) -> Array:
         """A value that the user gives must match; the fitted one may be absent, as from a file of faults alone."""
         if not (normal or model.normal_):
-            raise InputError(f"The data has the labels {listing(np.unique(self.labels))}: name one with --normal.")
+            raise InputError(f"The data has the labels {listing(np.unique(self.labels))}: name one with `normal`.")
         return normal_rows(self.labels, normal or model.normal_, self.class_names, must_match=bool(normal))
 
     def without_training_rows(self, model: Model) -> "Outcomes":
@@ -91,7 +91,7 @@ def evaluate(model: Model, paths: Paths, normal: Sequence[str] = ()) -> dict[str
     everything = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(paths))
     outcomes = everything.for_testing()
     if not len(outcomes):
-        raise InputError("There are no labels to evaluate against: give --label, --labels, --masks or class folders.")
+        raise InputError("There are no labels to evaluate against: give `label`, `labels`, `masks` or class folders.")
     if len(outcomes) < len(everything):
         which = "labelled rows of the test split" if everything.columns["is_test"].any() else "rows with a label"
         log.info(f"Evaluating the {len(outcomes):,} {which}, of {len(everything):,} in all.")
@@ -100,7 +100,7 @@ def evaluate(model: Model, paths: Paths, normal: Sequence[str] = ()) -> dict[str
         about = "" if model.trained_on_ and model.trained_on_.share_kept == 1 else "about "
         log.warning(
             f"The model was trained on {about}{count:,} of these {len(outcomes):,} rows, or on copies of them, "
-            "which flatters it; use other data, or fit --holdout 0.3."
+            "which flatters it; use other data, or fit `holdout=0.3`."
         )
     return found
 
@@ -121,7 +121,7 @@ def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dic
     is_normal, flagged = outcomes.is_normal(model, normal), outcomes.columns["is_anomaly"] == 1
     both = 0 < is_normal.sum() < len(outcomes)
     if not is_normal.any():
-        log.warning(f"No row has the normal label {listing(model.normal_)}; if it has another name, give --normal.")
+        log.warning(f"No row has the normal label {listing(model.normal_)}; if it has another name, give `normal`.")
     scores = outcomes.columns["anomaly_score"]
     return {
         **(detection_metrics(~is_normal, scores) if both else dict.fromkeys(["auroc", "aupr", "tnr95"])),
@@ -159,7 +159,7 @@ def fit_with_holdout(model: Model, paths: Paths, normal: Sequence[str], share: f
 def held_out_rows(samples: Samples, rows: Array, share: float, seed: int, by_class: bool = False) -> Array:
     """About `share` of `rows`, in contiguous stretches or whole groups: a row's neighbours would give it away."""
     if not 0 < share < 1:
-        raise InputError(f"--holdout must lie between 0 and 1, such as 0.3, not {share:g}.")
+        raise InputError(f"`holdout` must lie between 0 and 1, such as 0.3, not {share:g}.")
     stratify = by_class and samples.labels is not None and samples.groups is None
     strata = label_texts(samples.labels) if stratify and samples.labels is not None else np.zeros(len(rows))
     rng, held = np.random.default_rng(seed), np.zeros(len(rows), bool)

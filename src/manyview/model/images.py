@@ -11,6 +11,7 @@ from scipy.ndimage import gaussian_filter
 from manyview.core.calibration import evenly_spaced
 from manyview.core.files import Paths, as_paths
 from manyview.core.progress import log
+from manyview.core.records import Samples
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -19,7 +20,7 @@ from manyview.extract.images import Backbones, Descriptors
 from manyview.extract.images.base import measure_cameras
 from manyview.extract.images.descriptors import DICTIONARY_IMAGES, SMALL_SIDE
 from manyview.extract.images.gallery import Gallery, overlaid, shown
-from manyview.io.dataset import Dataset, Samples, origin_of
+from manyview.io.dataset import Dataset, origin_of
 from manyview.io.digests import digest, later_copies
 from manyview.io.images import ImageSet, read_images
 from manyview.io.labels import label_texts
@@ -141,7 +142,7 @@ class ImageModel(Model[ImageSet]):
     def _new_extractor(self, samples: ImageSet, detects: bool) -> Any:
         options = self.options
         if options.descriptors and options.backbone:
-            raise InputError("Choose --descriptors or --backbone, not both.")
+            raise InputError("Choose `descriptors` or `backbone`, not both.")
         small = all(max(size) <= SMALL_SIDE for size, _ in measure_cameras(samples).values())
         if options.descriptors or (small and not options.backbone):
             return Descriptors()

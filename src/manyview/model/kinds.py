@@ -9,7 +9,6 @@ from manyview.errors import InputError, needs_extra
 from manyview.io.images import holds_images
 from manyview.io.video import holds_video
 from manyview.model.base import Model
-from manyview.model.flags import flag
 from manyview.options.images import ImageOptions
 from manyview.options.tables import TableOptions
 from manyview.options.video import VideoOptions
@@ -46,5 +45,5 @@ def unit_of(options: Any) -> str:
 
 def with_options(options: Any, changes: Mapping[str, Any]) -> Any:
     if foreign := sorted(changes.keys() - {field.name for field in fields(options)}):
-        raise InputError(f"{flag(foreign[0])} does not apply to {input_kind(options)}.")
+        raise InputError(f"`{foreign[0]}` does not apply to {input_kind(options)}.")
     return replace(options, **changes)

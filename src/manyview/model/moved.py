@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyview.core import blocks as ops
+from manyview.core.text import number
 from manyview.core.views import Views
 from manyview.model.base import Model
-from manyview.model.text import number
 
 _MOST_NAMED = 5
 # Normal rows are outside the range 1% of the time on each side.

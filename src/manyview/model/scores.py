@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from manyview.core.records import Samples
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.io.dataset import Samples
 
 
 @dataclass

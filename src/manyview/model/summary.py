@@ -10,6 +10,7 @@ from scipy.special import bdtrc
 
 from manyview.core.calibration import NEVER
 from manyview.core.progress import log
+from manyview.core.text import counted, time_text
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import listing
@@ -19,7 +20,6 @@ from manyview.model.kinds import unit_of
 from manyview.model.moved import MovedColumn, moved_columns
 from manyview.model.row_sample import RowSample
 from manyview.model.scores import Scores, concatenate_columns
-from manyview.model.text import counted, time_text
 from manyview.model.timeline import Timeline
 
 MOST_SHOWN = 12
@@ -183,7 +183,7 @@ class Summary:
 
     def _tell_events(self) -> None:
         if self._room_for_events < 0:
-            log.info("The run is too long to list its events here: ask for them with --events FILE.")
+            log.info("The run is too long to list its events here: ask for them with `events`.")
         if (events := self.events) is None or not (count := len(events["rows"])):
             return
         log.info(f"{counted(count, 'event')}{', the strongest' if count > _EVENTS_TOLD else ''}:")

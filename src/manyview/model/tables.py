@@ -154,7 +154,7 @@ def _check_window(rows: Rows) -> None:
     if not (window := rows.features.window):
         return
     if (longest := np.unique(rows.sequences, return_counts=True)[1].max()) <= window:
-        raise InputError(f"--window {window} is too long: no file or group has more than {longest:,} training rows.")
+        raise InputError(f"`window={window}` is too long: no file or group has more than {longest:,} training rows.")
     if (count := len(rows) // window) < _FEWEST_WINDOWS:
         log.warning(
             f"The training rows make only {count} separate windows, so false alarms may exceed the rate: "

@@ -47,7 +47,7 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
     if normal or len(labels) > 1 or (model.normal_ and (labels != "").any()):
         outcomes = outcomes[outcomes.is_normal(model, normal)]
     if not len(outcomes):
-        raise InputError(f"No scored row is normal; the labels are {listing(labels)}: name one with --normal.")
+        raise InputError(f"No scored row is normal; the labels are {listing(labels)}: name one with `normal`.")
     # Training rows score low, so a threshold set from them would flag new normal rows.
     if (known := outcomes.count_trained_on(model)) > len(outcomes) / 2:
         raise InputError("The model was trained on most of these rows: calibrate on normal data that it has not seen.")

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from manyview.core.records import Samples
 from manyview.core.types import Array
 from manyview.extract.video import Moment
-from manyview.io.dataset import Samples
 from manyview.io.images import object_array
 from manyview.io.video import ABNORMAL, NORMAL, Video
 from manyview.io.video_masks import Masks

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from manyview.core.text import counted
 from manyview.io.labels import label_texts
 from manyview.model.moved import has_readable_features
 from manyview.model.summary import Notable, Summary, event_span
-from manyview.model.text import counted
 from manyview.report.embedded import picture_url
 
 _MOST_PICTURES = 9

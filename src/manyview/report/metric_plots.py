@@ -10,14 +10,14 @@ from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 
+from manyview.classify.base import as_labels, stratified_sample
 from manyview.core import blocks as ops
-from manyview.core.estimator import generator
 from manyview.core.inputs import as_views
 from manyview.core.scaling import Scaler
+from manyview.core.seeds import generator
+from manyview.core.text import label_order
 from manyview.core.types import Array, Block
 from manyview.errors import InputError
-from manyview.metric.base import as_labels, stratified_sample
-from manyview.model.text import label_order
 from manyview.report.style import CALM, axes, plain
 
 _MARKERS = "o^sDv"

@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 
 from manyview import __version__
 from manyview.core.files import PathLike, atomic_output
+from manyview.core.text import number, percent, shortened, time_text
 from manyview.model.description import describe_model
 from manyview.model.evaluation import Outcomes, figures
 from manyview.model.summary import Summary, event_span
-from manyview.model.text import number, percent, shortened, time_text
 from manyview.model.timeline import MOST_SOURCES
 from manyview.report import plots
 from manyview.report.cases import Reading, cases

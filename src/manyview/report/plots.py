@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
 from manyview.core.calibration import NEVER, evenly_spaced
+from manyview.core.text import label_order, percent
 from manyview.core.types import Array
 from manyview.io.labels import label_texts
-from manyview.model.text import label_order, percent
 from manyview.report.style import ALARM, CALM, GRID, INK, MUTED, axes, plain
 
 _MOST_POINTS = 1000

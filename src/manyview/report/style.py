@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from manyview.model.text import shortened
+from manyview.core.text import shortened
 
 INK, MUTED, GRID = "#1c2733", "#5d6b7a", "#e3e8ee"
 CALM, ALARM = "#3f74a8", "#d1453b"

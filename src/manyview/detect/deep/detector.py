@@ -11,14 +11,14 @@ from sklearn.base import clone
 
 from manyview.core.calibration import MOST_HELD_OUT, check_rate, evenly_spaced, held_out_folds
 from manyview.core.checks import check_count, check_number
-from manyview.core.estimator import generator
+from manyview.core.devices import scoring_device, training_device
 from manyview.core.row_order import stretch_count
+from manyview.core.seeds import generator
 from manyview.core.stored import drop_caches, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.base import BaseDetector
 from manyview.detect.deep.batches import TrainingSet
-from manyview.detect.deep.devices import scoring_device, training_device
 from manyview.detect.deep.method import Method
 from manyview.detect.deep.missing import GapAwareFusion, in_each_situation
 from manyview.detect.deep.networks import ERRORS, Architecture

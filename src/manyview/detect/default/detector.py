@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
-from manyview.core.estimator import generator
+from manyview.core.seeds import generator
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 from manyview.core.blocks import as_sparse
-from manyview.core.estimator import generator
+from manyview.core.seeds import generator
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.errors import InputError, unknown

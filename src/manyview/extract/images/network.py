@@ -13,9 +13,9 @@ import timm
 import torch
 from torch.nn import functional
 
+from manyview.core.devices import scoring_device, training_device
 from manyview.core.stored import state_of, stored
 from manyview.core.types import Array
-from manyview.detect.deep.devices import scoring_device, training_device
 from manyview.errors import InputError, unknown
 from manyview.extract.images.acceleration import arithmetic, folded, has_bfloat16, same_features, to_bfloat16
 from manyview.extract.images.base import MOST_SIDE
@@ -170,5 +170,5 @@ def _loading(name: str) -> Iterator[None]:
         cause = " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
         raise InputError(
             f"Cannot load the backbone {name} ({cause}): check the name and the connection to Hugging Face, "
-            "or fit with --backbone NAME=WEIGHTS_FILE or --descriptors."
+            "or fit with `backbone=NAME=WEIGHTS_FILE` or `descriptors`."
         ) from error

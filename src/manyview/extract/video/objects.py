@@ -23,7 +23,7 @@ from manyview.extract.video.streams import batches, thinned, with_neighbours
 from manyview.io.video import Video, find_videos
 from manyview.io.video_frames import Frame, frame_rate_of, frame_size_of, playable, read_frames
 
-NOTHING_MOVES = "Nothing moves in these videos; for objects that stand still, use --object-detector."
+NOTHING_MOVES = "Nothing moves in these videos; for objects that stand still, use `object_detector`."
 _SMALLEST_SIDE = 32
 _LARGEST_SIDE = 4096
 _MOST_FRAMES_A_MOMENT = 24
@@ -118,7 +118,7 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         """Stream a video. Every frame is in exactly one moment."""
         check_is_fitted(self)
         if max(self.size_) > _LARGEST_SIDE:
-            raise InputError(f"Frames are analysed at up to {_LARGEST_SIDE} pixels a side: lower --frame-size.")
+            raise InputError(f"Frames are analysed at up to {_LARGEST_SIDE} pixels a side: lower `frame_size`.")
         rate, usual = frame_rate_of(video), self.describer_.looks_a_second
         step = self._frames_a_moment(rate)
         if not 0.9 < rate / step / usual < 1.1:
@@ -148,7 +148,7 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         if min(width, height) < _SMALLEST_SIDE:
             raise InputError(
                 f"Frames of {width} x {height} are too small to follow motion in: "
-                f"the video and --frame-size must leave {_SMALLEST_SIDE} pixels a side."
+                f"the video and `frame_size` must leave {_SMALLEST_SIDE} pixels a side."
             )
         return width, height
 

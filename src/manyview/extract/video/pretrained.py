@@ -50,7 +50,7 @@ class Raft:
             with redirect_stdout(sys.stderr):  # PyTorch announces a download where the results go.
                 network = optical_flow.raft_small(weights=optical_flow.Raft_Small_Weights.DEFAULT, progress=False)
         except OSError as error:
-            raise InputError("Cannot download RAFT's weights: connect to the internet, or use --flow dis.") from error
+            raise InputError("Cannot download RAFT's weights: connect to the internet, or use `flow=dis`.") from error
         self.network = network.to(_DEVICE).eval()
 
     @torch.inference_mode()

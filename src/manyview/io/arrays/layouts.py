@@ -9,11 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
+from manyview.core.records import concatenate, row_numbers
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.errors import InputError, listing, unknown
 from manyview.io.arrays.variables import Variables
-from manyview.io.dataset import Dataset, concatenate, row_numbers
+from manyview.io.dataset import Dataset
 from manyview.io.labels import label_text
 
 _LABELS = re.compile(r"y|gt|gnd|lbls?|(ground_?)?truth|(true_?|class_?)?labels?|targets?|class(es|_?id)?", re.I)

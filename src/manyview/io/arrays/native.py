@@ -9,12 +9,13 @@ from scipy import sparse
 
 from manyview.core.files import PathLike, atomic_output
 from manyview.core.inputs import as_views
+from manyview.core.records import row_numbers
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.io.arrays.numpy_files import save_npz
 from manyview.io.arrays.variables import Variables
-from manyview.io.dataset import Dataset, row_numbers
+from manyview.io.dataset import Dataset
 
 FORMAT_VERSION = 1
 DESCRIPTION = "manyview"

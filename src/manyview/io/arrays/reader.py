@@ -10,12 +10,13 @@ import numpy as np
 
 from manyview.core import blocks as ops
 from manyview.core.progress import log
+from manyview.core.records import concatenate
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
 from manyview.io.arrays import native, numpy_files
 from manyview.io.arrays.layouts import arrange
 from manyview.io.arrays.variables import Variables
-from manyview.io.dataset import Dataset, check_same_origin, concatenate, source_names
+from manyview.io.dataset import Dataset, check_same_origin, source_names
 from manyview.io.limits import refusing_damage
 from manyview.io.selection import best_pairs, first_that_works, parse_views, same_shape_error, select
 from manyview.options.tables import TableOptions
@@ -54,7 +55,7 @@ def read_arrays(paths: list[Path], options: TableOptions) -> Dataset:
     """Files with the same views are more rows, and other files are more views."""
     for name in ("id", "time", "window", "group", "categorical"):
         if getattr(options, name):
-            raise InputError(f"--{name} is for tables, and {paths[0]} is a file of arrays.")
+            raise InputError(f"`{name}` is for tables, and {paths[0]} is a file of arrays.")
     sets = [_read_file(path, options) for path in paths]
     data = sets[0] if len(sets) == 1 else _combine(sets, paths, options.combine)
     return replace(data, views=_chosen_views(data.views, options))
@@ -162,5 +163,5 @@ def _chosen_views(views: Views, options: TableOptions) -> Views:
     ignored = set(select(options.ignore, views.names, "view"))
     wanted = select(options.view, views.names, "view") or range(len(views.names))
     if not (names := [views.names[i] for i in wanted if i not in ignored]):
-        raise InputError("--ignore leaves no view.")
+        raise InputError("`ignore` leaves no view.")
     return views.select(names)

@@ -150,19 +150,19 @@ class CellReader:
     def _number(self, cell: Cell, unit: str) -> float:
         value = self._written_number(cell, unit) if isinstance(cell, str) else cell
         if isinf(value):
-            raise ValueError("which is infinite: correct it, or pass it to --missing to read it as empty")
+            raise ValueError("which is infinite: correct it, or pass it to `missing` to read it as empty")
         return value
 
     def _written_number(self, text: str, unit: str) -> float:
         match, mark = _match_number(text), self.decimal or "."
         if not match or _unit(match) != unit:
             raise ValueError(
-                "but the column holds numbers: correct it, pass it to --missing to read it as empty, "
-                "or pass the column to --categorical or --ignore"
+                "but the column holds numbers: correct it, pass it to `missing` to read it as empty, "
+                "or pass the column to `categorical` or `ignore`"
             )
         digits = match["digits"]
         if self.decimal is None and "," in digits:
-            raise ValueError("in which the comma may be a decimal mark or group thousands: say which with --decimal")
+            raise ValueError("in which the comma may be a decimal mark or group thousands: say which with `decimal`")
         if not _WRITTEN_WITH[mark].fullmatch(digits):
             raise ValueError(f"but the file's other numbers have the decimal mark {mark!r}: correct it")
         grouping = "," if mark == "." else "."

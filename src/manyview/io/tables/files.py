@@ -20,9 +20,9 @@ _NOT_READ = (".xls", ".xlsb", ".ods", ".json", ".jsonl", ".xml", ".zip", ".feath
 def open_table(path: Path, options: TableOptions) -> Table:
     suffix = path.suffix.lower()
     if options.decimal not in (None, ".", ",") or options.combine not in (None, "rows", "views"):
-        raise InputError("--decimal takes '.' or ',', and --combine takes rows or views.")
+        raise InputError("`decimal` takes '.' or ',', and `combine` takes rows or views.")
     if options.header is not None and options.header < 0:
-        raise InputError("--header takes the number of a line, or 0 if there is no header.")
+        raise InputError("`header` takes the number of a line, or 0 if there is no header.")
     if holds_arrays(path):
         raise InputError(f"{path} holds arrays where a table is needed: give tables alone, or files of arrays alone.")
     if suffix in _NOT_READ:

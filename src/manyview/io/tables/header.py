@@ -16,7 +16,7 @@ Row = Sequence[Cell]
 HEAD_ROWS = 300
 _MOST_UNIT_ROWS = 3
 _UNIT = re.compile(r"[\[(].*[\])]|-*|.*[%°].*")
-_ASK = "say so with --header 1 (or its line's number), or pass --header 0 if it is data"
+_ASK = "say so with `header=1` (or its line's number), or pass `header=0` if it is data"
 
 
 @dataclass
@@ -45,7 +45,7 @@ def find_header(rows: Sequence[Row], reader: CellReader, given: int | None) -> H
     """`given` is the names' position, or -1 if the user said that there are none."""
     used = {i: row for i, row in enumerate(rows) if not is_blank(row) and i >= (given or 0)}
     if not used:
-        raise InputError("It is empty." if given is None else "It has nothing from the line that --header names.")
+        raise InputError("It is empty." if given is None else "It has nothing from the line that `header` names.")
     head = _Head(used, reader)
     row = head.names_row() if given is None else min(used) if given >= 0 else None
     if row is None:
@@ -102,8 +102,8 @@ class _Head:
             return start
         if self.width == 2 and best is not None and len(self.rows[best]) == 1:
             raise InputError(
-                "It has one column name but two fields a row: pass --sep ';' if the comma is a decimal mark, "
-                "or --header 0 if the first line is a title."
+                "It has one column name but two fields a row: pass `sep=';'` if the comma is a decimal mark, "
+                "or `header=0` if the first line is a title."
             )
         # pandas leaves the index of a lone column unnamed.
         beside_index = best is not None and self.width == 2 and not text_of(self.rows[best][0])
@@ -220,7 +220,7 @@ def _names(row: Row, data: Sequence[Row]) -> list[str]:
     if names and len(names) < width and any(text_of(row[-1]) for row in full):
         if len(names) < width - 1 or not _has_row_names(full):
             raise InputError(
-                f"It has {len(names)} column names but {width} fields a row: check --sep and --header, "
+                f"It has {len(names)} column names but {width} fields a row: check `sep` and `header`, "
                 "and put quotes around names or numbers that hold the separator."
             )
         names.insert(0, "")

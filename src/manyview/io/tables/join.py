@@ -90,7 +90,7 @@ class JoinedTable(Table):
             counts = " and ".join(f"{table.path.name} has {n:,}" for table, n in pairs)
             raise InputError(
                 f"Files with different columns are views of the same rows, but {counts}: "
-                "join them with --id, or pass --combine rows if they are more samples."
+                "join them with `id`, or pass `combine=rows` if they are more samples."
             )
         if fits_spread and (np.array(spread) != spread[0]).any():
             raise InputError(
@@ -119,7 +119,7 @@ class JoinedTable(Table):
             if label_text(earlier[row]) != label_text(column[row]):
                 raise InputError(
                     f"In its row {row + 1}, {table.path} has {column[row]!r} for {name!r} where an earlier file has "
-                    f"{earlier[row]!r}: join the files with --id, or leave the column out with --ignore."
+                    f"{earlier[row]!r}: join the files with `id`, or leave the column out with `ignore`."
                 )
 
 
@@ -150,7 +150,7 @@ def _check_same_order(tables: Sequence[Table]) -> None:
             if len(ids) == len(ours) and len(ids & set(theirs.flat)) > 0.9 * len(ids) and (ours != theirs).any():
                 raise InputError(
                     f"{first.path} and {table.path} have the values of {name!r} in different orders: "
-                    "pass that column to fit's --id, to join them on it."
+                    "pass that column to fit's `id`, to join them on it."
                 )
 
 

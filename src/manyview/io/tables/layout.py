@@ -47,7 +47,7 @@ class Layout:
             return found, found.get(self.label or "")
         if new_label in [found[name] for name in self.features]:
             raise InputError(
-                f"The model uses {label!r} as a feature, so it cannot be the label: fit again with --label."
+                f"The model uses {label!r} as a feature, so it cannot be the label: fit again with `label`."
             )
         return found, new_label
 
@@ -59,7 +59,7 @@ class Layout:
                 return dict(zip(names, positions, strict=True))
         raise InputError(
             f"{table.path} has {len(table.names)} columns and the training table had {len(self.names)}, and without "
-            "a header in both they are matched by position: check the file, --header, --label and --transpose."
+            "a header in both they are matched by position: check the file, `header`, `label` and `transpose`."
         )
 
 

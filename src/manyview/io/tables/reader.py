@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from manyview.core.progress import log
+from manyview.core.records import concatenate
 from manyview.errors import InputError, listing
-from manyview.io.dataset import concatenate, source_names
+from manyview.io.dataset import source_names
 from manyview.io.selection import best_pairs, first_that_works
 from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.files import are_more_rows, open_table
@@ -29,7 +30,7 @@ def read_training_tables(paths: list[Path], options: TableOptions) -> Rows:
         if options.transpose is None and isinstance(table, CellTable) and table.looks_transposed():
             raise InputError(
                 f"{table.path} seems to have a sample in each of its {len(table.names)} columns: "
-                "pass --transpose if so, or else --no-transpose."
+                "pass `transpose` if so, or else `transpose=False`."
             )
     files = None
     if not are_more_rows(tables, options):
@@ -57,7 +58,7 @@ def _notes_on(rows: Rows, streams: list[RowStream]) -> list[str]:
         notes.append(f"Many values of {listing(open_ended)} occur only once, so a new one there is no evidence.")
     notes += _on_empty_cells(streams)
     if layout.id and len(streams) == 1 and len(set(rows.ids)) < len(rows):
-        notes.append(f"{layout.id!r} has duplicate ids; if it names a machine or a subject, pass it to --group.")
+        notes.append(f"{layout.id!r} has duplicate ids; if it names a machine or a subject, pass it to `group`.")
     if window and not layout.time:
         notes.append("No time column was found, so windows follow the file's order.")
     return notes

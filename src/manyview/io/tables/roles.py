@@ -81,11 +81,11 @@ class Roles:
             if name in self._given:
                 continue
             if name in ignored:
-                self._leave_out(name, "--ignore")
+                self._leave_out(name, "`ignore`")
             elif not all(name in places for places in self._places):
                 self._leave_out(name, "not in every file")
             elif in_views and name not in in_views and not describes_row:
-                self._leave_out(name, "in no --view")
+                self._leave_out(name, "in no `view`")
             else:
                 self._free.append(name)
 
@@ -227,7 +227,7 @@ class Roles:
                 distinct, whole = len(set(values.tolist())), name not in self._numeric or not (values % 1).any()
                 if whole and distinct <= 12 and (looks.is_label_name(name) or 1 < distinct < len(values) / 5):
                     self.notes.append(
-                        f"{name!r} looks like a label, but is used as a feature: pass it to --label or --ignore if so."
+                        f"{name!r} looks like a label, but is used as a feature: pass it to `label` or `ignore` if so."
                     )
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from manyview.core.blocks import has_nan
 from manyview.core.progress import log
+from manyview.core.records import row_numbers
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.dataset import row_numbers
 from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.layout import Layout
 from manyview.io.tables.table import Batch, Table

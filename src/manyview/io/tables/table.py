@@ -137,7 +137,7 @@ class CellTable(Table, ABC):
             if len(rows[i]) != width and (len(rows[i]) < width or not is_blank(rows[i][width:])):
                 raise InputError(
                     f"{self.path}, {self.row_word} {lines[i]}, has {len(rows[i])} fields where the table has {width}: "
-                    "correct it, or check --sep and --header."
+                    "correct it, or check `sep` and `header`."
                 )
         columns = list(zip(*(rows[i] for i in kept), strict=False)) or [()] * width
         kept_lines = [lines[i] for i in kept]

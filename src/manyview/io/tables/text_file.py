@@ -53,7 +53,7 @@ class TextFile:
         self.head = self._first_lines()
         self.separator = _SEPARATOR_NAMES.get(options.sep or "", options.sep) or self._find_separator()
         if options.sep and (len(self.separator) > 1 or self.separator in '"\r\n'):
-            raise InputError(f"--sep takes one character, tab or space, not {options.sep!r}.")
+            raise InputError(f"`sep` takes one character, tab or space, not {options.sep!r}.")
 
     @contextmanager
     def _open_bytes(self) -> Iterator[Any]:

@@ -23,7 +23,7 @@ _DATE_FORMATS = (
 )
 _DOTTED_FORMATS = ("%Y %m %d", "%d %m %Y", "%d %m %y")
 _DAY = 86400.0
-_UNUSUAL = "correct it, or describe the column with --date-format, such as '%d/%m/%Y %H:%M'"
+_UNUSUAL = "correct it, or describe the column with `date_format`, such as '%d/%m/%Y %H:%M'"
 
 
 def is_time(text: str) -> bool:
@@ -65,7 +65,7 @@ def _by_format(texts: Array, date_format: str) -> Array:
     except (ValueError, re.error) as error:
         if re.match(r"\d{4}-", texts[0]) and is_time(texts[0]):  # The format was for the training file.
             return _by_look(texts)
-        raise InputError(f"--date-format does not fit: {error}.") from None
+        raise InputError(f"`date_format` does not fit: {error}.") from None
 
 
 def _seconds(text: str, date_format: str) -> float:
@@ -122,6 +122,6 @@ def _likeliest(day_readings: list[Array], clocks: Array, example: str) -> Array:
     candidates = [times for times in readings if backward_share(times) in (0, 1)] or readings
     if any(not np.array_equal(time_order(times), time_order(candidates[0])) for times in candidates[1:]):
         raise InputError(
-            f"In {example!r} the day or the month may come first: say which with --date-format, such as '%d/%m/%Y'."
+            f"In {example!r} the day or the month may come first: say which with `date_format`, such as '%d/%m/%Y'."
         )
     return candidates[0]

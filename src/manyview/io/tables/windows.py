@@ -14,7 +14,7 @@ class Windows:
 
     def __init__(self, length: int):
         if not isinstance(length, int | np.integer) or not 2 <= length <= LONGEST_WINDOW:
-            raise InputError(f"--window takes a number of rows from 2 to {LONGEST_WINDOW:,}, not {length!r}.")
+            raise InputError(f"`window` takes a number of rows from 2 to {LONGEST_WINDOW:,}, not {length!r}.")
         self.length = length
         self._tails: dict[int, Array] = {}
 

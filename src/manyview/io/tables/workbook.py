@@ -73,7 +73,7 @@ def _sheet_with_data(sheets: dict[str, list[list[Any]]], path: Path) -> str:
     }
     most = max(numbers.values())
     if len(rivals := [name for name, count in numbers.items() if count > most / 10]) > 1:
-        raise InputError(f"{path} has data in the sheets {listing(rivals)}: pick one with --sheet.")
+        raise InputError(f"{path} has data in the sheets {listing(rivals)}: pick one with `sheet`.")
     return max(sheets, key=lambda name: (numbers[name], len(sheets[name])))
 
 

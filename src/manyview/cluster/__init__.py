@@ -1,0 +1,1 @@
+"""Share work among processes, or among the workers of a Dask cluster."""

@@ -1,0 +1,110 @@
+"""Records: typed columns in memory, as a reader returns them and an encoder takes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from manyview.core import blocks as ops
+from manyview.core.types import Array, Block
+from manyview.core.views import Views
+
+
+@dataclass(kw_only=True)
+class Samples:
+    """What is known about each sample, apart from its features.
+
+    `labels` are as the file has them, and `class_names` maps a label, as text, to its name. `split` holds "train",
+    "validation" or "test". Rows that share one of `groups` are related, and are held out together.
+    `carried` columns, such as dates, go to the output. `notes` tell the user what was understood.
+    """
+
+    ids: Array
+    labels: Array | None = None
+    class_names: dict[str, str] | None = None
+    split: Array | None = None
+    groups: Array | None = None
+    carried: dict[str, Array] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Any) -> Self:
+        """Return some of the samples. Every array or Views field, a subclass's too, has one row per sample."""
+        taken = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray | Views)}
+        tables = {name: {k: v[rows] for k, v in getattr(self, name).items()} for name in _tables_of(self)}
+        return replace(self, **taken, **tables)
+
+
+@dataclass(kw_only=True)
+class Records(Samples):
+    """Samples with their `columns`, parsed and nothing more. A log's rows are in time order.
+
+    A column of numbers holds floats, with NaN for an empty cell. Text, categories and dates are object arrays of
+    strings, with "" for an empty cell. Images and sounds are object arrays of paths or arrays, with None for an empty
+    cell. A view from a file of arrays is one column with two or more axes.
+
+    `times` are in seconds, or in the column's own unit where it holds plain numbers; None without a time column.
+    `files` numbers the file that each row came from, and `positions` are the rows' places in it, from 0.
+    """
+
+    columns: dict[str, Block]
+    times: Array | None = None
+    files: Array | None = None
+    positions: Array | None = None
+
+    def numbers(self, names: Sequence[str]) -> Array:
+        """Return these columns of numbers as one matrix, rows x names."""
+        return np.array([self.columns[name] for name in names], float).reshape(len(names), len(self)).T
+
+    def sequences(self) -> dict[str, Array]:
+        """Return the rows of each run that has a past of its own: a group, within a file.
+
+        The key is the group's name, or "" without groups, after the file's number for all but the first file.
+        """
+        if self.groups is None and (self.files is None or not self.files.any()):
+            return {"": np.arange(len(self))}
+        groups = [""] * len(self) if self.groups is None else self.groups.tolist()
+        files = [0] * len(self) if self.files is None else self.files.tolist()
+        rows: dict[tuple[int, str], list[int]] = {}
+        for row, key in enumerate(zip(files, groups, strict=True)):
+            rows.setdefault(key, []).append(row)
+        return {f"{file}\0{group}" if file else str(group): np.array(own) for (file, group), own in rows.items()}
+
+
+_S = TypeVar("_S", bound=Samples)
+
+
+def concatenate(parts: Sequence[_S]) -> _S:
+    """Return the samples of all the parts, in order. Where only some parts have labels, the others' are None."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    joined: dict[str, Any] = {}
+    for name in vars(first):
+        values = [getattr(part, name) for part in parts]
+        if isinstance(values[0], Views):
+            joined[name] = Views.concatenate(values)
+        elif name in _tables_of(first):
+            keys = dict.fromkeys(key for table in values for key in table)
+            joined[name] = {key: _stack([table.get(key) for table in values], parts, "") for key in keys}
+        elif any(isinstance(value, np.ndarray) for value in values):
+            joined[name] = _stack(values, parts, {"labels": None, "times": np.nan}.get(name, ""))
+    return replace(first, **joined, notes=list(dict.fromkeys(note for part in parts for note in part.notes)))
+
+
+def _tables_of(samples: Samples) -> tuple[str, ...]:
+    return ("carried", "columns") if isinstance(samples, Records) else ("carried",)
+
+
+def _stack(values: list[Any], parts: Sequence[Samples], filler: object) -> Block:
+    dtype = float if isinstance(filler, float) else object
+    pairs = zip(values, parts, strict=True)
+    return ops.stack_rows([np.full(len(part), filler, dtype) if value is None else value for value, part in pairs])
+
+
+def row_numbers(n: int, before: int = 0) -> Array:
+    """Return the ids of samples that have none: their positions, counting from 1."""
+    return np.arange(before + 1, before + n + 1)

@@ -1,0 +1,55 @@
+"""What every estimator shares: its input is validated here and nowhere else."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from manyview.core.inputs import Schema, as_views
+from manyview.core.stored import drop_caches
+from manyview.core.views import Views
+from manyview.errors import InputError, listing
+
+
+class MultiViewEstimator(BaseEstimator):
+    """A scikit-learn estimator that takes any form of X. Subclasses have a `views` parameter."""
+
+    views: Mapping[str, Any] | None
+
+    def _training_views(self, X: Any, min_rows: int = 2) -> Views:
+        """Validate X for `fit`, and remember its layout."""
+        views = _with_rows(as_views(X, self.views))
+        if len(views) < min_rows:
+            raise InputError(f"Fitting takes at least {min_rows} rows, but there is {len(views)} sample.")
+        if empty := [name for v, name in enumerate(views.names) if not views.present[:, v].any()]:
+            raise InputError(f"View {listing(empty)} is missing in every training row.")
+        drop_caches(self)
+        self.schema_ = Schema.of(views)
+        self.view_names_ = views.names
+        self.n_features_in_ = views.shape[1]
+        return views
+
+    def _new_views(self, X: Any) -> Views:
+        """Validate X against the fitted layout."""
+        self._check_fitted()
+        return _with_rows(self.schema_.conform(as_views(X, self.views), type(self).__name__))
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "schema_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _with_rows(views: Views) -> Views:
+    if not len(views):
+        raise InputError(f"There are no rows in view {listing(views.names)}.")
+    if not (has_a_view := views.present.any(1)).all():
+        raise InputError(f"Row {np.argmin(has_a_view)} (counting from 0) has no view at all: every value is NaN.")
+    return views
