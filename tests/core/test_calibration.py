@@ -6,9 +6,9 @@ from related import related
 from scipy import signal, sparse, stats
 
 import manyview as mv
-from manyview.core.calibration import Calibrator, discoveries, held_out_folds
+from manyview.core.calibration import Calibrator, discoveries
 from manyview.core.files import atomic_output
-from manyview.core.row_order import stretch_count
+from manyview.core.splitter import held_out_folds, stretch_count
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=60), st.sampled_from([0.01, 0.05, 0.1, 0.25, 1 / 3]))
@@ -41,7 +41,7 @@ def test_stretches_are_long_in_a_wandering_log_and_short_in_a_sorted_file():
     (table, *_), labels = related(600)
     wandering, forgetful = (signal.lfilter([1], [1, -memory], table, axis=0) for memory in (0.95, 0.5))
     tables = [wandering, sparse.csr_array(wandering), forgetful, table, table[np.argsort(labels)]]
-    assert [stretch_count(mv.Views([rows]), None) for rows in tables] == [4, 4, 20, 20, 60]
+    assert [stretch_count(mv.Views([rows]), None) for rows in tables] == [5, 5, 20, 20, 60]
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

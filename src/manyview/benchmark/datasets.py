@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from manyview.benchmark.protocols import Protocol, has_split
 from manyview.benchmark.published import Entry, entry_named, required_entry
-from manyview.core.calibration import stretches
 from manyview.core.files import PathLike, as_paths
 from manyview.core.progress import log
+from manyview.core.splitter import in_time_order, several_groups
 from manyview.errors import InputError, unknown
 from manyview.io import read
 from manyview.io.dataset import Dataset
@@ -41,10 +41,10 @@ def _in_stretches(name: str, data: Dataset) -> Dataset:
     """Rows in time order resemble their neighbours, so a random split would test on near copies of training rows."""
     if not isinstance(data, Rows) or not (data.features.layout.time or data.features.window):
         return data
-    if has_split(data) or (data.groups is not None and len(set(data.groups.tolist())) > 1):
+    if has_split(data) or several_groups(data.groups) is not None:
         return data
     log.info(f"{name}: the rows are in time order, so they are split in {_STRETCHES} unbroken stretches.")
-    return replace(data, groups=stretches(len(data), count=_STRETCHES))
+    return replace(data, groups=in_time_order(len(data), count=_STRETCHES))
 
 
 def _read(path: PathLike, options: Mapping[str, Any]) -> Dataset:

@@ -13,8 +13,9 @@ from manyview.classify.maps import compact
 from manyview.classify.neighbours import nearest, vote_shares
 from manyview.classify.probabilities import Link
 from manyview.classify.ridge import KernelRidgeMetric
-from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced, held_out_folds
+from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced
 from manyview.core.inputs import as_views
+from manyview.core.splitter import held_out_folds
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views

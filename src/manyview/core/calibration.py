@@ -14,9 +14,6 @@ from manyview.errors import InputError, unknown
 CALIBRATIONS = ("auto", "kfold", "holdout")
 MOST_HELD_OUT = 5000
 NEVER = float(np.finfo(np.float64).max)
-_FOLDS = 5
-STRETCHES = 20
-_HOLDOUT_FROM = 2000
 
 
 class TooFewRowsWarning(UserWarning):
@@ -71,40 +68,6 @@ class Calibrator:
 def evenly_spaced(n: int, most: int) -> Array:
     """Up to `most` of the indices below n, with the first and the last."""
     return np.linspace(0, n - 1, min(n, most)).round().astype(int)
-
-
-def group_codes(groups: Any, n: int) -> Array:
-    """Number the groups from 0, in the order in which they first appear."""
-    groups = np.asarray(groups)
-    if groups.shape != (n,):
-        raise InputError(f"groups must have one value for each of the {n} rows, but its shape is {groups.shape}.")
-    _, first, codes = np.unique(groups.astype(str), return_index=True, return_inverse=True)
-    if len(first) < 2:
-        raise InputError("Calibration holds whole groups out, so it takes at least two groups.")
-    return np.argsort(np.argsort(first))[codes]
-
-
-def stretches(n: int, groups: Any = None, count: int = STRETCHES) -> Array:
-    """Number the rows by the stretch that they are held out with.
-
-    Stretches are contiguous, because neighbours in time resemble each other and would leak. There are many,
-    so that a file sorted by operating mode does not lose a whole mode at once. A group is never split.
-    """
-    codes = np.arange(n) if groups is None else group_codes(groups, n)
-    sizes = np.bincount(codes)
-    stretch_of_group = (np.cumsum(sizes) - sizes) * count // n
-    stretch_of_group[-1] = max(stretch_of_group[-1], 1)
-    return np.unique(stretch_of_group, return_inverse=True)[1][codes]
-
-
-def held_out_folds(n: int, groups: Any = None, calibration: str = "auto", count: int = STRETCHES) -> list[Array]:
-    """Row masks to hold out in turn: several for few rows, and one for many."""
-    check_calibration(calibration)
-    fold = stretches(n, groups, count) % _FOLDS
-    masks = [fold == k for k in range(fold.max() + 1)]
-    if calibration == "kfold" or (calibration == "auto" and (n < _HOLDOUT_FROM or len(masks) < _FOLDS)):
-        return masks
-    return masks[-1:]
 
 
 def discoveries(p_values: Array, rate: float) -> Array:

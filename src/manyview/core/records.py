@@ -34,7 +34,9 @@ class Samples:
     def __getitem__(self, rows: Any) -> Self:
         """Return some of the samples. Every array or Views field, a subclass's too, has one row per sample."""
         taken = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray | Views)}
-        tables = {name: {k: v[rows] for k, v in getattr(self, name).items()} for name in _tables_of(self)}
+        tables: dict[str, Any] = {
+            name: {k: v[rows] for k, v in getattr(self, name).items()} for name in _tables_of(self)
+        }
         return replace(self, **taken, **tables)
 
 

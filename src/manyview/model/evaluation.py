@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import f1_score
 
-from manyview.core.calibration import stretches
 from manyview.core.files import Paths
 from manyview.core.metrics import detection_metrics
 from manyview.core.progress import log
 from manyview.core.records import Samples
+from manyview.core.splitter import held_out_share
 from manyview.core.text import label_order
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
@@ -167,9 +167,7 @@ def held_out_rows(samples: Samples, rows: Array, share: float, seed: int, by_cla
         members = np.flatnonzero(rows & (strata == stratum))
         if len(members) > 1:
             groups = None if samples.groups is None else samples.groups[members]
-            stretch = stretches(len(members), groups, max(20, round(1 / share)))
-            count = stretch.max() + 1
-            held[members] = np.isin(stretch, rng.permutation(count)[: np.clip(round(share * count), 1, count - 1)])
+            held[members] = held_out_share(len(members), share, groups, rng)
     if not held.any():
         raise InputError("There are too few samples to hold any back.")
     return held

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from manyview.core import blocks as ops
-from manyview.core.calibration import evenly_spaced, stretches
+from manyview.core.calibration import evenly_spaced
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.progress import log
+from manyview.core.splitter import in_time_order
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -30,7 +31,6 @@ stored("tables")(TableOptions)
 
 _DRIFT_SAMPLE = 6000
 _VERDICTS = ("is_anomaly", "anomaly_score", "top_view")
-_LOG_STRETCHES = 5
 _FEWEST_WINDOWS = 50
 _EVENT_GAP = 2
 _EVENT_ROWS = 3
@@ -86,7 +86,7 @@ class TableModel(Model[Dataset]):
             _warn_of_drift(samples)
             if samples.features.is_log and samples.groups is None:
                 # Sensors wander slowly, so a short held-out stretch is too like its neighbours to stand for new data.
-                samples = replace(samples, groups=stretches(len(samples), count=_LOG_STRETCHES))
+                samples = replace(samples, groups=in_time_order(len(samples)))
         super().fit_samples(samples)
 
     def fit_views(self, samples: Dataset) -> Views:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from manyview.core.calibration import TooFewRowsWarning, held_out_folds, stretches
+from manyview.core.calibration import TooFewRowsWarning
+from manyview.core.splitter import STRETCHES, held_out_folds, in_time_order
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect import Detector
@@ -17,14 +18,13 @@ from manyview.model.video_frames import deciding_objects
 
 # A passer-by stays in view for seconds, and must not be on both sides of the fit.
 _STRETCH_SECONDS = 10
-_FEWEST_STRETCHES, _MOST_STRETCHES = 5, 20
 _FEWEST_MOMENTS = 10
 
 
 def time_stretches(moments: Sequence[Moment]) -> Array:
     """Number the moments, each of which has objects, by the stretch that they are held out with."""
     seconds = len(moments) * float(np.median(np.abs(np.diff([moment.times[0] for moment in moments]))))
-    return stretches(len(moments), count=int(np.clip(seconds / _STRETCH_SECONDS, _FEWEST_STRETCHES, _MOST_STRETCHES)))
+    return in_time_order(len(moments), count=min(int(seconds / _STRETCH_SECONDS), STRETCHES))
 
 
 def fit_and_hold_out(detector: Any, moments: Sequence[Moment], views: Views) -> Array:

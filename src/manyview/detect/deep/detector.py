@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from manyview.core.calibration import MOST_HELD_OUT, check_rate, evenly_spaced, held_out_folds
+from manyview.core.calibration import MOST_HELD_OUT, check_rate, evenly_spaced
 from manyview.core.checks import check_count, check_number
 from manyview.core.devices import scoring_device, training_device
-from manyview.core.row_order import stretch_count
 from manyview.core.seeds import generator
+from manyview.core.splitter import held_out_folds, stretch_count
 from manyview.core.stored import drop_caches, stored
 from manyview.core.types import Array
 from manyview.core.views import Views

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from manyview.core.calibration import MOST_HELD_OUT, stretches
-from manyview.core.row_order import stretch_count
+from manyview.core.calibration import MOST_HELD_OUT
+from manyview.core.splitter import stretch_count, stretches
 from manyview.core.types import Array
 from manyview.core.views import Views
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyview.core.calibration import stretches
+from manyview.core.splitter import stretches
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
