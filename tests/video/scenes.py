@@ -32,7 +32,7 @@ def scene(count, seed=0, rate=10, running=(), still=()):
         yield frame
 
 
-def write_video(path, frames, rate=10, codec="libx264", stamps=None, **options):
+def write_video(path, frames, rate=10, codec="libx264", stamps=None, pixel_aspect=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options or {"crf": "14", "preset": "veryfast", "qmax": "2"})
@@ -40,6 +40,8 @@ def write_video(path, frames, rate=10, codec="libx264", stamps=None, **options):
             if not number:
                 stream.height, stream.width = pixels.shape[:2]
                 stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+                if pixel_aspect:
+                    stream.codec_context.sample_aspect_ratio = pixel_aspect
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame.pts, frame.time_base = number if stamps is None else stamps[number], Fraction(1, rate)
             container.mux(stream.encode(frame))

@@ -1,5 +1,6 @@
 import tracemalloc
 from collections import deque
+from fractions import Fraction
 
 import av
 import cv2
@@ -221,3 +222,10 @@ def test_test_videos_do_not_stand_in_for_unreadable_training_videos(tmp_path):
     write_video(tmp_path / "train/a.mp4", scene(3)).write_bytes(b"")
     with pytest.raises(mv.InputError, match="not a video"):
         new_model().fit(tmp_path)
+
+
+def test_an_anamorphic_recording_of_the_same_camera_gives_the_same_event(camera, tmp_path):
+    frames = (cv2.resize(frame, (192, 192)) for frame in scene(60, seed=4, running=range(20, 40)))
+    rows = table(camera, write_video(tmp_path / "narrow.mp4", frames, pixel_aspect=Fraction(3, 2)))
+    assert rows["is_anomaly"][22:38].all()
+    assert rows["is_anomaly"][:16].mean() < 0.3

@@ -1,4 +1,5 @@
 import struct
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -8,7 +9,7 @@ from video.scenes import damage, write_folder, write_video
 
 from manyview.errors import InputError
 from manyview.io.video import find_videos, holds_video
-from manyview.io.video_frames import read_frames
+from manyview.io.video_frames import frame_rate_of, read_frames
 from manyview.io.video_masks import Masks, find_masks
 
 
@@ -63,21 +64,70 @@ def test_frames_that_a_transport_stream_lost_keep_their_places(tmp_path):
     assert shown[17:] == [None] * 3 + list(range(20, 40))
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
-def test_a_varying_rate_gives_true_times_and_no_lost_frames(tmp_path, name):
-    stamps = [0, 1, 2, 7, 8, 20, 21, 22]
-    frames = list(read_frames(find_videos([write_video(tmp_path / name, numbered(8), stamps=stamps, bf="0")])[0]))
-    assert [frame.time for frame in frames] == pytest.approx(np.array(stamps) / 10)
+def test_frames_that_a_matroska_file_lost_keep_their_places(tmp_path):
+    # Each key frame starts a cluster, which is where the reader finds its place again.
+    path = write_video(tmp_path / "a.mkv", numbered(40), g="10", bf="0", crf="5", sc_threshold="0")
+    with av.open(path) as container:
+        starts = [packet.pos for packet in container.demux(video=0)]
+    data = path.read_bytes()
+    path.write_bytes(data[: starts[17] - 3] + bytes(50) + data[starts[17] + 47 :])
+    assert shown_numbers(path) == [*range(17), None, None, None, *range(20, 40)]
 
 
-def test_a_phones_video_is_turned_upright(tmp_path):
+def times_of(path, frame_rate=None):
+    return [frame.time for frame in read_frames(find_videos([path], frame_rate)[0])]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "avi", "mkv", "webm", "ts", "flv"])
+def test_a_varying_rate_gives_true_times_and_no_lost_frames(tmp_path, caplog, suffix):
+    stamps = np.cumsum([0, *[1] * 22, 5, 1, 12, 1, 1, *[2] * 10]).tolist()
+    codec, reordered = "libvpx" if suffix == "webm" else "libx264", "2" if suffix in ("mkv", "ts") else "0"
+    path = write_video(tmp_path / f"a.{suffix}", numbered(len(stamps)), 10, codec, stamps, bf=reordered)
+    assert times_of(path) == pytest.approx(np.array(stamps) / 10)
+    assert not caplog.text
+
+
+QUIET_HEVC = {"x265-params": "log-level=none"}
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate"), [("a.h264", "libx264", 10), ("a.hevc", "libx265", 12), ("a.m2v", "mpeg2video", 30)]
+)
+def test_a_bare_stream_runs_at_the_rate_in_its_header(tmp_path, name, codec, rate):
+    path = write_video(tmp_path / name, numbered(6), rate, codec, **QUIET_HEVC)
+    assert frame_rate_of(find_videos([path])[0]) == rate
+    assert times_of(path) == pytest.approx(np.arange(6) / rate, abs=1e-6)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.h264", "libx264"), ("a.mjpeg", "mjpeg"), ("a.mp4", "libx264")])
+def test_a_given_frame_rate_overrides_a_files_own(tmp_path, name, codec):
+    assert times_of(write_video(tmp_path / name, numbered(6), 25, codec), 4) == pytest.approx(np.arange(6) / 4)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((0, 1, -1, 0), lambda pixels: np.rot90(pixels, -1)),
+        ((0, -1, 1, 0), np.rot90),
+        ((-1, 0, 0, -1), lambda pixels: np.rot90(pixels, 2)),
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda pixels: pixels.swapaxes(0, 1)),
+        ((0, -1, -1, 0), lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1)),
+    ],
+)
+def test_turned_and_mirrored_video_is_shown_as_a_player_shows_it(tmp_path, matrix, shown):
     path = write_video(tmp_path / "a.mp4", numbered(2))
-    # The track's display matrix, from none to a quarter turn clockwise.
-    level, turned = (struct.pack(">5i", a, b, 0, -b, a) for a, b in [(65536, 0), (0, 65536)])
+    stored = next(read_frames(find_videos([path])[0])).pixels()
+    level, turned = (struct.pack(">5i", *65536 * np.array([a, b, 0, c, d])) for a, b, c, d in [(1, 0, 0, 1), matrix])
     path.write_bytes(turned.join(path.read_bytes().rsplit(level, 1)))
-    pixels = next(read_frames(find_videos([path])[0])).pixels((24, 32))
-    assert pixels.shape == (32, 24, 3)
-    assert pixels[:12].std() < 3 < pixels[20:].std()
+    assert np.array_equal(next(read_frames(find_videos([path])[0])).pixels(), shown(stored))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "h264"])
+def test_anamorphic_video_has_the_shape_that_a_player_shows(tmp_path, suffix):
+    path = write_video(tmp_path / f"a.{suffix}", numbered(2), pixel_aspect=Fraction(3, 2))
+    assert next(read_frames(find_videos([path])[0])).pixels().shape == (48, 96, 3)
 
 
 def test_a_file_that_is_cut_short_is_reported(tmp_path, caplog):
@@ -102,6 +152,20 @@ def test_a_folder_is_read_in_numerical_order_with_its_gaps(tmp_path, caplog):
     touch(folder, "._cam2_1.png", "Thumbs.db")
     assert shown_numbers(folder, 5) == [0, 1, 2, None, 4, 5, 6, 7, 8, 9, None, 11]
     assert "2 frame(s)" in caplog.text
+
+
+@pytest.mark.parametrize(("first", "lacking"), [(0, 0), (1, 0), (2, 1), (3, 2), (500, 0)])
+def test_a_folder_that_lacks_its_first_frames_keeps_the_others_numbers(tmp_path, first, lacking):
+    assert shown_numbers(write_folder(tmp_path / "Test001", numbered(12), first=first)) == [None] * lacking + [
+        *range(12)
+    ]
+
+
+def test_neighbouring_folders_tell_that_frame_0_is_lacking(tmp_path):
+    for name in "abc":
+        write_folder(tmp_path / name, numbered(8), "{:03}.png", first=0)
+    (tmp_path / "b/000.png").unlink()
+    assert shown_numbers(tmp_path / "b", 10) == [None, *range(1, 8)]
 
 
 @pytest.mark.parametrize("scale", [np.uint16(257), np.float32(1 / 255)])

@@ -1,5 +1,6 @@
 """Find the videos among a user's files: video files, and folders of frames."""
 
+import glob
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -25,18 +26,24 @@ NORMAL, ABNORMAL = "normal", "abnormal"
 MASK_FOLDER_ENDING = "_gt"
 _UCSD_FOLDER = re.compile(r"(Train|Test)\d{3}")
 _UCSD_FRAME_RATE = 10.0
+_COMMON_FRAME_RATE = 25.0
+_LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 _STILLS_A_VIDEO = 2
 
 
 @dataclass(frozen=True)
 class Video:
-    """A video file, or a folder of frames, which has a `frame_rate`. `label` and `split` come from folder names."""
+    """A video file, or a folder of frames. `label` and `split` come from folder names.
+
+    `frame_rate`, which a folder always has, overrides a file's own clock. `assumed_rate` is for a file that has none.
+    """
 
     path: Path
     name: str
     frame_rate: float | None = None
     label: str = ""
     split: str = ""
+    assumed_rate: float = _COMMON_FRAME_RATE
 
 
 def holds_video(paths: list[Path]) -> bool:
@@ -52,7 +59,7 @@ def holds_video(paths: list[Path]) -> bool:
 
 
 def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Video]:
-    """The videos in or under `paths`. With a `frame_rate`, every folder of images is one."""
+    """Return the videos in or under `paths`. With a `frame_rate`, all run at it, and every image folder is one."""
     if frame_rate is not None and not 0 < frame_rate < 1e6:
         raise InputError(f"The frame rate must be above 0, such as 25, not {frame_rate}.")
     found: dict[Path, tuple[Path, Path]] = {}
@@ -69,7 +76,7 @@ def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Vide
         Video(
             path.absolute(),
             name if counts[name] == 1 else path.as_posix(),
-            frame_rate or _UCSD_FRAME_RATE if path.is_dir() else None,
+            frame_rate or (_UCSD_FRAME_RATE if path.is_dir() else None),
             _label(path, root, several_folders=len(paths) > 1),
             split,
         )
@@ -78,14 +85,31 @@ def find_videos(paths: list[Path], frame_rate: float | None = None) -> list[Vide
 
 
 def frame_files(folder: Path) -> list[Path | None]:
-    """A folder's images in order of their numbers, with None where a run of consecutive numbers lacks one."""
+    """Return a folder's images in order of their numbers, with None where a run of consecutive numbers lacks one.
+
+    A run that starts just after 1 lacks its first frames. One that starts much later is an excerpt, and lacks none.
+    """
     files = list(filter(is_image_file, visible_children(folder)))
-    numbers = [int(digits[-1]) for path in files if (digits := re.findall(r"\d+", path.stem))]
-    counted = len(files) > 0 and len(numbers) == len(files) and numbers == sorted(set(numbers))
-    if not counted or numbers[-1] - numbers[0] > 1.25 * len(files):
+    numbers = [int(digits[0]) for path in files if (digits := _LAST_NUMBER.search(path.stem))]
+    if not files or len(numbers) < len(files) or numbers != sorted(set(numbers)):
         return list(files)
+    earliest = numbers[-1] - 1.25 * len(files)
+    if numbers[0] < earliest:
+        return list(files)
+    first = _first_number(files[0]) if numbers[0] > 0 and earliest <= 1 else numbers[0]
     by_number = dict(zip(numbers, files, strict=True))
-    return [by_number.get(number) for number in range(numbers[0], numbers[-1] + 1)]
+    return [by_number.get(number) for number in range(first, numbers[-1] + 1)]
+
+
+def _first_number(frame: Path) -> int:
+    """Return 0 if most of the neighbouring folders whose frames are named like this one count from 0, and else 1."""
+
+    def folders_with(number: int) -> int:
+        name = _LAST_NUMBER.sub(lambda digits: str(number).zfill(len(digits[0])), frame.stem) + frame.suffix
+        return sum(other.parent != own for other in own.parent.glob(f"*/{glob.escape(name)}"))
+
+    own = frame.parent.resolve()
+    return 0 if 2 * folders_with(0) > folders_with(1) else 1
 
 
 def _search(path: Path, frame_rate: float | None, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -77,7 +77,7 @@ def _frames(path: Path, _modified: int) -> Any:
 
 
 def _mask_of(video: Video, folder: Path) -> Path | None:
-    stem = video.path.name if video.frame_rate else video.path.stem
+    stem = video.path.name if video.path.is_dir() else video.path.stem
     names = {stem, stem + MASK_FOLDER_ENDING, f"{stem}_label", f"{stem.lstrip('0')}_label"}
     for home in filter(Path.is_dir, (folder / Path(video.name).parent, folder)):
         for path in visible_children(home):

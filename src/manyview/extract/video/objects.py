@@ -155,7 +155,9 @@ class VideoObjects(TransformerMixin, BaseEstimator):
     def _look(self, video: Video, frames: list[Frame]) -> _Look:
         readable = [frame for frame in frames if frame.image is not None]
         key = readable[len(readable) // 2] if readable else frames[0]
-        if readable and not 0.9 < key.size[0] * self.size_[1] / (key.size[1] * self.size_[0]) < 1.1:
+        # Some of a camera's files may not say that their pixels are not square, so the stored shape will do too.
+        sizes = (key.size, key.stored_size) if readable else (self.size_,)
+        if not any(0.9 < width * self.size_[1] / (height * self.size_[0]) < 1.1 for width, height in sizes):
             raise InputError(
                 f"{video.name} has frames of {key.size[0]} x {key.size[1]}, unlike the first training video's "
                 f"{self.size_[0]} x {self.size_[1]} in shape: a model serves one camera."
