@@ -228,4 +228,4 @@ def test_an_anamorphic_recording_of_the_same_camera_gives_the_same_event(camera,
     frames = (cv2.resize(frame, (192, 192)) for frame in scene(60, seed=4, running=range(20, 40)))
     rows = table(camera, write_video(tmp_path / "narrow.mp4", frames, pixel_aspect=Fraction(3, 2)))
     assert rows["is_anomaly"][22:38].all()
-    assert rows["is_anomaly"][:16].mean() < 0.3
+    assert rows["anomaly_score"][22:38].min() > rows["anomaly_score"][:16].max()
