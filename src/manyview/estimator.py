@@ -8,11 +8,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from manyview.core.inputs import Schema, as_views
-from manyview.core.stored import drop_caches
+from manyview.core.stored import drop_caches, shared_state
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
 
 
+@shared_state(schema_=Schema, view_names_=[str], n_features_in_=int)
 class MultiViewEstimator(BaseEstimator):
     """A scikit-learn estimator that takes any form of X. Subclasses have a `views` parameter."""
 

@@ -5,8 +5,6 @@ import polars as pl
 import pytest
 from command_line import fit_pump, pump, refusal, run, with_times, write_csv
 
-import manyview as mv
-
 
 def with_categories(n, seed):
     """Five columns of thirty categories, beside a sensor whose values are large."""
@@ -76,11 +74,3 @@ def test_a_misspelt_variable_of_labels_is_not_replaced_by_another(tmp_path):
     np.savez(data, X=np.random.default_rng(0).normal(size=(60, 3)), y=np.arange(60) % 2)
     run("fit", data, "--normal", 0, "-o", model)
     assert "Unknown variable 'typo'" in refusal("evaluate", model, data, "--label", "typo")
-
-
-@pytest.mark.parametrize("attribute", ["fusion_", "schema_"])
-def test_a_model_that_lacks_an_attribute_is_refused(model, new, tmp_path, attribute):
-    loaded = mv.load(model)
-    delattr(loaded.estimator, attribute)
-    mv.save(loaded, tmp_path / "m.mv")
-    assert "model file is incomplete" in refusal("score", tmp_path / "m.mv", new)

@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 import manyview
-from manyview.model.file.container import FORMAT_VERSION
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1])
 def test_kept_models_give_their_results_in_a_new_process(version):
     folder = Path(__file__).with_name("fixtures") / f"format{version}"
     done = subprocess.run([sys.executable, fixture_results.__file__, folder], capture_output=True, text=True)
@@ -29,7 +28,7 @@ def test_kept_models_give_their_results_in_a_new_process(version):
 
 def test_a_new_process_finds_every_stored_class():
     sources = "\n".join(path.read_text() for path in Path(manyview.__file__).parent.rglob("*.py"))
-    names = [".".join(found) for found in re.findall(r'stored\("(\w+)"\)(?:\(|\n(?:@.*\n)*class )(\w+)', sources)]
-    assert "detect.Detector" in names
-    script = "import sys; from manyview.model.file.registry import class_named; list(map(class_named, sys.argv[1:]))"
+    names = re.findall(r'^@?stored\(\s*"([\w.-]+)"', sources, re.MULTILINE)
+    assert "detect.default" in names
+    script = "import sys; from manyview.model.file.registry import part_named; list(map(part_named, sys.argv[1:]))"
     subprocess.run([sys.executable, "-c", script, *names], check=True)

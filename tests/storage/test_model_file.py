@@ -97,7 +97,7 @@ def test_foreign_files_are_refused_and_a_pickle_is_not_run(tmp_path):
 @pytest.mark.parametrize("name", ["subprocess.Popen", "detect.Path", "builtins.eval"])
 def test_only_listed_classes_are_built(tmp_path, name):
     with pytest.raises(mv.InputError, match="does not know"):
-        mv.load(forge(tmp_path / "m.mv", {"object": [name, {}]}))
+        mv.load(forge(tmp_path / "m.mv", {"part": [name, 1, {}]}))
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):

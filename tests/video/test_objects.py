@@ -7,7 +7,7 @@ from video.scenes import scene, texture, write_video
 
 import manyview as mv
 from manyview.extract.video import VideoObjects
-from manyview.extract.video.boxes import find_objects
+from manyview.extract.video.boxes import ObjectFinder
 from manyview.extract.video.presets import Summaries
 from manyview.extract.video.streams import thinned, with_neighbours
 from manyview.io.video import find_videos
@@ -69,7 +69,7 @@ def test_detected_boxes_come_first_and_hide_what_they_cover():
     moving = np.zeros((100, 200), bool)
     moving[10:30, 10:30] = moving[60:80, 60:80] = moving[90:93, 100:190] = moving[5:9, 100:104] = True
     detected = np.array([[12, 12, 36, 36], [5, 5, 35, 35], [150, 20, 180, 50], [0, 95, 3, 98]])
-    boxes, masks = find_objects(moving, detected)
+    boxes, masks = ObjectFinder().find_objects(moving, detected)
     assert boxes.tolist() == [[5, 5, 35, 35], [150, 20, 180, 50], [60, 60, 80, 80]]
     assert [mask.sum() for mask in masks] == [400, 900, 400]
 

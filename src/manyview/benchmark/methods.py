@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from manyview.benchmark.foreign import Concatenated, parameters_of, takes_views
 from manyview.benchmark.journal import describe
 from manyview.core.scaling import SCALINGS
-from manyview.core.stored import STORED_CLASSES
+from manyview.core.stored import PARTS
 from manyview.errors import InputError, unknown
 from manyview.model.estimators import build_estimator
 
@@ -38,11 +38,11 @@ class Contender:
 
     @property
     def is_deep(self) -> bool:
-        return _is_named(self.estimator, "DeepDetector")
+        return _is_named(self.estimator, "deep.detector")
 
     @property
     def is_dae(self) -> bool:
-        return self.is_deep and (self.estimator.method == "dae" or _is_named(self.estimator.method, "Autoencoders"))
+        return self.is_deep and (self.estimator.method == "dae" or _is_named(self.estimator.method, "deep.dae"))
 
     def fresh(self, seed: int) -> Any:
         """An unfitted copy, with `seed` wherever no seed was chosen."""
@@ -78,9 +78,9 @@ def with_setting(estimator: Any, name: str, value: Any) -> Any:
     return deepcopy(estimator).set_params(**dict.fromkeys(keys, value)) if keys else None
 
 
-def _is_named(instance: object, name: str) -> bool:
-    """Whether it is of exactly this deep class. `isinstance` would import PyTorch."""
-    return type(instance) is STORED_CLASSES.get(f"deep.{name}")
+def _is_named(instance: object, kind: str) -> bool:
+    """Whether it is of exactly this stored kind. `isinstance` would import PyTorch."""
+    return kind in PARTS and type(instance) is PARTS[kind].cls
 
 
 def _expand(method: Any, classify: bool) -> list[tuple[str, Any]]:

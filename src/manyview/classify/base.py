@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from manyview.core import blocks as ops
 from manyview.core.checks import check_count
+from manyview.core.stored import shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
@@ -19,6 +20,7 @@ from manyview.estimator import MultiViewEstimator
 _WORKING_WIDTH = 1024
 
 
+@shared_state(classes_="any[classes]", n_features_out_=int)
 class MetricLearner(TransformerMixin, MultiViewEstimator, ABC):
     """A map to a space where Euclidean distance is the learned metric. A subclass supplies `_fit` and `transform`."""
 

@@ -16,19 +16,28 @@ from manyview.classify.ridge import KernelRidgeMetric
 from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced
 from manyview.core.inputs import as_views
 from manyview.core.splitter import held_out_folds
-from manyview.core.stored import stored
+from manyview.core.stored import ABSENT, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.estimator import MultiViewEstimator
 
-_USUAL_NEIGHBOURS = 5
 _ENOUGH_HELD_OUT = 500
 # Distance in the embedding says more about an unknown class than distance in the views does.
 _TERM_WEIGHTS = np.array([1.0, 0.5])
 
 
-@stored("metric")
+@stored(
+    "classify.classifier",
+    metric_=MetricLearner,
+    classes_="any[_]",
+    codes_="int[n]",
+    embedding_="block[n, _]",
+    link_=Link,
+    calibrator_=(Calibrator, None),
+    term_weights_=("float[_]", ABSENT),
+    usual_neighbours=int,
+)
 @dataclass(eq=False, repr=False)
 class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
     """Classifies by nearness under `metric`, which is `KernelRidgeMetric` by default.
@@ -37,6 +46,8 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
     and by default the nearest of those wins. Probabilities and p-values are calibrated on rows that a copy of the
     metric did not see; `calibration=None` saves those fits. `views`, `scaling` and `random_state` go to the metric.
     """
+
+    usual_neighbours = 5
 
     metric: MetricLearner | None = None
     n_neighbors: int | None = None
@@ -95,7 +106,7 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Distances to the nearest training rows, and those rows' positions; samples x neighbours, nearest first."""
         queries = self.transform(X)
-        count = (self.n_neighbors or _USUAL_NEIGHBOURS) if n_neighbors is None else n_neighbors
+        count = (self.n_neighbors or self.usual_neighbours) if n_neighbors is None else n_neighbors
         check_counts(n_neighbors=count)
         distances, rows = nearest(self.embedding_, queries, count)
         return (distances, rows) if return_distance else rows
@@ -165,7 +176,7 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
         else:
             embedding = metric.transform(views)
         if self._votes:
-            distances, found = nearest(gallery, embedding, self.n_neighbors or _USUAL_NEIGHBOURS)
+            distances, found = nearest(gallery, embedding, self.n_neighbors or self.usual_neighbours)
             support = vote_shares(np.searchsorted(metric.classes_, codes[found]), len(metric.classes_))
             # To compare between fits: fewer neighbours among fewer rows, in units of the embedding's spread.
             count = max(1, round(distances.shape[1] * len(gallery) / len(self.codes_)))

@@ -15,7 +15,7 @@ from manyview.classify.scatter import Maps, Scatter, linear_maps, moments_of, na
 from manyview.classify.stream import Stream
 from manyview.core.scaling import Scaler
 from manyview.core.seeds import generator
-from manyview.core.stored import stored
+from manyview.core.stored import shared_state, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, unknown
@@ -23,6 +23,7 @@ from manyview.errors import InputError, unknown
 MOST_STREAMED_COLUMNS = 4096
 
 
+@shared_state(objective_="float[_]", n_iter_=int, projector_=Projector)
 class FishBase(MetricLearner):
     """Solves the objective from moments, and embeds with the result."""
 
@@ -71,7 +72,7 @@ class LinearFish(FishBase):
         return projections[view].T @ projections[view]
 
 
-@stored("metric")
+@stored("classify.fish", stream_=(Stream, None))
 @dataclass(eq=False, repr=False)
 class FishMML(LinearFish):
     """An orthonormal projection P a view that maximises
@@ -131,7 +132,7 @@ class FishMML(LinearFish):
         return self
 
 
-@stored("metric")
+@stored("classify.kernel-fish")
 @dataclass(eq=False, repr=False)
 class KernelFishMML(FishBase):
     """`FishMML` on each view's Gaussian kernel map, in the span of `n_landmarks` samples, so linear in the rows.

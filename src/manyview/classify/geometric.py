@@ -12,7 +12,7 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 
 
-@stored("metric")
+@stored("classify.gmml")
 @dataclass(eq=False, repr=False)
 class GMML(MahalanobisLearner):
     """Geometric mean metric learning (Zadeh et al., 2016), on all views side by side.
@@ -28,7 +28,7 @@ class GMML(MahalanobisLearner):
         return linalg.cholesky(_geodesic(*pair_scatters(points, codes, self.ridge), self.step))
 
 
-@stored("metric")
+@stored("classify.emgmml", view_weights_="float[_]")
 @dataclass(eq=False, repr=False)
 class EMGMML(MahalanobisLearner):
     """Efficient multi-modal GMML (Liang et al., 2017): GMML a view, and `view_weights_` w that sum to 1.

@@ -16,7 +16,18 @@ _MOST_WHITENED_COLUMNS = 512
 _LEAST_RELEVANCE = 0.1
 
 
-@stored("metric")
+@stored(
+    "classify.view-coordinates",
+    scaler=Scaler,
+    roots=bool,
+    skewed="int[s]",
+    floor="float[s]",
+    root_mean="float[s]",
+    root_std="float[s]",
+    whitening=("float[d, d]", None),
+    weights="float[d]",
+    spread=float,
+)
 class Geometry:
     """Scale; take roots of counts and skewed columns; damp what varies within classes; weigh columns by relevance.
 

@@ -13,18 +13,26 @@ from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 
-_DONORS = 5
 _LEAST_VIEW_WEIGHT = 1e-3
 _CACHED_CELLS = 2**15
 
 
-@stored("metric")
+@stored(
+    "classify.matern-kernel",
+    present="bool[n, v]",
+    geometries=[Geometry],
+    landmarks=["block[n, _]"],
+    view_weights="float[v]",
+    donors=int,
+)
 class MultiViewKernel:
     """The mean of two Matern kernels: a weighted sum over the views, and one on their weighted distances together.
 
     The first lets one view speak alone, and the second lets views interact. A view's weight is how much more alike
     its rows are within classes than across them. A missing view is the mean of the nearest landmarks that have it.
     """
+
+    donors = 5
 
     def __init__(self, views: Views, codes: Array, landmarks: Array, probe: Array, scaling: str):
         """`landmarks` are rows of `views`, and `probe` the few among the landmarks on which the views are weighed."""
@@ -87,7 +95,7 @@ class MultiViewKernel:
             distances += weight * present[gaps, v, None] * np.where(self.present[:, v], apart, 1)
         completed = []
         for own, landmarks, has, donors in zip(points, self.landmarks, present.T, self.present.T, strict=True):
-            count, takers = min(_DONORS, donors.sum()), ~has[gaps]
+            count, takers = min(self.donors, donors.sum()), ~has[gaps]
             nearest = np.argpartition(np.where(donors, distances[takers], np.inf), count - 1, axis=1)[:, :count]
             cells = np.repeat(gaps[takers], count), nearest.ravel()
             means = sparse.csr_array((np.ones(nearest.size) / max(count, 1), cells), shape=(len(has), len(donors)))

@@ -12,12 +12,14 @@ from manyview.classify.base import MetricLearner, check_counts, stratified_sampl
 from manyview.classify.projector import Projector, oriented
 from manyview.classify.scatter import Scatter, linear_maps, moments_of
 from manyview.core.seeds import generator
+from manyview.core.stored import shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
 
 _MAX_RANK = 1024
 
 
+@shared_state(projector_=Projector, components_="float[k, k]")
 @dataclass(eq=False, repr=False, kw_only=True)
 class MahalanobisLearner(MetricLearner):
     """Learns a square matrix `components_`, L, on each view's leading `n_axes` principal components, side by side.

@@ -54,7 +54,7 @@ def orthonormaliser(gram: Array) -> tuple[Array, Array]:
     return pivots[:rank] - 1, np.triu(linalg.lapack.dtrtri(factor[:rank, :rank])[0])
 
 
-@stored("metric")
+@stored("classify.linear-map", scaler=Scaler, weights="float[_, _]")
 @dataclass
 class LinearMap:
     """Scaled rows times a matrix."""
@@ -66,7 +66,7 @@ class LinearMap:
         return self.scaler.transform(block, dtype) @ self.weights
 
 
-@stored("metric")
+@stored("classify.landmark-map", scaler=Scaler, landmarks="block[n, _]", weights="float[n, _]", bandwidth=(float, None))
 @dataclass
 class LandmarkMap:
     """Orthonormal coordinates in the span of some landmarks (Nystrom's map).

@@ -12,7 +12,7 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 
 
-@stored("metric")
+@stored("classify.lmnn", n_iter_=int)
 @dataclass(eq=False, repr=False)
 class LMNN(MahalanobisLearner):
     """Large-margin nearest neighbours (Weinberger and Saul, 2009), on all views side by side.
@@ -51,7 +51,7 @@ class LMNN(MahalanobisLearner):
         return components
 
 
-@stored("metric")
+@stored("classify.hmml")
 class HMML(LMNN):
     """Heterogeneous multi-metric learning (Zhang et al., 2011): a metric a view, under one loss on their sum."""
 

@@ -29,7 +29,14 @@ def class_means(points: Block, codes: Array) -> Array:
     return ops.dense(class_sums(points, codes, len(sizes))) / np.maximum(sizes, 1)[:, None]
 
 
-@stored("metric")
+@stored(
+    "classify.moments",
+    columns=[slice],
+    origin="float[d]",
+    counts="float[c]",
+    sums="float[c, d]",
+    products="float[d, d]",
+)
 class Moments:
     """Sums about an origin near the mean, so that a large offset does not cancel the variance."""
 

@@ -12,7 +12,7 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 
 
-@stored("metric")
+@stored("classify.itml", n_iter_=int)
 @dataclass(eq=False, repr=False)
 class ITML(MahalanobisLearner):
     """Information-theoretic metric learning (Davis et al., 2007), on all views side by side.
@@ -56,7 +56,7 @@ class ITML(MahalanobisLearner):
                 linalg.blas.dsyr(sign * step / (1 - sign * step * distance), image, a=matrix, overwrite_a=True)
 
 
-@stored("metric")
+@stored("classify.ldml", n_iter_=int)
 @dataclass(eq=False, repr=False)
 class LDML(MahalanobisLearner):
     """Logistic discriminant metric learning (Guillaumin et al., 2009), on all views side by side.

@@ -12,7 +12,7 @@ _SOFTNESS = (0.01, 0.03, 0.1, 0.3)
 _FEWEST_ROWS = 10
 
 
-@stored("metric")
+@stored("classify.softplus-link", softness=float, power=float)
 @dataclass
 class Link:
     """A probability is proportional to softplus(support / softness) ** power: never 0, and in the support's order."""

@@ -6,19 +6,27 @@ import numpy as np
 from scipy import linalg
 
 from manyview.classify.base import chunks
-from manyview.classify.maps import followed_by
+from manyview.classify.maps import LandmarkMap, LinearMap, followed_by
 from manyview.classify.moments import spans
 from manyview.classify.scatter import Maps, Scatter
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 
-_RIDGE = 0.01
 
-
-@stored("metric")
+@stored(
+    "classify.projection",
+    widths=[int],
+    maps=[(LinearMap, LandmarkMap)],
+    mean="float[k]",
+    gains="float[_]",
+    covariance="float[k, k]",
+    ridge=float,
+)
 class Projector:
     """`bases` are orthonormal columns in the scatter's coordinates, one matrix a view."""
+
+    ridge = 0.01
 
     def __init__(self, maps: Maps, scatter: Scatter, bases: Sequence[Array]):
         directions = [axes @ basis for axes, basis in zip(scatter.axes, bases, strict=True)]
@@ -51,7 +59,7 @@ class Projector:
     def _regression(self, known: Array) -> Array:
         """Ridge weights from the known columns to the others."""
         covariance = self.covariance[np.ix_(known, known)]
-        covariance += _RIDGE * np.diag(covariance.diagonal())
+        covariance += self.ridge * np.diag(covariance.diagonal())
         return linalg.cho_solve(linalg.cho_factor(covariance), self.covariance[np.ix_(known, ~known)])
 
 

@@ -20,7 +20,13 @@ _PROBE_ROWS = 500
 _RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0)
 
 
-@stored("metric")
+@stored(
+    "classify.kernel-ridge",
+    kernel_=MultiViewKernel,
+    priors_="float[classes]",
+    ridge_=float,
+    weights_="float[_, classes]",
+)
 @dataclass(eq=False, repr=False)
 class KernelRidgeMetric(MetricLearner):
     """Embeds a sample as its estimated membership of each class, so that a class lies around one unit vector.

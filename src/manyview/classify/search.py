@@ -28,7 +28,7 @@ _MOST_GALLERY_ROWS, _MOST_VALIDATION_ROWS = 2000, 1000
 _SEARCH_AXES, _SEARCH_SWEEPS = 40, 2
 
 
-@stored("metric")
+@stored("classify.fish-cv", cv_results_={str: object}, best_params_={str: float}, best_score_=float)
 @dataclass(eq=False, repr=False)
 class FishMMLCV(LinearFish):
     """`FishMML` at the grid point whose nearest neighbours classify a validation part best, then fitted on all rows.

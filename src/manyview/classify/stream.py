@@ -10,7 +10,7 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 
 
-@stored("metric")
+@stored("classify.running-moments", stats=[{str: "any[_]"}], scalers=[Scaler], moments=Moments)
 class Stream:
     """The first batch settles each view's kind of scaling; its centres and spreads follow all the rows."""
 

@@ -48,12 +48,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except (InputError, MissingExtraError, CycloptsError, PermissionError) as error:
         return complain(error, 2)
-    except AttributeError as error:
-        from manyview.model.file.codec import is_gap_in_file
-
-        if not is_gap_in_file(error):
-            raise
-        return complain(f"The model file is incomplete, as it lacks {error.name or 'a fit'}: fit again.", 2)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would flush again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -35,7 +35,7 @@ def check_calibration(calibration: Any) -> None:
         raise unknown("calibration", calibration, [*CALIBRATIONS, None])
 
 
-@stored("core")
+@stored("core.calibration", scores="float[n]")
 class Calibrator:
     """Conformal p-values. Higher scores are stranger."""
 

@@ -6,7 +6,7 @@ from typing import Literal
 from manyview.core.stored import stored
 
 
-@stored("core")
+@stored("core.field", name=str, kind=str, start=int, stop=int, values=[str], open_ended=bool, context=bool)
 @dataclass
 class Field:
     """One thing that a person would name in a reason, and the features from `start` up to `stop` that hold it.

@@ -66,7 +66,7 @@ def _positions(wanted: Any, view: str, names: Sequence[str], n_columns: int) -> 
     return positions
 
 
-@stored("core")
+@stored("core.schema", shapes={str: [int]}, columns={str: [object]})
 @dataclass
 class Schema:
     """The views that an estimator was fitted on."""

@@ -10,11 +10,19 @@ from manyview.core.types import Array, Block
 from manyview.errors import unknown
 
 SCALINGS = ("auto", "standard", "unit", "minmax", "none")
-# Far beyond any honest value, and still finite when squared and summed in single precision.
-_LARGEST = 1e12
 
 
-@stored("core")
+@stored(
+    "core.scaling",
+    kind=str,
+    fill="float[d]",
+    centre="float[d]",
+    factor="float[d]",
+    constant="int[c]",
+    tolerance="float[c]",
+    surprise=float,
+    largest=float,
+)
 class Scaler:
     """One view's scaling. The choice depends on the values, never on whether they are stored sparse.
 
@@ -25,6 +33,9 @@ class Scaler:
     - `minmax`: Wang et al.'s 2 (x - min) / (max - min + 1e-8) - 1, under which a change in a constant is enormous.
     - `none`: only fills empty cells. Sparse stays sparse.
     """
+
+    # Far beyond any honest value, and still finite when squared and summed in single precision.
+    largest = 1e12
 
     def __init__(self, block: Block, scaling: str = "auto", stats: ColumnStats | None = None):
         if scaling not in SCALINGS:
@@ -57,9 +68,9 @@ class Scaler:
     def keeps_sparse(self) -> bool:
         return self.kind in ("unit", "none")
 
-    def transform(self, block: Block, dtype: type = np.float32, largest: float = _LARGEST) -> Block:
+    def transform(self, block: Block, dtype: type = np.float32, largest: float | None = None) -> Block:
         """Samples x features with no NaN. Unless `keeps_sparse` the result is dense, so pass wide views in chunks."""
-        block = ops.flat(block)
+        block, largest = ops.flat(block), largest or self.largest
         if sparse.issparse(block) and self.keeps_sparse:
             return self._transform_sparse(block, dtype, largest)
         scaled: Array = np.empty(block.shape, dtype)

@@ -10,7 +10,7 @@ from sklearn.base import OutlierMixin
 
 from manyview.core import blocks as ops
 from manyview.core.calibration import Calibrator, check_calibration, check_rate, discoveries
-from manyview.core.stored import drop_caches
+from manyview.core.stored import drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.explanation import Explanation
@@ -19,6 +19,7 @@ from manyview.errors import InputError
 from manyview.estimator import MultiViewEstimator
 
 
+@shared_state(normal_ranges_=[NormalRange], calibrator_=(Calibrator, None))
 class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     """A subclass supplies `_fit`, `_terms` and `_feature_errors`.
 

@@ -9,7 +9,7 @@ from manyview.errors import unknown
 LATE_FUSIONS = ("mean", "min", "max")
 
 
-@stored("detect")
+@stored("detect.late-fusion", rule=str, centre="float[v]", covariance="float[v, v]")
 class LateFusion:
     """Scores are errors, NaN for a missing view. `normal_scores` are those of normal samples.
 

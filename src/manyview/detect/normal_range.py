@@ -5,7 +5,7 @@ from manyview.core.stored import stored
 from manyview.core.types import Block
 
 
-@stored("detect")
+@stored("detect.normal-range", low="float[d]", high="float[d]")
 class NormalRange:
     """The 1st and 99th percentiles of each column."""
 

@@ -14,6 +14,7 @@ from manyview.core.files import Paths, as_paths
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.progress import log
 from manyview.core.records import Samples
+from manyview.core.stored import Added, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
@@ -34,6 +35,13 @@ def _check_labels(texts: Array) -> None:
         log.warning(f"The labels {listing(alike)} count as different labels, though some differ only in case.")
 
 
+@shared_state(
+    estimator=object,
+    options=object,
+    extractor=Added(object, None),
+    normal_=Added([str], ()),
+    trained_on_=Added((TrainingRows, None), None),
+)
 class Model(ABC, Generic[S]):
     """How the input is read (`options`), its `extractor` if it has one, and its `estimator`.
 

@@ -8,7 +8,7 @@ from manyview.core.types import Array
 MOST_KEPT = 8192
 
 
-@stored("model")
+@stored("model.training-rows", count=int, kept="int[_]", share_kept=float)
 class TrainingRows:
     """The smallest fingerprints of the training rows: all of them for small data, and a fair sample for large."""
 

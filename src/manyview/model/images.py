@@ -28,13 +28,13 @@ from manyview.model.base import Model
 from manyview.model.scores import Picture
 from manyview.options.images import ImageOptions
 
-stored("images")(ImageOptions)
+stored("images.options")(ImageOptions)
 
 _BATCH = 512
 _DICTIONARY_SHARE = 0.2
 
 
-@stored("images")
+@stored("images.model", galleries_={str: Gallery})
 class ImageModel(Model[ImageSet]):
     """A detector also keeps `galleries_` of small training images, a camera each, for the report."""
 

@@ -27,7 +27,7 @@ from manyview.model.drift import drifting_columns
 from manyview.model.events import group_events
 from manyview.options.tables import TableOptions
 
-stored("tables")(TableOptions)
+stored("tables.options")(TableOptions)
 
 _DRIFT_SAMPLE = 6000
 _VERDICTS = ("is_anomaly", "anomaly_score", "top_view")
@@ -36,7 +36,7 @@ _EVENT_GAP = 2
 _EVENT_ROWS = 3
 
 
-@stored("tables")
+@stored("tables.model", label_=(str, None), origin_=str)
 class TableModel(Model[Dataset]):
     """`extractor` has the columns' roles, categories and windows; it is None for a file of arrays."""
 

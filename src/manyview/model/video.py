@@ -33,14 +33,14 @@ from manyview.model.video_calibration import fit_and_hold_out
 from manyview.model.video_frames import REACH_SECONDS, Frames, deciding_objects, object_rows
 from manyview.options.video import VideoOptions
 
-stored("video")(VideoOptions)
+stored("video.options")(VideoOptions)
 
 _BATCH_MOMENTS = 128
 _EVENT_GAP_SECONDS = 1.0
 _GROUP_SECONDS = 5
 
 
-@stored("video")
+@stored("video.model", still_score_=float, calibrator_=Calibrator)
 class VideoModel(Model[Frames]):
     """The estimator scores objects. Frames take their objects' scores, and have a calibration of their own."""
 

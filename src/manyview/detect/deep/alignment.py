@@ -38,7 +38,7 @@ class Alignment(Method, ABC):
         return self.alpha * self.misalignment(first, second, (present[:, i] * present[:, j]).flatten(0, 1)).sum()
 
 
-@stored("deep")
+@stored("deep.dis")
 class DistanceAlignment(Alignment):
     """`dis`, Eq. 16: the mean over rows of |h_i - h_j|_p^p."""
 
@@ -54,7 +54,7 @@ class DistanceAlignment(Alignment):
         return ((first - second).abs().pow(self.p).sum(2) * both).sum(1) / both.sum(1).clamp(min=1)
 
 
-@stored("deep")
+@stored("deep.sim")
 class SimilarityAlignment(Alignment):
     """`sim`, Eq. 17: the mean over rows a != b of max(0, margin - s(h_ai, h_aj) + s(h_ai, h_bj))."""
 
@@ -77,7 +77,7 @@ class SimilarityAlignment(Alignment):
         return (hinge * counted).sum((1, 2)) / counted.sum((1, 2)).clamp(min=1)
 
 
-@stored("deep")
+@stored("deep.dcca")
 class CorrelationAlignment(Alignment):
     """`dcca`, Eq. 19: minus the sum of the canonical correlations. `ridge` is added to each covariance's diagonal."""
 

@@ -41,7 +41,7 @@ class _Plan:
     scored: Sequence[Array]
 
 
-@stored("deep")
+@stored("deep.detector", scorer_=Scorer, fusion_=GapAwareFusion)
 class DeepDetector(BaseDetector):
     """A multi-view deep one-class detector. `method` is a name in `METHODS`, or an object like `TensorFusion(rank=16)`.
 

@@ -12,9 +12,6 @@ from manyview.detect.deep.layers import Dense, Initialiser, activation
 from manyview.detect.deep.method import Method
 from manyview.detect.deep.networks import Architecture, Network
 
-# Factors start near 1. The bound keeps one wild input from growing to the power of the number of views.
-_LARGEST_FACTOR = 10.0
-
 
 class Fusion(Method, ABC):
     """A subclass supplies `fuse`."""
@@ -30,7 +27,7 @@ class Fusion(Method, ABC):
         return self.fuse(network.own, codes, every_view)[:, None].expand_as(codes)
 
 
-@stored("deep")
+@stored("deep.sum")
 class SumFusion(Fusion):
     """`sum`, Eq. 8: the mean of the codes."""
 
@@ -38,7 +35,7 @@ class SumFusion(Fusion):
         return (codes * used).sum(1) / used.sum(0)
 
 
-@stored("deep")
+@stored("deep.max")
 class MaxFusion(Fusion):
     """`max`, Eq. 9: the largest of the codes, element by element."""
 
@@ -46,7 +43,7 @@ class MaxFusion(Fusion):
         return codes.where(used, -torch.inf).amax(1)
 
 
-@stored("deep")
+@stored("deep.nn")
 class NetworkFusion(Fusion):
     """`nn`, Eq. 10: activation(W cat(codes) + b)."""
 
@@ -67,17 +64,20 @@ class LowRankTensor(nn.Module):
         self.factors.bias = init.uniform((views, 1, rank * latent), 1 / sqrt(latent), centre=1.0)
         self.bias = init.uniform((1, 1, latent), 0.0, centre=-1.0)
 
-    def forward(self, codes: Tensor, used: Tensor) -> Tensor:
+    def forward(self, codes: Tensor, used: Tensor, largest_factor: float) -> Tensor:
         factors = self.factors(codes.flatten(0, 1)).unflatten(0, codes.shape[:2])
-        product, *others = factors.clamp(-_LARGEST_FACTOR, _LARGEST_FACTOR).where(used, 1.0).unbind(1)
+        product, *others = factors.clamp(-largest_factor, largest_factor).where(used, 1.0).unbind(1)
         for factor in others:
             product = product * factor
         return product.unflatten(2, (-1, codes.shape[3])).mean(2) + self.bias
 
 
-@stored("deep")
+@stored("deep.tf", largest_factor=float)
 class TensorFusion(Fusion):
     """`tf`, Eqs. 11 to 13: a linear map of the codes' outer product, through a weight tensor of this `rank`."""
+
+    # Factors start near 1. The bound keeps one wild input from growing to the power of the number of views.
+    largest_factor = 10.0
 
     def __init__(self, rank: int = 8):
         self.rank = rank
@@ -89,7 +89,7 @@ class TensorFusion(Fusion):
         return LowRankTensor(init, len(architecture.shapes), architecture.latent, self.rank)
 
     def fuse(self, own: nn.Module, codes: Tensor, used: Tensor) -> Tensor:
-        return own(codes, used)
+        return own(codes, used, self.largest_factor)
 
 
 FUSIONS: dict[str, type[Fusion]] = {"sum": SumFusion, "max": MaxFusion, "nn": NetworkFusion, "tf": TensorFusion}

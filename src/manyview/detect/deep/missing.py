@@ -14,10 +14,10 @@ _EVERY_PATTERN_UP_TO = 6
 _LEVELS = np.linspace(0, 1, 101)
 
 
-def situation_of(present: Array) -> Array:
+def situation_of(present: Array, every_pattern: bool) -> Array:
     """From (rows, views) to each row's situation."""
     views, gaps = present.shape[1], (~present).sum(1)
-    if views <= _EVERY_PATTERN_UP_TO:
+    if every_pattern:
         return ~present @ 2 ** np.arange(views)
     return np.select([gaps == 0, gaps == 1], [0, 1 + present.argmin(1)], views + gaps - 1)
 
@@ -32,7 +32,7 @@ def in_each_situation(present: Array) -> Array:
     return np.array([present & own for own in kept])
 
 
-@stored("deep")
+@stored("deep.gap-correction", quantiles="float[_, _, _]")
 class GapCorrection:
     """Maps a value to the one of the same rank in situation 0.
 
@@ -44,7 +44,8 @@ class GapCorrection:
         self.quantiles = np.take_along_axis(ordered, (_LEVELS[:, None] * last).round().astype(int), axis=1)
 
     def __call__(self, values: Array, present: Array) -> Array:
-        values, situations = values.copy(), situation_of(present)
+        every_pattern = len(self.quantiles) == 2 ** present.shape[1] - 1
+        values, situations = values.copy(), situation_of(present, every_pattern)
         for situation in np.unique(situations[(situations > 0) & present.any(1)]):
             rows = situations == situation
             for column, (found, usual) in enumerate(zip(self.quantiles[situation].T, self.quantiles[0].T, strict=True)):
@@ -55,7 +56,7 @@ class GapCorrection:
         return values
 
 
-@stored("deep")
+@stored("deep.late-fusion", targets="bool[_]", of_views=(GapCorrection, None), of_score=(GapCorrection, None))
 class GapAwareFusion(LateFusion):
     """Late fusion of the `targets` among the views, with each view's error and then the score corrected for gaps.
 

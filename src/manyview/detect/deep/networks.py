@@ -15,7 +15,7 @@ from manyview.detect.deep.layers import Dense, ImageDecoder, ImageEncoder, Initi
 ERRORS = {"l2": F.mse_loss, "l1": F.l1_loss}
 
 
-@stored("deep")
+@stored("deep.architecture", shapes={str: [int]}, hidden=[int], latent=int, error=str)
 @dataclass
 class Architecture:
     """`shapes` has each view's shape for one sample, by the view's name."""

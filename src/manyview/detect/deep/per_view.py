@@ -13,12 +13,12 @@ from manyview.detect.deep.method import Loss, Method
 from manyview.detect.deep.networks import Architecture, Network
 
 
-@stored("deep")
+@stored("deep.dae")
 class Autoencoders(Method):
     """`dae`, Eqs. 23 and 24: each view's reconstruction error."""
 
 
-@stored("deep")
+@stored("deep.dsv")
 class DeepSVDD(Method):
     """`dsv`, Eqs. 25 and 26: each code's squared distance to a fixed centre.
 

@@ -38,7 +38,7 @@ class _FusedPrediction(Method):
         return self._fusion.own_weights(init, architecture)
 
 
-@stored("deep")
+@stored("deep.pprd")
 class PlainPrediction(_FusedPrediction):
     """`pprd`: predict each view from the fusion of the others. A lone view predicts itself."""
 
@@ -54,7 +54,7 @@ class PlainPrediction(_FusedPrediction):
         return self._fusion.fuse(network.own, codes.repeat(1, 1, views, 1), used).unflatten(1, (views, rows))
 
 
-@stored("deep")
+@stored("deep.sprd")
 class SplitPrediction(Method):
     """`sprd`: predict every view from each single view, and average the rounds."""
 
@@ -64,7 +64,7 @@ class SplitPrediction(Method):
         return codes.flatten(1, 2)[:, None].expand(-1, codes.shape[1], -1, -1)
 
 
-@stored("deep")
+@stored("deep.view-prediction")
 class ViewPrediction(_FusedPrediction):
     """Eqs. 27 to 29: predict the `outputs` from the fusion of the `inputs`. Views go by name, or position from 0."""
 

@@ -10,8 +10,6 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.detect.default.process import centred
 
-# A short vector's angle means little, so this share of the mean squared length is added to each.
-_DAMPING = 0.15
 _SMALLEST_VARIANCE = 1e-3
 
 
@@ -27,9 +25,21 @@ def leading_components(gram: Array, count: int, rng: np.random.Generator) -> Arr
     return components
 
 
-@stored("detect")
+@stored(
+    "detect.view-agreement",
+    mean_length="float[v, v]",
+    blend="float[v, v, 3]",
+    middle="float[v, v]",
+    slope="float[v, v]",
+    separation="float[v, v]",
+    covariance="float[v, v, v]",
+    damping=float,
+)
 class Agreement:
     """For each pair of views, a Gaussian test of real pairs against pairs taken from two normal samples."""
+
+    # A short vector's angle means little, so this share of the mean squared length is added to each.
+    damping = 0.15
 
     def __init__(self, guesses: Array, placed: Array, rng: np.random.Generator):
         n, both, own = len(placed), _pairs(placed, placed), _own(guesses)
@@ -68,8 +78,8 @@ class Agreement:
 
         The angle is Fisher's transform of the cosine. The size says how far it can be trusted.
         """
-        guess_lengths = np.einsum("ivwc,ivwc->ivw", guesses, guesses) / self.mean_length + _DAMPING
-        own_lengths = np.einsum("iwc,iwc->iw", own, own) / self.mean_length.diagonal() + _DAMPING
+        guess_lengths = np.einsum("ivwc,ivwc->ivw", guesses, guesses) / self.mean_length + self.damping
+        own_lengths = np.einsum("iwc,iwc->iw", own, own) / self.mean_length.diagonal() + self.damping
         lengths = guess_lengths * own_lengths[:, None]
         products = np.einsum("ivwc,iwc->ivw", guesses, own) / np.sqrt(self.mean_length * self.mean_length.diagonal())
         angle, size = np.arctanh(0.99 * products / np.sqrt(lengths)), (lengths - 1) / (lengths + 1)

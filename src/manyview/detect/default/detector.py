@@ -29,7 +29,16 @@ _CHUNK_ROWS = 1024
 _SECOND_CHOICE_WEIGHT = 0.2
 
 
-@stored("detect")
+@stored(
+    "detect.default",
+    sparse_views_=[bool],
+    facets_=[Facet],
+    main_facets_=[int],
+    guessers_=["float[_, _]"],
+    agreement_=Agreement,
+    fusion_=Evidence,
+    own_rows_=OwnRows,
+)
 class Detector(BaseDetector):
     """The default detector. It needs no tuning, and learns each view's geometry and weight from normal rows.
 

@@ -8,68 +8,8 @@ from manyview.core.types import Array
 from manyview.detect.default.facet import EMPTY
 from manyview.detect.late_fusion import LateFusion
 
-# Prior odds against a sample that is new in the views taken together.
-_MISMATCH_ODDS = 0.2
-_LONE_FAULT_ODDS = 0.01
-# Such a sample is taken to lie this many deviations out.
-_SHIFT = 2.0
-_TAIL = 0.05
 
-
-@stored("detect")
-class Evidence:
-    """Terms are a novelty a facet, then a mismatch a view; NaN where the view is missing."""
-
-    def __init__(self, normal_terms: Array, weights: Array, facet_views: Array):
-        self.weights, self.facet_views = weights, facet_views
-        novelty = normal_terms[:, : len(weights)]
-        placed = novelty > 0
-        bounded, count = np.where(placed, np.minimum(novelty, 1), 0), np.maximum(placed.sum(0), 1)
-        self.centre = bounded.sum(0) / count
-        self.spread = np.sqrt((((bounded - self.centre) * placed) ** 2).sum(0) / count) + 1e-3
-        # An empty row says little, and more the rarer it is among normal rows.
-        empty_share = ((novelty == EMPTY).sum(0) + 1) / ((~np.isnan(novelty)).sum(0) + 2)
-        self.empty = -special.ndtri(empty_share / 2) / 2
-
-        deviations = self.deviations(normal_terms)
-        self.tail_start = np.nanquantile(deviations, 1 - _TAIL, axis=0)
-        excess = np.fmax(np.minimum(deviations, (1 - self.centre) / self.spread) - self.tail_start, 0)
-        self.tail_scale = np.maximum((excess.sum(0) + 2) / ((excess > 0).sum(0) + 1), 0.5)
-        tamed = np.minimum(deviations, np.maximum((1 - self.centre) / self.spread, self.empty)) * weights
-        self.pool = LateFusion(tamed)
-        self.normalise = Normaliser(self.pool(tamed))
-
-    def __call__(self, terms: Array) -> Array:
-        deviations = self.deviations(terms)
-        together = _SHIFT * self.normalise(self.pool(deviations * self.weights)) - _SHIFT**2 / 2
-        alone = _log_mean_exp(self.surprises(deviations)) + np.log(_LONE_FAULT_ODDS)
-        mismatched = self.disagreement(terms) + np.log(_MISMATCH_ODDS)
-        # Compressed far out, where only the order matters, so that plots stay readable.
-        return 10 * np.arcsinh(np.logaddexp(np.logaddexp(together, alone), mismatched) / 10)
-
-    def deviations(self, terms: Array) -> Array:
-        novelty = terms[:, : len(self.weights)]
-        return np.where(novelty == EMPTY, self.empty, (novelty - self.centre) / self.spread)
-
-    def surprises(self, deviations: Array) -> Array:
-        """Minus the log of each facet's tail probability, with the tail continued as an exponential."""
-        return (deviations - self.tail_start) / self.tail_scale - np.log(_TAIL)
-
-    def disagreement(self, terms: Array) -> Array:
-        return _log_mean_exp(terms[:, len(self.weights) :])
-
-    def facet_scores(self, terms: Array) -> Array:
-        """Deviations, less a handicap for a lightly weighted facet: it is to blame only when far out."""
-        return self.deviations(terms) - (1 - np.minimum(self.weights / np.median(self.weights[self.weights > 0]), 1))
-
-    def view_scores(self, terms: Array) -> Array:
-        """Each view's worst facet, raised by the odds that it came from another sample."""
-        starts = np.flatnonzero(np.diff(self.facet_views, prepend=-1))
-        novelty = np.maximum.reduceat(self.facet_scores(terms), starts, axis=1)
-        return novelty + np.maximum(terms[:, len(self.weights) :], 0) / _SHIFT
-
-
-@stored("detect")
+@stored("detect.normal-scale", knots="float[k]", normal="float[k]")
 class Normaliser:
     """A rising map under which normal samples' values are standard normal. It is linear beyond their range."""
 
@@ -84,6 +24,81 @@ class Normaliser:
 
     def __call__(self, values: Array) -> Array:
         return np.interp(values, self.knots, self.normal)
+
+
+@stored(
+    "detect.summed-odds",
+    weights="float[f]",
+    facet_views="int[f]",
+    centre="float[f]",
+    spread="float[f]",
+    empty="float[f]",
+    tail_start="float[f]",
+    tail_scale="float[f]",
+    pool=LateFusion,
+    normalise=Normaliser,
+    mismatch_odds=float,
+    lone_fault_odds=float,
+    shift=float,
+    tail=float,
+)
+class Evidence:
+    """Terms are a novelty a facet, then a mismatch a view; NaN where the view is missing."""
+
+    # Prior odds against a sample that is new in the views taken together.
+    mismatch_odds = 0.2
+    lone_fault_odds = 0.01
+    # Such a sample is taken to lie this many deviations out.
+    shift = 2.0
+    tail = 0.05
+
+    def __init__(self, normal_terms: Array, weights: Array, facet_views: Array):
+        self.weights, self.facet_views = weights, facet_views
+        novelty = normal_terms[:, : len(weights)]
+        placed = novelty > 0
+        bounded, count = np.where(placed, np.minimum(novelty, 1), 0), np.maximum(placed.sum(0), 1)
+        self.centre = bounded.sum(0) / count
+        self.spread = np.sqrt((((bounded - self.centre) * placed) ** 2).sum(0) / count) + 1e-3
+        # An empty row says little, and more the rarer it is among normal rows.
+        empty_share = ((novelty == EMPTY).sum(0) + 1) / ((~np.isnan(novelty)).sum(0) + 2)
+        self.empty = -special.ndtri(empty_share / 2) / 2
+
+        deviations = self.deviations(normal_terms)
+        self.tail_start = np.nanquantile(deviations, 1 - self.tail, axis=0)
+        excess = np.fmax(np.minimum(deviations, (1 - self.centre) / self.spread) - self.tail_start, 0)
+        self.tail_scale = np.maximum((excess.sum(0) + 2) / ((excess > 0).sum(0) + 1), 0.5)
+        tamed = np.minimum(deviations, np.maximum((1 - self.centre) / self.spread, self.empty)) * weights
+        self.pool = LateFusion(tamed)
+        self.normalise = Normaliser(self.pool(tamed))
+
+    def __call__(self, terms: Array) -> Array:
+        deviations = self.deviations(terms)
+        together = self.shift * self.normalise(self.pool(deviations * self.weights)) - self.shift**2 / 2
+        alone = _log_mean_exp(self.surprises(deviations)) + np.log(self.lone_fault_odds)
+        mismatched = self.disagreement(terms) + np.log(self.mismatch_odds)
+        # Compressed far out, where only the order matters, so that plots stay readable.
+        return 10 * np.arcsinh(np.logaddexp(np.logaddexp(together, alone), mismatched) / 10)
+
+    def deviations(self, terms: Array) -> Array:
+        novelty = terms[:, : len(self.weights)]
+        return np.where(novelty == EMPTY, self.empty, (novelty - self.centre) / self.spread)
+
+    def surprises(self, deviations: Array) -> Array:
+        """Minus the log of each facet's tail probability, with the tail continued as an exponential."""
+        return (deviations - self.tail_start) / self.tail_scale - np.log(self.tail)
+
+    def disagreement(self, terms: Array) -> Array:
+        return _log_mean_exp(terms[:, len(self.weights) :])
+
+    def facet_scores(self, terms: Array) -> Array:
+        """Deviations, less a handicap for a lightly weighted facet: it is to blame only when far out."""
+        return self.deviations(terms) - (1 - np.minimum(self.weights / np.median(self.weights[self.weights > 0]), 1))
+
+    def view_scores(self, terms: Array) -> Array:
+        """Each view's worst facet, raised by the odds that it came from another sample."""
+        starts = np.flatnonzero(np.diff(self.facet_views, prepend=-1))
+        novelty = np.maximum.reduceat(self.facet_scores(terms), starts, axis=1)
+        return novelty + np.maximum(terms[:, len(self.weights) :], 0) / self.shift
 
 
 def _log_mean_exp(values: Array) -> Array:

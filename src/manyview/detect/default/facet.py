@@ -13,13 +13,14 @@ from manyview.detect.default.sample import Sample
 
 # The novelty of a row of zeros, which has no direction. Real novelties are positive.
 EMPTY = -1.0
-_NEIGHBOURS = 10
 _MOST_SIZE_LANDMARKS = 128
 
 
-@stored("detect")
+@stored("detect.facet", view=int, geometry=Geometry, dtype=str, members="int[n]", process=Process, neighbours=int)
 class Facet:
     """`members` are the positions, among the sample's landmarks, of those that this facet keeps."""
+
+    neighbours = 10
 
     def __init__(self, view: int, geometry: Geometry, block: Block, sample: Sample):
         self.view, self.geometry, self.dtype = view, geometry, sample.dtype
@@ -78,7 +79,7 @@ class Facet:
         points[rows] = np.where(gaps[rows], self._mean_of_nearest(distances), points[rows])
 
     def _mean_of_nearest(self, distances: Array) -> Array:
-        count = min(_NEIGHBOURS, 1 + len(self.members) // 3)
+        count = min(self.neighbours, 1 + len(self.members) // 3)
         nearest = np.argpartition(distances, count - 1, axis=1)[:, :count].ravel()
         starts = np.arange(0, len(nearest) + 1, count)
         weights = sparse.csr_array((np.full(len(nearest), 1 / count), nearest, starts), distances.shape)

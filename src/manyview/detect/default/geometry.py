@@ -10,13 +10,14 @@ from manyview.core.types import Array, Block
 
 # A training value this many central ranges from the median is a glitch, and must not set its column's scale.
 _GLITCH = 50
-# Keeps squared distances finite in single precision.
-_FARTHEST = 1e6
 
 
-@stored("detect")
+@stored("detect.scaled-columns", columns=("int[d]", None), scaler=Scaler, farthest=float)
 class Geometry:
     """Some of a view's columns under one scaling. With `unit` scaling it compares directions, as cosine does."""
+
+    # Keeps squared distances finite in single precision.
+    farthest = 1e6
 
     def __init__(self, block: Block, scaling: str, columns: Array | None = None):
         self.columns = None if columns is None or len(columns) == block.shape[1] else columns
@@ -31,10 +32,10 @@ class Geometry:
         return block if self.columns is None else block[:, self.columns]
 
     def points(self, block: Block, dtype: str = "float64") -> Block:
-        return self.scaler.transform(self.take(block), np.dtype(dtype).type, _FARTHEST)
+        return self.scaler.transform(self.take(block), np.dtype(dtype).type, self.farthest)
 
 
-@stored("detect")
+@stored("detect.row-size", shortest=float)
 class SizeGeometry(Geometry):
     """What a direction leaves out of a sparse row: its length, and how many of its cells are filled."""
 

@@ -8,7 +8,7 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 
 
-@stored("detect")
+@stored("detect.own-rows", fingerprints="int[n]", terms="float[n, _]", active=bool)
 class OwnRows:
     """A landmark explains itself perfectly, so it would never be flagged. This recalls its held-out terms instead."""
 

@@ -10,14 +10,15 @@ from manyview.core import blocks as ops
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 
-_NOISE = 0.1
 _NEIGHBOURS = 10
 _PANEL = 128
 
 
-@stored("detect")
+@stored("detect.gaussian-process", landmarks="block[n, d]", width=float, noise=float)
 class Process:
     """A Gaussian process with a Gaussian kernel on normal points, the landmarks. Only those are stored."""
+
+    noise = 0.1
 
     def __init__(self, landmarks: Block, width: float | None = None):
         self.landmarks = landmarks
@@ -97,7 +98,7 @@ class Process:
     def _whitener(self) -> Array:
         # Distances again in double precision: a far landmark's rounding could leave the kernel indefinite.
         gram = self.gram if self.gram.dtype == float else Process(self.landmarks.astype(float), self.width).gram
-        return _inverse_factor(gram + _NOISE * np.eye(len(gram))).astype(self.gram.dtype)
+        return _inverse_factor(gram + self.noise * np.eye(len(gram))).astype(self.gram.dtype)
 
     @cached_property
     def _panels(self) -> list[tuple[int, int, Array]]:

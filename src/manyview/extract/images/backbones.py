@@ -24,7 +24,7 @@ _PRECISIONS = ("auto", "float32", "bfloat16")
 _Batch = tuple[Array, list[Array], Any]
 
 
-@stored("images")
+@stored("images.backbones", networks_=[object], view_names_=[str], banks_={str: object})
 class Backbones(ImageTransformer):
     """The penultimate layer of each network, a view each.
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyview.core.calibration import evenly_spaced
 from manyview.core.progress import log, track
-from manyview.core.stored import drop_caches
+from manyview.core.stored import drop_caches, shared_state
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
@@ -70,6 +70,7 @@ class Roll:
         return f"{self.camera}.{view}" if self.camera else view
 
 
+@shared_state(sizes_={str: [int]}, levels_={str: ([float], None)})
 class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
     """X is a folder, or a sequence of paths, arrays or Pillow images, or a dict of camera to such a sequence.
 

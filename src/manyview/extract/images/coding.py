@@ -25,7 +25,7 @@ def learn_words(points: Array, count: int, rng: np.random.Generator) -> Array:
     return KMeans(count, init=distinct[:count], n_init=1, max_iter=20).fit(points).cluster_centers_
 
 
-@stored("images")
+@stored("images.dictionary", words="float[256, _]")
 class Dictionary:
     """256 words, learned by k-means from a local descriptor's values."""
 

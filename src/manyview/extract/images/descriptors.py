@@ -29,7 +29,7 @@ _BATCH_PIXELS = 2**15
 _MOST_THREADS = 4
 
 
-@stored("images")
+@stored("images.descriptors", names_=[str], size_=int, dictionaries_={str: {str: (Dictionary, "float[_, 3]")}})
 class Descriptors(ImageTransformer):
     """Colour, GIST, HOG2x2, HOG3x3, LBP and SIFT, a view each. The four that are coded on dictionaries are sparse.
 

@@ -20,7 +20,7 @@ MOST_KEPT = 300
 _WIDEST_KEY = 4096
 
 
-@stored("images")
+@stored("images.gallery", view_names=[str], jpegs=["int[_]"], ids="any[n]", keys="float[n, _]")
 class Gallery:
     """Up to 300 of one camera's training images, as JPEG, with the features by which the nearest is found."""
 

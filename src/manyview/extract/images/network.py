@@ -26,7 +26,19 @@ _LEAST_SIDE = 32
 _BATCH_PIXELS = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}
 
 
-@stored("images")
+@stored(
+    "images.timm-network",
+    device=str,
+    bfloat16=bool,
+    architecture=str,
+    size=int,
+    mean="float[c]",
+    std="float[c]",
+    interpolation=str,
+    weights=({str: "any[...]"}, None),
+    probe="float[1, _]",
+    patch_count=int,
+)
 class Network:
     """Weights from timm's catalogue are stored by name, and any others whole, so no path or address is stored.
 

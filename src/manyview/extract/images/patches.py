@@ -15,7 +15,6 @@ from manyview.errors import InputError
 
 # The bank is as large as this many whole images.
 _DEPTH = 32
-_STRANGEST_SHARE = 0.01
 _FLOOR_QUANTILE = 0.2
 
 
@@ -24,12 +23,16 @@ def reference_count(patch_count: int) -> int:
     return min(max(2**15 // patch_count, 8), 4 * _DEPTH)
 
 
-@stored("images")
+@stored(
+    "images.patch-bank", features="float[n, _]", owners="int[n]", floor=float, usual_peak=float, strangest_share=float
+)
 class PatchBank:
     """Patch features of training images, of length one, and the stretch of images that each came from.
 
     They are thinned by a fixed pattern and not chosen for coverage, so that leaving an image out is a fair test.
     """
+
+    strangest_share = 0.01
 
     def __init__(self, batches: Sequence[tuple[Array, torch.Tensor]]):
         if not batches:
@@ -52,7 +55,7 @@ class PatchBank:
         A training image is not compared with its own stretch, which `left_out` gives.
         """
         ordered = np.sort(self._distances(patches, left_out), axis=1)
-        return np.log(ordered[:, -ceil(_STRANGEST_SHARE * ordered.shape[1]) :].mean(1, keepdims=True))
+        return np.log(ordered[:, -ceil(self.strangest_share * ordered.shape[1]) :].mean(1, keepdims=True))
 
     def floored(self, strangeness: Array) -> Array:
         """To be closer than usual to the training images, as a copy of one is, must not count as strange."""

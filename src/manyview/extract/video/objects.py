@@ -16,9 +16,9 @@ from manyview.core.stored import drop_caches, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, unknown
-from manyview.extract.video.boxes import blur, find_objects, moving_pixels
+from manyview.extract.video.boxes import ObjectFinder, blur
 from manyview.extract.video.flow import flow_method
-from manyview.extract.video.presets import PRESETS
+from manyview.extract.video.presets import PRESETS, Patches, Summaries
 from manyview.extract.video.streams import batches, thinned, with_neighbours
 from manyview.io.video import Video, find_videos
 from manyview.io.video_frames import Frame, frame_rate_of, frame_size_of, playable, read_frames
@@ -26,7 +26,6 @@ from manyview.io.video_frames import Frame, frame_rate_of, frame_size_of, playab
 NOTHING_MOVES = "Nothing moves in these videos; for objects that stand still, use `object_detector`."
 _SMALLEST_SIDE = 32
 _LARGEST_SIDE = 4096
-_MOST_FRAMES_A_MOMENT = 24
 _RUN_MOMENTS = 50
 
 
@@ -56,13 +55,16 @@ class _Look:
     blurred: Array | None
 
 
-@stored("video")
+@stored("video.objects", describer_=(Summaries, Patches), size_=[int], finder=ObjectFinder, most_frames_a_moment=int)
 class VideoObjects(TransformerMixin, BaseEstimator):
     """Finds the objects in a fixed camera's videos, and describes each by several views.
 
     X is a path or a list of paths. The parameters are those of `VideoOptions`. `fit` learns the size of the frames
     and, for the preset `auto`, the scene's perspective.
     """
+
+    finder = ObjectFinder()
+    most_frames_a_moment = 24
 
     def __init__(
         self,
@@ -140,7 +142,7 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         return playable(find_videos(as_paths(X), self.frame_rate))
 
     def _frames_a_moment(self, rate: float) -> int:
-        return min(max(1, round(rate / self.describer_.looks_a_second)), _MOST_FRAMES_A_MOMENT)
+        return min(max(1, round(rate / self.describer_.looks_a_second)), self.most_frames_a_moment)
 
     def _working_size(self, video: Video) -> tuple[int, int]:
         size = frame_size_of(video)
@@ -178,9 +180,9 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         pixels = look.pixels
         if pixels is None or look.blurred is None or not near:
             return replace(look.moment, readable=np.zeros_like(look.moment.readable))
-        moving = moving_pixels(look.blurred, [other.blurred for other in near if other.blurred is not None])
+        moving = self.finder.moving_pixels(look.blurred, [other.blurred for other in near if other.blurred is not None])
         detected = self._detect(pixels) if self.object_detector else np.empty((0, 4), int)
-        boxes, masks = find_objects(moving, detected)
+        boxes, masks = self.finder.find_objects(moving, detected)
         if not masks:
             return look.moment
         velocity = self._flow(pixels, near[0].pixels) / np.float32(near[0].time - look.time)
@@ -195,4 +197,4 @@ class VideoObjects(TransformerMixin, BaseEstimator):
     def _detect(self) -> Any:
         from manyview.extract.video.pretrained import ObjectDetector
 
-        return ObjectDetector(str(self.object_detector))
+        return ObjectDetector(str(self.object_detector), self.finder.least_confidence)

@@ -14,7 +14,7 @@ _PATCH = (32, 32)
 _STILL = 0.5  # pixels a second
 
 
-@stored("video")
+@stored("video.patches", looks_a_second=float)
 class Patches:
     """Section 5.2.2 of Wang et al.: an object's pixels and its flow at 32 x 32, in every frame."""
 
@@ -35,7 +35,9 @@ class Patches:
         return Views({name: np.ascontiguousarray(measured[name]) for name in ("rgb", "flow")})
 
 
-@stored("video")
+@stored(
+    "video.summaries", looks_a_second=float, centre="float[2]", usual_speed=float, slope="float[2]", limits="float[2]"
+)
 class Summaries:
     """Speed, velocity, size and colour in a few numbers, corrected for perspective.
 

@@ -14,14 +14,14 @@ with needs_extra("vision", "A pretrained network"):
     from torch.nn import functional
     from torchvision.models import optical_flow
 
-_LEAST_CONFIDENCE = 0.5
 _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class ObjectDetector:
     """Boxes from a Transformers model, named as on the Hugging Face Hub or by its folder."""
 
-    def __init__(self, name: str):
+    def __init__(self, name: str, least_confidence: float):
+        self.least_confidence = least_confidence
         with needs_extra("objects", "An object detector"):
             from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
@@ -38,7 +38,7 @@ class ObjectDetector:
     def __call__(self, pixels: Array) -> Array:
         height, width = pixels.shape[:2]
         output = self.network(**self.processor(images=pixels, return_tensors="pt").to(_DEVICE))
-        (found,) = self.processor.post_process_object_detection(output, _LEAST_CONFIDENCE, [(height, width)])
+        (found,) = self.processor.post_process_object_detection(output, self.least_confidence, [(height, width)])
         return np.clip(found["boxes"].cpu().numpy().round().astype(int), 0, [width, height] * 2)
 
 

@@ -23,7 +23,7 @@ _USUALLY_NEW = 0.02
 _TRUTH_VALUES = {"1": "true", "0": "false", "true": "1", "false": "0"}
 
 
-@stored("tables")
+@stored("tables.features", layout=Layout, window=(int, None), categories={str: [str]}, open_ended=[str])
 class Features:
     """Categories are learned from `texts`, which has a column for each of the layout's categorical ones.
 

@@ -10,7 +10,7 @@ from manyview.io.tables.header import unnamed
 from manyview.io.tables.table import Table
 
 
-@stored("tables")
+@stored("tables.layout")
 @dataclass(kw_only=True)
 class Layout:
     """Columns by name. `names` is all of them, and `files` gives each view's own names where it was a file."""

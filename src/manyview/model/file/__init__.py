@@ -1,5 +1,5 @@
-"""The model file, and the files of results."""
+"""The model file, and files of a stream's state in the same container."""
 
-from manyview.model.file.container import load, save
+from manyview.model.file.container import load, load_state, save, save_state
 
-__all__ = ["load", "save"]
+__all__ = ["load", "load_state", "save", "save_state"]

@@ -2,20 +2,17 @@
 
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import NotFittedError
 
-from manyview.core.stored import state_of
 from manyview.core.types import Array
-from manyview.model.file.registry import class_named, name_of
+from manyview.model.file import format1
+from manyview.model.file.registry import part_of, restore
 
 # Numeric arrays take in the file what they take in memory. These are the sizes that a small file could inflate.
 MOST_TEXT_BYTES = 2**28
 LONGEST_AXIS = 2**27
-_DECODED: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 class TooLargeError(ValueError):
@@ -55,7 +52,8 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
         return {"csr": each([csr.data, csr.indices, csr.indptr, csr.shape])}
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # Its draws are already in the fitted attributes.
-    return {"object": [name_of(type(value)), {k: encode(v, arrays) for k, v in state_of(value).items()}]}
+    part = part_of(value)
+    return {"part": [part.kind, part.version, {key: encode(item, arrays) for key, item in part.state(value).items()}]}
 
 
 class Decoder:
@@ -73,11 +71,10 @@ class Decoder:
         ((kind, content),) = node.items()
         if kind == "array":
             return self.arrays.pop(content)
-        if kind == "object":
-            instance: Any = object.__new__(class_named(content[0]))
-            vars(instance).update({name: self.decode(item) for name, item in content[1].items()})
-            _DECODED[id(instance)] = instance
-            return instance
+        if kind in ("part", "object"):
+            *name, state = content
+            build: Any = restore if kind == "part" else format1.convert
+            return build(*name, {key: self.decode(item) for key, item in state.items()})
         builders: dict[str, Any] = {
             "tuple": lambda *items: items,
             "dict": lambda keys, values: dict(zip(_listed(keys), values, strict=True)),
@@ -97,11 +94,6 @@ class Decoder:
         if self.text_bytes > MOST_TEXT_BYTES:
             raise TooLargeError(f"more than {MOST_TEXT_BYTES >> 20} MB of text")
         return np.array(_listed(items), str).reshape(_listed(shape))
-
-
-def is_gap_in_file(error: AttributeError) -> bool:
-    """Whether a loaded object lacks an attribute. That shows only when it is used."""
-    return id(error.obj) in _DECODED or (bool(_DECODED) and isinstance(error, NotFittedError))
 
 
 def _listed(items: Any) -> list[Any]:

@@ -10,11 +10,12 @@ from safetensors.numpy import save as serialise
 
 from manyview import __version__
 from manyview.core.files import PathLike, atomic_output
+from manyview.core.stored import StateError
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.model.file.codec import Decoder, TooLargeError, encode
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # One key, because safetensors writes several in random order, and equal models should give equal files.
 _KEY = "manyview"
 _DAMAGE = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
@@ -22,35 +23,58 @@ _DAMAGE = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, 
 
 def save(model: Any, path: PathLike) -> None:
     """Write an estimator or a Model. An earlier file at `path` stays whole until the new one is complete."""
+    _write(model, path, "model")
+
+
+def load(path: PathLike) -> Any:
+    """Return what `save` was given. No code from the file is run."""
+    return _read(path, "model")
+
+
+def save_state(tree: Any, path: PathLike) -> None:
+    """Write nested dicts, lists, numbers, text and arrays, as safely as a model."""
+    _write(tree, path, "state")
+
+
+def load_state(path: PathLike) -> Any:
+    """Return what `save_state` was given."""
+    return _read(path, "state")
+
+
+def _write(value: Any, path: PathLike, content: str) -> None:
     arrays: dict[str, Array] = {}
-    description = encode(model, arrays)
+    try:
+        description = encode(value, arrays)
+    except StateError as error:
+        raise InputError(f"This {content} cannot be saved, as its {error}: fit it again.") from error
     header = {
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
         "sha256": checksum(description, arrays),
-        "model": description,
+        content: description,
     }
     with atomic_output(path) as temporary:
         temporary.write_bytes(serialise(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
 
 
-def load(path: PathLike) -> Any:
-    """Return what `save` was given. No code from the file is run."""
+def _read(path: PathLike, content: str) -> Any:
     if not Path(path).is_file():
-        raise InputError(f"There is no model file {path}.")
+        raise InputError(f"There is no {content} file {path}.")
     try:
         with safe_open(path, framework="numpy") as file:
-            header = _header(file.metadata() or {}, path)
+            header = _header(file.metadata() or {}, path, content)
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
-        if checksum(header["model"], arrays) != header["sha256"]:
-            raise InputError(f"The model file {path} is damaged: its checksum does not match.")
-        return Decoder(arrays).decode(header["model"])
+        if checksum(header[content], arrays) != header["sha256"]:
+            raise InputError(f"The {content} file {path} is damaged: its checksum does not match.")
+        return Decoder(arrays).decode(header[content])
     except InputError:
         raise
+    except StateError as error:
+        raise InputError(f"The {content} file {path} is damaged or from a later manyview: its {error}.") from error
     except TooLargeError as error:
-        raise InputError(f"The model file {path} claims {error}.") from error
+        raise InputError(f"The {content} file {path} claims {error}.") from error
     except _DAMAGE as error:
-        raise InputError(f"{path} is not a manyview model, or it is cut short or damaged.") from error
+        raise InputError(f"{path} is not a manyview {content}, or it is cut short or damaged.") from error
 
 
 def is_model_file(path: Path) -> bool:
@@ -69,9 +93,9 @@ def checksum(description: Any, arrays: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def _header(metadata: dict[str, str], path: PathLike) -> dict[str, Any]:
+def _header(metadata: dict[str, str], path: PathLike, content: str) -> dict[str, Any]:
     if _KEY not in metadata:
-        raise InputError(f"{path} is not a manyview model.")
+        raise InputError(f"{path} is not a manyview {content}.")
     header = json.loads(metadata[_KEY])
     if (version := header["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has model format {version}, and this manyview reads {FORMAT_VERSION}: upgrade it.")

@@ -1,16 +1,17 @@
-"""Find a stored class from its name in a model file. The name picks from a fixed list and is never imported."""
+"""Find a stored class from its kind in a model file. The kind picks from a fixed list and is never imported."""
 
 from importlib import import_module
+from typing import Any
 
-from manyview.core.stored import STORED_CLASSES
+from manyview.core.stored import PARTS, Part, State
 from manyview.errors import InputError, needs_extra
 
 # Importing a family's modules registers its classes. They are tried in turn, so a model loads only what it needs.
 _FAMILIES = {
-    "core": ["detect", "classify"],
+    "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling"],
     "detect": ["detect"],
     "deep": ["detect.deep"],
-    "metric": ["classify"],
+    "classify": ["classify"],
     "model": ["model.base"],
     "tables": ["model.tables"],
     "images": ["model.images", "extract.images.network", "extract.images.patches"],
@@ -18,19 +19,29 @@ _FAMILIES = {
 }
 
 
-def class_named(name: str) -> type:
-    family = name.partition(".")[0]
+def part_named(kind: str) -> Part:
+    family = kind.partition(".")[0]
     for module in _FAMILIES.get(family, []):
-        if name not in STORED_CLASSES:
+        if kind not in PARTS:
             with needs_extra("deep" if family == "deep" else "vision", "This model"):
                 import_module(f"manyview.{module}")
-    if name not in STORED_CLASSES:
-        raise InputError(f"The model file holds a {name[:60]!r}, which this manyview does not know: upgrade it.")
-    return STORED_CLASSES[name]
+    if kind not in PARTS:
+        raise InputError(f"The model file holds a {kind[:60]!r}, which this manyview does not know: upgrade it.")
+    return PARTS[kind]
 
 
-def name_of(cls: type) -> str:
-    for name, known in STORED_CLASSES.items():
-        if known is cls:
-            return name
-    raise InputError(f"A model file cannot hold a {cls.__name__}: only manyview's own classes can be saved.")
+def part_of(instance: object) -> Part:
+    for part in PARTS.values():
+        if part.cls is type(instance):
+            return part
+    raise InputError(f"A model file cannot hold a {type(instance).__name__}: only manyview's own classes can be saved.")
+
+
+def restore(kind: str, version: int, state: State) -> Any:
+    """Build a part from the state that this version of it wrote."""
+    part = part_named(kind)
+    if version > part.version:
+        raise InputError(
+            f"The model file holds version {version} of {kind}, and this manyview reads {part.version}: upgrade it."
+        )
+    return part.restore(state, version)
