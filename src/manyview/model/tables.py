@@ -21,7 +21,8 @@ from manyview.io.label_file import with_labels
 from manyview.io.reading import data_files, read_in_batches, read_whole
 from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.reader import read_new_table
-from manyview.io.tables.rows import joined_stamps, output_name
+from manyview.io.tables.rows import output_name
+from manyview.io.tables.times import joined_stamps
 from manyview.model.base import Model
 from manyview.model.drift import drifting_columns
 from manyview.model.events import group_events
@@ -138,7 +139,7 @@ class TableModel(Model[Dataset]):
         at = {name: order[events[name]] for name in ("first_row", "last_row", "peak_row")}
 
         def when(positions: Array) -> Array:
-            stamps = joined_stamps([columns[output_name(name)][positions] for name in layout.time])
+            stamps = joined_stamps({name: columns[output_name(name)][positions] for name in layout.time})
             return columns["id"][positions] if stamps is None else stamps
 
         where = {name: columns[name][at["first_row"]] for name in keys}

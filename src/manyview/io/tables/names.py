@@ -1,6 +1,7 @@
 """What a column's name suggests."""
 
 import re
+from functools import lru_cache
 
 _ID = re.compile(
     r"(.*[\s_.-])?(id|uuid|guid)|id[\s_].*|index|idx|#|no\.|nr\.?|"
@@ -17,6 +18,33 @@ _LABEL = re.compile(
     r"change_?point|outcome|diagnosis|truth)s?([\s_.-].*)?",
     re.I,
 )
+_VERDICT = re.compile(
+    r"n?ok(ay)?|not[ _-]?ok|ng|n?io|pass(ed)?|fail(ed|ure)?|good|bad|(ab)?normal\.?|anomal(y|ous)|outlier|inlier|"
+    r"fault[sy]?|healthy|broken|defect(ive)?|accept(ed)?|reject(ed)?|scrap|benign|malignant|malicious|attack|"
+    r"fraud(ulent)?|legit(imate)?|spam|ham",
+    re.I,
+)
+_CALENDAR = {
+    "year": "year yr yy yyyy jahr année annee año ano anno jaar rok år",
+    "month": "month mon mo mnth mth monat mois mes mês mese maand",
+    "day": "day dy dd dom dayofmonth tag jour día dia giorno dag",
+    "day of year": "doy dayofyear yday jday julianday",
+    "week": "week wk weekofyear quarter",
+    "hour": "hour hr hh hourofday hourending stunde heure hora ora uur",
+    "minute": "minute min mn mi minuto",
+    "second": "second sec ss sekunde seconde segundo",
+    "clock": "time hhmm hhmmss hrmn clock timeofday zeit uhrzeit",
+}
+_CALENDAR_PARTS = {word: part for part, words in _CALENDAR.items() for word in words.split()}
+_TIME_WORDS = {
+    *("time", "timestamp", "stamp", "ts", "date", "datetime", "epoch", "unix", "unixtime", "utc", "at", "zeit"),
+    *("elapsed", "uptime", "millis", "micros", "seconds", "tick", "ticks", "clock", "logged", "created"),
+}
+_STEP_WORDS = {"cycle", "cycles", "step", "timestep", "sample", "frame", "iteration", "seq", "t", "zyklus"}
+_UNIT_WORDS = {
+    *("unit", "engine", "machine", "device", "asset", "serial", "subject", "patient", "run", "batch", "trial"),
+    *("motor", "pump", "turbine", "battery", "cell", "vehicle", "station"),
+}
 
 
 def is_id_name(name: str) -> bool:
@@ -34,3 +62,32 @@ def is_sure_time_name(name: str) -> bool:
 
 def is_label_name(name: str) -> bool:
     return bool(_LABEL.fullmatch(name))
+
+
+def is_verdict(value: str) -> bool:
+    """Whether a cell's word is one that labels are written in, such as OK or FAIL."""
+    return bool(_VERDICT.fullmatch(value))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+@lru_cache(maxsize=1024)
+def calendar_part(name: str) -> str | None:
+    """Returns "year", "month", "day", "hour" and so on for a name such as `Year`, `hr` or `Hour (UTC)`."""
+    bare = re.sub(r"\(.*\)|\[.*\]", "", name)
+    return None if re.search(r"\d", bare) else _CALENDAR_PARTS.get("".join(_words(bare)))
+
+
+def hints_at_time(name: str) -> bool:
+    """Such a name is not enough by itself: `cycle_time` is a duration."""
+    return is_time_name(name) or not _TIME_WORDS.isdisjoint(_words(name))
+
+
+def hints_at_steps(name: str) -> bool:
+    return hints_at_time(name) or not _STEP_WORDS.isdisjoint(_words(name))
+
+
+def hints_at_unit(name: str) -> bool:
+    return is_id_name(name) or not _UNIT_WORDS.isdisjoint(_words(name))

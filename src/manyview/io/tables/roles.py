@@ -14,7 +14,7 @@ from manyview.io.tables.cells import Kind
 from manyview.io.tables.join import JoinedTable
 from manyview.io.tables.layout import Layout, is_unnamed, match_names
 from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.times import backward_share, has_clock, has_date, parse_times
+from manyview.io.tables.time_columns import TimeColumns
 from manyview.options.tables import TableOptions
 
 MOST_CATEGORIES = 1000
@@ -115,39 +115,17 @@ class Roles:
 
     def _find_time(self) -> None:
         self._kinds = {name: self._kind(name) for name in self._free}
-        stamps = {name: self._sample(name)[:20] for name, kind in self._kinds.items() if kind == Kind.TIME}
-        time = self.layout.time
-        if not time:
-            named = [name for name in self._free if looks.is_time_name(name) and self._kinds[name] == Kind.NUMBER]
-            dated = sorted(
-                stamps, key=lambda name: (not any(map(has_date, stamps[name])), not looks.is_time_name(name))
-            )
-            time += [name for name in dated + named if name not in self._insisted and self._is_clock_of_log(name)][:1]
-        if not time:
-            return
-        clocks = [name for name, texts in stamps.items() if name != time[0] and not any(map(has_date, texts))]
-        if len(clocks) == 1 and all(has_date(text) and not has_clock(text) for text in self._sample(time[0])[:20]):
-            time += clocks
-        self.notes.append(f"Rows are in the order of {listing(time)}.")
-
-    def _is_clock_of_log(self, name: str) -> bool:
-        """A column such as a date of birth is only carried along: it is not named as a time, nor nearly in order."""
-        if looks.is_sure_time_name(name) or (looks.is_time_name(name) and self._kinds[name] == Kind.TIME):
-            return self._kinds[name] == Kind.NUMBER or self._can_be_read(name)
-        try:
-            times = parse_times(self._columns(name)[0][:_SAMPLE_ROWS], self.options.date_format)
-        except InputError:
-            return False
-        return len(np.unique(times)) > 2 and abs(backward_share(times) - 0.5) > 0.4
-
-    def _can_be_read(self, name: str) -> bool:
-        """Windows need the order, so for them a fault in the times is an error, raised when the rows are read."""
-        try:
-            parse_times(self._columns(name)[0][:_SAMPLE_ROWS], self.options.date_format)
-        except InputError as error:
-            self.notes.append(f"The column {name!r} cannot order the rows. {error}")
-            return self.options.window is not None
-        return True
+        layout = self.layout
+        kinds = {name: kind for name, kind in self._kinds.items() if name not in self._insisted}
+        found = TimeColumns(kinds, self._columns, self.options, layout.time, layout.group)
+        self.notes += found.notes
+        self._other_times = found.others
+        if found.group and not layout.group:
+            layout.group = found.group
+            self._free.remove(found.group)
+        layout.time = found.time
+        if layout.time:
+            self.notes.append(f"Rows are in the order of {listing(layout.time)}.")
 
     def _find_views(self, table: Table) -> None:
         layout = self.layout
@@ -185,7 +163,7 @@ class Roles:
             return False if unnamed else self._leave_out(name, "empty")
         if name in self._categorical:
             return True
-        if kind == Kind.TIME:
+        if kind == Kind.TIME or name in self._other_times:
             return self._carry(name, "dates")
         if name not in self._insisted:
             if (looks.is_id_name(name) or (unnamed and position == 0)) and not self._is_measured(name):
@@ -217,18 +195,27 @@ class Roles:
         return False
 
     def _point_out_labels(self) -> None:
-        layout = self.layout
+        for name in filter(self._looks_like_label, self.layout.features):
+            self.notes.append(
+                f"{name!r} looks like a label, but is used as a feature: pass it to `label` or `ignore` if so."
+            )
+
+    def _looks_like_label(self, name: str) -> bool:
+        """It has few values, and a label's name or words; or it is the last column of a file that names none."""
+        layout, named = self.layout, looks.is_label_name(name)
         unlabelled = layout.label is None and self.options.labels is None and not self._views
-        for name in layout.features:
-            if looks.is_label_name(name) or (unlabelled and name == layout.names[-1]):
-                values = np.concatenate(self._columns(name))
-                values = values[evenly_spaced(len(values), 10 * _SAMPLE_ROWS)]
-                values = values[values == values]
-                distinct, whole = len(set(values.tolist())), name not in self._numeric or not (values % 1).any()
-                if whole and distinct <= 12 and (looks.is_label_name(name) or 1 < distinct < len(values) / 5):
-                    self.notes.append(
-                        f"{name!r} looks like a label, but is used as a feature: pass it to `label` or `ignore` if so."
-                    )
+        last_of_unnamed = unlabelled and not layout.has_header and name == layout.names[-1]
+        if name in self._numeric and not (named or last_of_unnamed):
+            return False
+        values = np.concatenate(self._columns(name))
+        values = values[evenly_spaced(len(values), 10 * _SAMPLE_ROWS)]
+        values = values[values == values]
+        distinct = set(values.tolist()) - {""}
+        if len(distinct) > 12 or (name in self._numeric and (values % 1).any()):
+            return False
+        if named or (last_of_unnamed and 1 < len(distinct) < len(values) / 5):
+            return True
+        return name not in self._numeric and unlabelled and sum(map(looks.is_verdict, distinct)) > len(distinct) / 2
 
 
 def _is_counter(values: Array) -> bool:

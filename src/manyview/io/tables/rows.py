@@ -13,7 +13,7 @@ from manyview.errors import InputError
 from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.layout import Layout
 from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.times import backward_share, parse_times, time_order
+from manyview.io.tables.times import backward_share, joined_stamps, parse_times, time_order
 from manyview.io.tables.windows import Windows
 from manyview.options.tables import TableOptions
 
@@ -105,7 +105,7 @@ class RowStream:
         return np.broadcast_to(np.array(codes, np.int64) + (self.index << 32), n)
 
     def _stamps(self, batch: Batch) -> Array | None:
-        stamps = joined_stamps([part for name in self.layout.time if (part := self._text(batch, name)) is not None])
+        stamps = joined_stamps({n: part for n in self.layout.time if (part := self._text(batch, n)) is not None})
         missing = frozenset(self.table.cell_reader.missing_words)
         if stamps is None or missing.isdisjoint(stamps):
             return stamps
@@ -135,13 +135,6 @@ def output_name(column: str) -> str:
     """Keep a carried column clear of those that manyview adds."""
     key = column.lower()  # Parquet's writer ignores case.
     return f"input_{column}" if key in _OWN_COLUMNS or key.startswith("score_") else column
-
-
-def joined_stamps(parts: list[Array]) -> Array | None:
-    """A time column, or a date and its time of day as one."""
-    return (
-        None if not parts else parts[0] if len(parts) == 1 else np.where(parts[0] == "", "", parts[0] + " " + parts[1])
-    )
 
 
 def _regrouped(batches: Iterator[Batch], size: int) -> Iterator[Batch]:
