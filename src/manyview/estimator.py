@@ -3,25 +3,42 @@
 from collections.abc import Mapping
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from manyview.core.blocks import is_frame
 from manyview.core.inputs import Schema, as_views
-from manyview.core.stored import drop_caches, shared_state
+from manyview.core.stored import Added, drop_caches, shared_state
+from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
 
 
-@shared_state(schema_=Schema, view_names_=[str], n_features_in_=int)
+@shared_state(schema_=Schema, view_names_=[str], n_features_in_=int, frame_columns_=Added(([str], None), None))
 class MultiViewEstimator(BaseEstimator):
     """A scikit-learn estimator that takes any form of X. Subclasses have a `views` parameter."""
 
     views: Mapping[str, Any] | None
 
+    @property
+    def feature_names_in_(self) -> Array:
+        """The columns of the training frame, or of all the training views. It exists only if each has a name."""
+        self._check_fitted()
+        names = self.frame_columns_
+        if names is None:
+            names = [name for view in self.view_names_ for name in self.schema_.columns.get(view, [])]
+        if len(names) != self.n_features_in_:
+            raise AttributeError("The training columns had no names, so there is no feature_names_in_.")
+        return np.array(names, object)
+
+    def _as_views(self, X: Any) -> Views:
+        return as_views(X, self.views)
+
     def _training_views(self, X: Any, min_rows: int = 2) -> Views:
         """Validate X for `fit`, and remember its layout."""
-        views = _with_rows(as_views(X, self.views))
+        views = _with_rows(self._as_views(X))
         if len(views) < min_rows:
             raise InputError(f"Fitting takes at least {min_rows} rows, but there is {len(views)} sample.")
         if empty := [name for v, name in enumerate(views.names) if not views.present[:, v].any()]:
@@ -29,13 +46,15 @@ class MultiViewEstimator(BaseEstimator):
         drop_caches(self)
         self.schema_ = Schema.of(views)
         self.view_names_ = views.names
-        self.n_features_in_ = views.shape[1]
+        columns = nw.from_native(X).columns if is_frame(X) else None
+        self.frame_columns_ = None if columns is None else [name for name in columns if isinstance(name, str)]
+        self.n_features_in_ = views.shape[1] if columns is None else len(columns)
         return views
 
     def _new_views(self, X: Any) -> Views:
         """Validate X against the fitted layout."""
         self._check_fitted()
-        return _with_rows(self.schema_.conform(as_views(X, self.views), type(self).__name__))
+        return _with_rows(self.schema_.conform(self._as_views(X), type(self).__name__))
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "schema_"):

@@ -1,6 +1,7 @@
 """The metric learners' common interface."""
 
 from abc import ABC, abstractmethod
+from datetime import date
 from numbers import Real
 from typing import Any, Self
 
@@ -73,9 +74,13 @@ def as_labels(y: Any, n_rows: int) -> Array:
     if labels.dtype == object:
         if all(isinstance(label, str) for label in labels):
             return labels.astype(str) if isinstance(y, list | tuple) else labels
+        if any(all(isinstance(label, kind) for label in labels) for kind in (bytes, date)):
+            return labels
         if not all(isinstance(label, Real | np.bool_) for label in labels):
             raise InputError("Labels must be all text or all numbers, and none may be empty.")
         labels = np.array(labels.tolist())
+    if labels.dtype.kind in "Mm" and np.isnat(labels).any():
+        raise InputError(f"The label of row {np.argmax(np.isnat(labels))} (counting from 0) is empty.")
     if labels.dtype.kind == "f":
         if not (finite := np.isfinite(labels)).all():
             raise InputError(f"The label of row {np.argmin(finite)} (counting from 0) is NaN or infinity.")

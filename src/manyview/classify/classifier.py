@@ -60,11 +60,11 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn from samples and their classes. Rows of one group are held out together for calibration."""
         self.metric_ = self._unfitted_metric()
-        views = self._training_views(as_views(X, self.metric_.views))
+        views = self._training_views(X)
         self.classes_, self.codes_ = encode_classes(y, len(views))
         folds = self._folds(groups)
         views = Views.trusted({k: compact(v) if v.ndim == 2 else v for k, v in views.blocks.items()}, views.columns)
-        self.embedding_ = self.metric_.fit_transform(views, self.codes_)
+        self.embedding_ = np.asarray(self.metric_.fit_transform(views, self.codes_))
         self.link_ = Link()
         self.calibrator_: Calibrator | None = None
         if held_out := list(self._hold_out(views, folds)):
@@ -101,11 +101,11 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
     def transform(self, X: Any) -> Array:
         """The embedding, in which Euclidean distance is the learned metric."""
         views = self._new_views(X)
-        return self.metric_.transform(views)
+        return np.asarray(self.metric_.transform(views))
 
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Distances to the nearest training rows, and those rows' positions; samples x neighbours, nearest first."""
-        queries = self.transform(X)
+        queries = np.asarray(self.transform(X))
         count = (self.n_neighbors or self.usual_neighbours) if n_neighbors is None else n_neighbors
         check_counts(n_neighbors=count)
         distances, rows = nearest(self.embedding_, queries, count)
@@ -115,9 +115,8 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
         self._check_fitted()
         return self.metric_.get_feature_names_out()
 
-    def _new_views(self, X: Any) -> Views:
-        self._check_fitted()
-        return super()._new_views(as_views(X, self.metric_.views))
+    def _as_views(self, X: Any) -> Views:
+        return as_views(X, self.metric_.views)
 
     def _unfitted_metric(self) -> MetricLearner:
         if not isinstance(self.metric, MetricLearner | None):
@@ -152,7 +151,7 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
             with suppress(InputError):
                 metric, seen = self.metric_.settled(), views[~fold]
                 metric.fit(seen, self.codes_[~fold])
-                gallery = metric.transform(seen) if self._votes else np.empty((0, 0))
+                gallery = np.asarray(metric.transform(seen)) if self._votes else np.empty((0, 0))
                 known, terms = self._judge(metric, gallery, self.codes_[~fold], views[rows])
                 support = np.zeros((len(rows), len(self.classes_)))
                 support[:, metric.classes_] = known
@@ -174,7 +173,7 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
             embedding, remoteness = metric.transform_with_distance(views)
             in_views = [np.sqrt(remoteness)]
         else:
-            embedding = metric.transform(views)
+            embedding = np.asarray(metric.transform(views))
         if self._votes:
             distances, found = nearest(gallery, embedding, self.n_neighbors or self.usual_neighbours)
             support = vote_shares(np.searchsorted(metric.classes_, codes[found]), len(metric.classes_))

@@ -122,7 +122,7 @@ class FishMML(LinearFish):
             self.classes_, self.stream_ = labels[:0], Stream(views, self.scaling, 0)
         if self.stream_ is None:
             raise InputError("fit kept no covariances of views this wide: give every batch to partial_fit instead.")
-        if (labels.dtype.kind in "OU") != (self.classes_.dtype.kind in "OU"):
+        if (labels.dtype.kind in "biuf") != (self.classes_.dtype.kind in "biuf"):
             raise InputError("Labels must be all text or all numbers, in every batch.")
         classes = np.union1d(self.classes_, labels)
         self.stream_.moments.renumber(np.searchsorted(classes, self.classes_), len(classes))

@@ -45,7 +45,7 @@ class KernelRidgeMetric(MetricLearner):
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         views = as_views(X, self.views)
-        self.fit(views, y)
+        self.fit(X, y)
         if len(views) > len(self.weights_):
             return self.transform(views)
         # An exact fit leaves residuals of the ridge times the weights.

@@ -46,7 +46,10 @@ def _frame_values(data: Any, name: str) -> tuple[Array, list[str]]:
     schema = frame.schema
     if not all(dtype.is_float() for dtype in schema.values()):
         frame = frame.with_columns(_as_floats(frame.get_column(column), name) for column in schema)
-    return frame.to_numpy(), [str(column) for column in schema]
+    # pandas gives the cells of Arrow-backed and nullable columns as objects, with gaps that are not NaN.
+    by_column = frame.head(0).to_numpy().dtype == object and len(schema) > 0
+    values = np.column_stack([column.to_numpy() for column in frame.iter_columns()]) if by_column else frame.to_numpy()
+    return values, [str(column) for column in schema]
 
 
 def _as_floats(column: Any, name: str) -> Any:

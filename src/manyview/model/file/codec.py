@@ -1,5 +1,7 @@
 """Objects to JSON and named arrays, and back. Decoding sets attributes and calls no constructor."""
 
+from collections.abc import Mapping, Set
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core.types import Array
+from manyview.errors import InputError
 from manyview.model.file import format1
 from manyview.model.file.registry import part_of, restore
 
 # Numeric arrays take in the file what they take in memory. These are the sizes that a small file could inflate.
 MOST_TEXT_BYTES = 2**28
 LONGEST_AXIS = 2**27
+_ITEM_BY_ITEM = {"O": "objects", "U": "text", "S": "byte text", "T": "strings"}
 
 
 class TooLargeError(ValueError):
@@ -25,35 +29,50 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     def each(values: Any) -> list[Any]:
         return [encode(item, arrays) for item in values]
 
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return {"item": each([np.array(value)])}
     if isinstance(value, np.number):
         # NumPy and Python numbers promote arrays differently, so the type is kept.
         return {"number": [value.dtype.name, value.item()]}
     if isinstance(value, np.generic):
-        return value.item()
+        return encode(value.item(), arrays)
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if isinstance(value, list):
+    if isinstance(value, bytes):
+        return {"bytes": [value.hex()]}
+    if isinstance(value, date):
+        return {"datetime" if isinstance(value, datetime) else "date": [value.isoformat()]}
+    if isinstance(value, list | Set):
         return each(value)
     if isinstance(value, tuple):
         return {"tuple": each(value)}
     if isinstance(value, slice | range):
         return {type(value).__name__: each([value.start, value.stop, value.step])}
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {"dict": [each(value), each(value.values())]}
     if isinstance(value, Path):
         return {"path": [value.as_posix()]}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-        return {"objects" if value.dtype == object else "text": [each(value.ravel().tolist()), value.shape]}
-    if isinstance(value, np.ndarray):
-        arrays[key := str(len(arrays))] = np.asarray(value, value.dtype.newbyteorder("="), order="C")
-        return {"array": key}
+    if hasattr(value, "__array__"):  # Also a frame's column names, as `views` may hold them.
+        return _encode_array(np.asarray(value), arrays)
     if sparse.issparse(value):
         csr = sparse.csr_array(value)
         return {"csr": each([csr.data, csr.indices, csr.indptr, csr.shape])}
-    if isinstance(value, np.random.RandomState | np.random.Generator):
+    if isinstance(value, np.random.RandomState | np.random.Generator | np.random.SeedSequence):
         return None  # Its draws are already in the fitted attributes.
     part = part_of(value)
     return {"part": [part.kind, part.version, {key: encode(item, arrays) for key, item in part.state(value).items()}]}
+
+
+def _encode_array(array: Array, arrays: dict[str, Array]) -> Any:
+    kind = array.dtype.kind
+    if kind in _ITEM_BY_ITEM:
+        return {_ITEM_BY_ITEM[kind]: [encode(array.ravel().tolist(), arrays), array.shape]}
+    if kind in "Mm":
+        return {"times": [encode(array.astype(np.int64), arrays), array.dtype.name]}
+    if kind not in "biuf" or array.itemsize > 8:
+        raise InputError(f"A model file cannot hold an array of {array.dtype}.")
+    arrays[key := str(len(arrays))] = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    return {"array": key}
 
 
 class Decoder:
@@ -84,16 +103,23 @@ class Decoder:
             "number": _number,
             "objects": _objects,
             "text": self._text,
+            "byte text": lambda items, shape: self._text(items, shape, bytes),
+            "strings": lambda items, shape: _objects(items, shape).astype(np.dtypes.StringDType()),
+            "times": _times,
+            "item": lambda array: array[()],
+            "bytes": bytes.fromhex,
+            "date": date.fromisoformat,
+            "datetime": datetime.fromisoformat,
             "csr": _csr,
         }
         return builders[kind](*_listed(self.decode(content)))
 
-    def _text(self, items: list[str], shape: list[int]) -> Array:
+    def _text(self, items: list[Any], shape: list[int], kind: Any = str) -> Array:
         # Every item is padded to the longest.
-        self.text_bytes += 4 * len(items) * max(map(str.__len__, items), default=0)
+        self.text_bytes += 4 * len(items) * max(map(kind.__len__, items), default=0)
         if self.text_bytes > MOST_TEXT_BYTES:
             raise TooLargeError(f"more than {MOST_TEXT_BYTES >> 20} MB of text")
-        return np.array(_listed(items), str).reshape(_listed(shape))
+        return np.array(_listed(items), kind).reshape(_listed(shape))
 
 
 def _listed(items: Any) -> list[Any]:
@@ -107,6 +133,12 @@ def _number(dtype: str, value: float) -> Any:
     if np.dtype(dtype).kind not in "iuf" or not isinstance(value, int | float):
         raise TypeError(dtype)
     return np.dtype(dtype).type(value)
+
+
+def _times(counts: Array, dtype: str) -> Array:
+    if np.dtype(dtype).kind not in "Mm":
+        raise TypeError(dtype)
+    return counts.astype(dtype)
 
 
 def _objects(items: list[Any], shape: list[int]) -> Array:
