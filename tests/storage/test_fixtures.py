@@ -1,4 +1,4 @@
-"""Model files that an earlier version wrote must load, and give the same results. make_fixtures.py writes them."""
+"""Model files that an earlier version wrote must load, and give the same results."""
 
 import json
 import re
@@ -8,14 +8,12 @@ from pathlib import Path
 
 import fixture_results
 import numpy as np
-import pytest
 
 import manyview
 
 
-@pytest.mark.parametrize("version", [1])
-def test_kept_models_give_their_results_in_a_new_process(version):
-    folder = Path(__file__).with_name("fixtures") / f"format{version}"
+def test_kept_models_give_their_results_in_a_new_process():
+    folder = Path(__file__).with_name("fixtures") / "format1"
     done = subprocess.run([sys.executable, fixture_results.__file__, folder], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
