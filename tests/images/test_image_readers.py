@@ -1,5 +1,6 @@
 import gzip
 import shutil
+import tarfile
 import struct
 import zipfile
 
@@ -182,6 +183,26 @@ def test_archives(tmp_path, kind):
     samples = read_images(shutil.make_archive(tmp_path / "packed", kind, tmp_path, "set"))
     assert samples.ids.tolist() == ["cat/000.png", "dog/000.png"]
     assert samples.images[1].read_bytes() == original.read_bytes()
+
+
+def test_tar_archives_need_no_extraction_filter(tmp_path, monkeypatch):
+    def before_python_3_11_4(self, member, path="", set_attrs=True, *, numeric_owner=False):
+        raise AssertionError("unfiltered extraction")
+
+    monkeypatch.setattr(tarfile.TarFile, "extract", before_python_3_11_4)
+    (original,) = write_images(tmp_path / "set", stripes(1))
+    (tmp_path / "set/001.png").hardlink_to(original)
+    (tmp_path / "set/002.png").symlink_to(original)
+    samples = read_images(shutil.make_archive(tmp_path / "packed", "gztar", tmp_path, "set"))
+    assert [path.read_bytes() for path in samples.images] == [original.read_bytes()] * 2
+
+
+def test_a_tar_member_cannot_leave_the_folder(tmp_path):
+    (original,) = write_images(tmp_path, stripes(1))
+    with tarfile.open(tmp_path / "packed.tar", "w") as tar:
+        tar.add(original, "../000.png")
+    with pytest.raises(InputError, match="outside the archive's own folder"):
+        read_images(tmp_path / "packed.tar")
 
 
 def test_holds_images_leaves_tables_alone(tmp_path):

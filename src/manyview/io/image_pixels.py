@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from manyview.core.types import Array
 from manyview.errors import InputError, needs_extra
 
 with needs_extra("vision", "Reading images"):
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, TiffImagePlugin
 
-MOST_PIXELS = 80_000_000
+    from manyview.io.image_depth import check_size, deep_values, tiff_values
+
 # Pillow's other formats include some that it hands to outside programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _DEEP_MODES = ("I", "F")
@@ -36,9 +38,11 @@ def squares(source: Any, shapes: Sequence[Shape], levels: Levels = None) -> list
 
 def rgb(source: Any, levels: Levels = None, side: int | None = None) -> Array:
     """H x W x 3 bytes, upright. If they are only wanted at `side` pixels, they may be smaller than the image."""
-    pixels = decode(source, side)
+    # Without levels the training images had 8 bits, and deeper colour is cut to match them.
+    pixels = decode(source, side, deep_colour=levels is not None)
     if pixels.dtype != np.uint8:
-        pixels = _to_bytes(pixels, levels)
+        colour, alpha = _without_opacity(pixels)
+        pixels = np.dstack([_to_bytes(colour, levels), _to_bytes(alpha, None)])
     if pixels.shape[2] in (2, 4):
         opacity = pixels[..., -1:] / np.float32(255)
         pixels = (pixels[..., :-1] * opacity + 255 * (1 - opacity)).round().astype(np.uint8)
@@ -61,7 +65,8 @@ def measure(sources: Iterable[Any]) -> tuple[tuple[int, int], Levels]:
         except UnreadableImageError:
             continue
         sizes.append(pixels.shape[:2])
-        if pixels.dtype != np.uint8 and (finite := pixels[np.isfinite(pixels)]).size:
+        colour = _without_opacity(pixels)[0]
+        if colour.dtype != np.uint8 and (finite := colour[np.isfinite(colour)]).size:
             extremes += [float(finite.min()), float(finite.max())]
     if not sizes:
         raise InputError("None of the images tried can be read: they are damaged, or in a format such as HEIC.")
@@ -78,19 +83,26 @@ def _levels_for(low: float, high: float) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+def _without_opacity(pixels: Array) -> tuple[Array, Array]:
+    """Return the channels of grey or colour, and that of opacity, which is empty if there is none."""
+    count = 1 if pixels.shape[2] < 3 else 3
+    return pixels[..., :count], pixels[..., count:]
+
+
 def _to_bytes(pixels: Array, levels: Levels) -> Array:
-    values = np.nan_to_num(pixels.astype(np.float32))
+    values = np.nan_to_num(pixels.astype(np.result_type(pixels.dtype, np.float32)))
     if levels is None:
         sixteen_bits = pixels.dtype.kind == "u" and pixels.itemsize == 2
-        levels = 0, next((white for white in _FULL_SCALES if values.max() <= white and not sixteen_bits), 65535)
+        highest = values.max(initial=0)
+        levels = 0, next((white for white in _FULL_SCALES if highest <= white and not sixteen_bits), 65535)
     black, white = levels
     return ((values.clip(black, white) - black) * (255 / (white - black))).round().astype(np.uint8)
 
 
-def decode(source: Any, side: int | None = None) -> Array:
-    """H x W x channels, as deep as the source is."""
+def decode(source: Any, side: int | None = None, *, deep_colour: bool = True) -> Array:
+    """Return H x W x channels, as deep as the source is. Without `deep_colour`, 16-bit colour files give 8 bits."""
     if not isinstance(source, np.ndarray) and isinstance(source, str | PathLike):
-        source = _read_file(source, side)
+        source = _read_file(source, side, deep_colour)
     pixels = _values(source) if isinstance(source, Image.Image) else np.asarray(source)
     if pixels.ndim == 3 and pixels.shape[2] > 4 and pixels.shape[0] in (1, 3, 4):
         pixels = pixels.transpose(1, 2, 0)
@@ -101,19 +113,29 @@ def decode(source: Any, side: int | None = None) -> Array:
     return pixels
 
 
-def _read_file(path: str | PathLike[str], side: int | None) -> Array:
+def _read_file(path: str | PathLike[str], side: int | None, deep_colour: bool) -> Array:
+    try:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored on its side.
+        with Path(path).open("rb") as file:
+            return _read_open_file(file, side, deep_colour)
+    except Exception as error:  # The decoders raise many kinds.
+        raise UnreadableImageError(f"Cannot read {path}: {error}.") from error
+
+
+def _read_open_file(file: BinaryIO, side: int | None, deep_colour: bool) -> Array:
     Image.init()
     try:
-        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
-            # A JPEG can be decoded at a half, a quarter or an eighth of its size, in a fraction of the time.
-            image.draft(None, (2 * side, 2 * side) if side else None)
-            if image.width * image.height > MOST_PIXELS:
-                raise ValueError(f"it has over {MOST_PIXELS:,} pixels")
-            return _values(image)
+        image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     except Image.UnidentifiedImageError as error:
-        raise UnreadableImageError(f"Cannot read {path}: it is not an image in a known format.") from error
-    except Exception as error:  # Pillow's decoders raise many kinds.
-        raise UnreadableImageError(f"Cannot read {path}: {error}.") from error
+        file.seek(0)
+        if file.read(4) in TiffImagePlugin.PREFIXES:
+            return tiff_values(file)
+        raise ValueError("it is not an image in a known format") from error
+    # A JPEG can be decoded at a half, a quarter or an eighth of its size, in a fraction of the time.
+    image.draft(None, (2 * side, 2 * side) if side else None)
+    check_size(*image.size)
+    deep = deep_values(image, file) if deep_colour or image.mode not in ("RGB", "RGBA", "CMYK") else None
+    return _values(image) if deep is None else deep
 
 
 def _values(image: Image.Image) -> Array:

@@ -120,10 +120,26 @@ def _unpacked(path: Path, _modified: int) -> Path:
                 allowance.claim(sum(member.file_size for member in zipped.infolist()))
                 zipped.extractall(contents)
         else:
-            with tarfile.open(path) as tar:
-                for member in tar:
-                    allowance.claim(member.size)
-                    if member.isfile():
-                        tar.extract(member, contents, filter="data")
+            _untar(path, contents, allowance)
     inside = [child for child in contents.iterdir() if child.name != "__MACOSX"]
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else contents
+
+
+def _untar(path: Path, folder: Path, allowance: Allowance) -> None:
+    """Copy out the files' bytes alone: no link, device or mode. tarfile's own filters need Python 3.11.4."""
+
+    def place(name: str) -> Path:
+        target = (folder / name.lstrip("/")).resolve()
+        if not target.is_relative_to(folder.resolve()):
+            raise InputError(f"{path} holds {name!r}, which lies outside the archive's own folder.")
+        return target
+
+    with tarfile.open(path) as tar:
+        for member in tar:
+            # tar stores the second name of a hard-linked file as a link to the first.
+            allowance.claim(place(member.linkname).stat().st_size if member.islnk() else member.size)
+            if (member.isfile() or member.islnk()) and (source := tar.extractfile(member)):
+                target = place(member.name)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
