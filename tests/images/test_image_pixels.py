@@ -73,6 +73,12 @@ def test_forms_in_memory(form):
     np.testing.assert_array_equal(squares(form, SHAPE, measure([form])[1])[0], COLOUR)
 
 
+def test_a_files_bytes_are_read_as_the_file_is():
+    np.testing.assert_array_equal(decode(cv2.imencode(".png", COLOUR[..., ::-1])[1].tobytes()), COLOUR)
+    with pytest.raises(UnreadableImageError, match="an image of 5 bytes"):
+        decode(b"hello")
+
+
 def test_a_flat_row_is_not_an_image():
     with pytest.raises(InputError, match=r"shape \(784,\)"):
         squares(np.zeros(784), SHAPE)

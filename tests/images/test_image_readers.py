@@ -1,7 +1,7 @@
 import gzip
 import shutil
-import tarfile
 import struct
+import tarfile
 import zipfile
 
 import numpy as np

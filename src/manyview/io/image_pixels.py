@@ -1,6 +1,7 @@
 """Decode an image of any common kind into squares of RGB bytes."""
 
 from collections.abc import Iterable, Sequence
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -31,7 +32,10 @@ class UnreadableImageError(InputError):
 
 
 def squares(source: Any, shapes: Sequence[Shape], levels: Levels = None) -> list[Array]:
-    """The whole image, upright, stretched to each shape. `source` is a path, an array or a Pillow image."""
+    """Return the whole image, upright, stretched to each shape.
+
+    `source` is a path, a file's bytes, an array or a Pillow image.
+    """
     pixels = rgb(source, levels, max(side for side, _ in shapes))
     return [resized(pixels, (side, side), resampling) for side, resampling in shapes]
 
@@ -101,7 +105,7 @@ def _to_bytes(pixels: Array, levels: Levels) -> Array:
 
 def decode(source: Any, side: int | None = None, *, deep_colour: bool = True) -> Array:
     """Return H x W x channels, as deep as the source is. Without `deep_colour`, 16-bit colour files give 8 bits."""
-    if not isinstance(source, np.ndarray) and isinstance(source, str | PathLike):
+    if not isinstance(source, np.ndarray) and isinstance(source, str | PathLike | bytes):
         source = _read_file(source, side, deep_colour)
     pixels = _values(source) if isinstance(source, Image.Image) else np.asarray(source)
     if pixels.ndim == 3 and pixels.shape[2] > 4 and pixels.shape[0] in (1, 3, 4):
@@ -113,13 +117,14 @@ def decode(source: Any, side: int | None = None, *, deep_colour: bool = True) ->
     return pixels
 
 
-def _read_file(path: str | PathLike[str], side: int | None, deep_colour: bool) -> Array:
+def _read_file(source: str | PathLike[str] | bytes, side: int | None, deep_colour: bool) -> Array:
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored on its side.
-        with Path(path).open("rb") as file:
+        with BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
             return _read_open_file(file, side, deep_colour)
     except Exception as error:  # The decoders raise many kinds.
-        raise UnreadableImageError(f"Cannot read {path}: {error}.") from error
+        name = f"an image of {len(source):,} bytes" if isinstance(source, bytes) else source
+        raise UnreadableImageError(f"Cannot read {name}: {error}.") from error
 
 
 def _read_open_file(file: BinaryIO, side: int | None, deep_colour: bool) -> Array:
