@@ -12,6 +12,8 @@ from manyview.core.types import Array, Block
 from manyview.errors import InputError
 
 _CHUNK_CELLS = 2**21
+# From this width, a sparse row of NaN would take more memory than a hundred real rows.
+WIDE_SPARSE = 2**14
 
 
 def is_frame(data: object) -> bool:
@@ -132,10 +134,18 @@ def count_per_row(block: Block, test: Any) -> Array:
 
 
 def present_rows(block: Block) -> Array:
-    """False where a row is all NaN, which marks the view as missing."""
+    """False where a row is all NaN, which marks the view as missing. In a wide sparse view, all its stored cells."""
     if not has_nan(block):
         return np.ones(block.shape[0], bool)
-    return count_per_row(block, np.isnan) < width(block)
+    is_wide = sparse.issparse(block) and width(block) >= WIDE_SPARSE
+    return count_per_row(block, np.isnan) < (np.diff(block.indptr).clip(1) if is_wide else width(block))
+
+
+def missing_rows(missing: Array, columns: int) -> Block:
+    """Return a wide sparse view that is missing in these rows, and zero in the others."""
+    count, starts = np.count_nonzero(missing), np.r_[0, np.cumsum(missing)].astype(np.int32)
+    cells = np.full(count, np.nan, np.float32), np.zeros(count, np.int32), starts
+    return sparse.csr_array(cells, shape=(len(missing), columns))
 
 
 def stack_rows(blocks: Sequence[Block]) -> Block:
