@@ -16,6 +16,8 @@ _FAMILIES = {
     "tables": ["model.tables"],
     "images": ["model.images", "extract.images.network", "extract.images.patches"],
     "video": ["model.video"],
+    "text": ["extract.text", "extract.text.sentences"],
+    "sound": ["extract.sound"],
 }
 
 

@@ -1,0 +1,210 @@
+"""The encoder for a column of recordings."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from manyview.core.calibration import evenly_spaced
+from manyview.core.fields import Field
+from manyview.core.progress import log, track
+from manyview.core.records import Records
+from manyview.core.stored import drop_caches, stored
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import InputError, listing
+from manyview.extract.base import Memory
+from manyview.extract.files import Description, FileEncoder, attempt
+from manyview.extract.sound.analysis import FEWEST_SAMPLES, Analysis
+from manyview.io.sound import SOUND_SUFFIXES, Recording, Segment, UnreadableSoundError, opened
+
+_MEASURED = 100
+# Longer recordings are read and analysed in pieces, so memory does not grow with their length.
+_PIECE_SAMPLES = 2**18
+# Recordings have a course, as a word or a knock has, if their parts typically differ by more than this.
+_STEADY_DECIBELS = 2.0
+
+
+@stored(
+    "sound.encoder",
+    columns=[str],
+    view=str,
+    sample_rate=(float, None),
+    analysis_=Analysis,
+    channels_=[str],
+    groups_=[str],
+)
+class Sound(FileEncoder):
+    """Recordings of sound or vibration, as the views `VIEW.spectrum`, `VIEW.envelope` and `VIEW.levels`.
+
+    Recordings that change as they go, such as words, also get `VIEW.course`. `Analysis` describes the features.
+
+    Args:
+        columns: The name of the one column of recordings. A cell is anything that `io.sound.opened` takes.
+        view: The start of the views' names.
+        sample_rate: The rate in Hz of cells that hold plain numbers. A file knows its own.
+
+    Attributes:
+        analysis_: The bands, and the training recordings' usual rate, to which others are resampled.
+        channels_: The names of the training recordings' usual channels.
+        groups_: The groups of features that become views.
+    """
+
+    suffixes = SOUND_SUFFIXES
+    signature = re.compile(rb"(RIF[FX]|RF64)....WAVE|fLaC|OggS|ID3|FORM....AIF", re.S)
+    noun = "recording"
+
+    def __init__(self, columns: Sequence[str], view: str, sample_rate: float | None = None):
+        super().__init__(columns, view)
+        self.sample_rate = sample_rate
+
+    @classmethod
+    def _holds(cls, cell: Any) -> bool:
+        if isinstance(cell, Mapping):
+            return "sampling_rate" in cell
+        return isinstance(cell, Recording | Segment)
+
+    def fit(self, records: Records) -> Self:
+        drop_caches(self)
+        cells = self.filled(records)
+        cells = cells[evenly_spaced(len(cells), _MEASURED)]
+        tried = [attempt(self._header, cell) for cell in cells]
+        if not (headers := [header for header in tried if isinstance(header, Recording)]):
+            raise self._none_readable(tried)
+        rate = Counter(header.rate for header in headers).most_common(1)[0][0]
+        self.channels_ = list(Counter(tuple(header.channels) for header in headers).most_common(1)[0][0])
+        self.analysis_ = Analysis(rate, int(np.median([header.length * rate / header.rate for header in headers])))
+        if not (known := [own for own in self.described(cells) if own]):
+            raise self._none_readable([])
+        changes = np.nanmedian([np.nanmean(np.abs(own["course"])) for own in known])
+        self.groups_ = [group for group in self._names if group != "course" or changes > _STEADY_DECIBELS]
+        return self
+
+    def encode(self, records: Records, memory: Memory) -> Views:
+        described = self.described(records.columns[self.columns[0]])
+        blocks, columns, fields = {}, {}, {}
+        for group in self.groups_:
+            view, names = f"{self.view}.{group}", self._names[group]
+            missing = np.full(len(names), np.nan, np.float32)
+            blocks[view] = np.array([own[group] if own else missing for own in described]).reshape(-1, len(names))
+            columns[view], fields[view] = names, self._fields[group]
+        return Views.trusted(blocks, columns, fields=fields)
+
+    def notes(self) -> list[str]:
+        edges = self.analysis_.spectrum.hertz(self.analysis_.rate)
+        return [
+            f"{self.columns[0]!r} is sound at {self.analysis_.rate:,.12g} Hz ({listing(self.channels_, 6)}), "
+            f"measured in {len(edges) - 1} bands up to {edges[-1]:,.0f} Hz."
+        ]
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        owner = f"{self.view} " if self.columns[0] != "sound" else ""
+        groups = self.analysis_.names().items()
+        return {group: [f"{owner}{c} {name}" for c in self.channels_ for name in names] for group, names in groups}
+
+    @cached_property
+    def _fields(self) -> dict[str, list[Field]]:
+        return {
+            group: [Field(name, "number", j, j + 1) for j, name in enumerate(names)]
+            for group, names in self._names.items()
+        }
+
+    def _header(self, cell: Any) -> Recording:
+        with opened(_source(cell), self.sample_rate) as recording:
+            return replace(recording, length=cell.stop - cell.start) if isinstance(cell, Segment) else recording
+
+    def _describe(self, cells: Sequence[Any]) -> Iterator[Description | InputError]:
+        # Segments of one file follow one another, so it is opened once and read from start to end.
+        runs = [list(run) for _, run in groupby(cells, lambda cell: id(_source(cell)))]
+        for run in track(runs, "Analysing sound", len(runs)):
+            results: list[Description | InputError] = []
+            try:
+                with opened(_source(run[0]), self.sample_rate) as recording:
+                    for cell in run:
+                        start, stop = (cell.start, cell.stop) if isinstance(cell, Segment) else (0, recording.length)
+                        results.append(self._analyse(recording, start, stop))
+            except UnreadableSoundError as error:
+                results += [error] * (len(run) - len(results))
+            yield from results
+
+    def _analyse(self, recording: Recording, start: int, stop: int) -> Description | InputError:
+        ratio = self.analysis_.rate / recording.rate
+        if (stop - start) * min(ratio, 1) < FEWEST_SAMPLES:
+            return InputError(f"{recording.name} is too short, with {stop - start} samples.")
+        if ratio > _PIECE_SAMPLES / 256:
+            return InputError(f"{recording.name} has a rate of only {recording.rate:g} Hz.")
+        if ratio > 1:
+            self._warn_once(
+                f"Some recordings in {self.columns[0]!r} have a lower rate than the model's {self.analysis_.rate:,g} "
+                f"Hz: the bands that {recording.rate:,g} Hz cannot hold are not judged."
+            )
+        mix = self._mix(recording.channels)
+        count = max(1, round((stop - start) * max(ratio, 1) / _PIECE_SAMPLES))
+        bounds = np.linspace(start, stop, count + 1).astype(int).tolist()
+        try:
+            pieces = (_resampled(mix @ _checked(recording, *piece).T, ratio) for piece in pairwise(bounds))
+            features = self.analysis_(pieces, recording.rate)
+        except UnreadableSoundError as error:
+            return error
+        for values in features.values():
+            values[~mix.any(1)] = np.nan
+        return {group: values.astype(np.float32).ravel() for group, values in features.items()}
+
+    def _mix(self, channels: list[str]) -> Array:
+        """Return the model's channels x a recording's: how to make the former from the latter."""
+        wanted = self.channels_
+        if channels == wanted:
+            return np.eye(len(wanted))
+        if wanted == ["channel 1"] and channels[0] == wanted[0]:
+            return np.full((1, len(channels)), 1 / len(channels))
+        # Loggers often put the run's number into each channel's name, as in X097_DE_time.
+        for spell in (str, lambda name: re.sub(r"\d", "", name)):
+            same = np.array([[spell(name) == spell(other) for other in channels] for name in wanted], float)
+            if same.any() and same.sum(0).max() == same.sum(1).max() == 1:
+                break
+        else:
+            same = np.eye(len(wanted), len(channels))
+        if not same.any(1).all():
+            absent = listing(name for name, row in zip(wanted, same, strict=True) if not row.any())
+            self._warn_once(f"Some recordings in {self.columns[0]!r} lack {absent}, and are judged without.")
+        return same
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning(message)
+
+    @cached_property
+    def _warned(self) -> set[str]:
+        return set()
+
+
+def _source(cell: Any) -> Any:
+    return cell.source if isinstance(cell, Segment) else cell
+
+
+def _checked(recording: Recording, start: int, stop: int) -> Array:
+    """Return samples x channels. A few lost samples are bridged."""
+    samples = recording.read(start, stop).astype(float)
+    lost = ~(np.abs(samples) < 1e15)
+    if len(samples) < FEWEST_SAMPLES or lost.mean(0).max() > 0.5:
+        raise UnreadableSoundError(f"{recording.name} is cut short or empty at {start / recording.rate:.4g} s.")
+    for channel in np.flatnonzero(lost.any(0)):
+        gaps, kept = np.flatnonzero(lost[:, channel]), np.flatnonzero(~lost[:, channel])
+        samples[gaps, channel] = np.interp(gaps, kept, samples[kept, channel])
+    return samples
+
+
+def _resampled(signal: Array, ratio: float) -> Array:
+    if ratio == 1:
+        return signal
+    from scipy.signal import resample
+
+    resampled: Array = resample(signal, max(2, round(signal.shape[1] * ratio)), axis=1)
+    return resampled
