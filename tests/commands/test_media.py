@@ -8,6 +8,7 @@ from PIL import Image
 from video.scenes import scene, write_video
 
 import manyview as mv
+from manyview.io.results.kinds import ANNOTATED_VIDEO
 
 
 def write_tiles(folder, count, seed, scratched=False):
@@ -49,6 +50,7 @@ def test_video_gives_frames_events_stills_and_an_annotated_copy(tmp_path):
     with av.open(copy) as container:
         assert sum(1 for _ in container.decode(video=0)) == 60
     assert "also an input" in refusal("score", model, video, "--annotate", video)
+    assert ANNOTATED_VIDEO.describes(copy) and not ANNOTATED_VIDEO.describes(video)
 
     assert "trained on most" in refusal("calibrate", model, tmp_path / "calm.mp4")
     run("calibrate", model, other := write_video(tmp_path / "other.mp4", scene(100, 2)), "--false-alarm-rate", 0.3)

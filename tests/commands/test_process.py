@@ -70,10 +70,10 @@ sys.exit(main(["fit", "manyview-demo/normal.csv", "--method", "dae", "-o", "deep
 
 
 @posix
-@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGKILL", -9)])
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)])
 def test_a_killed_run_leaves_the_earlier_output_whole(model, new, name, status):
     (output := new.with_name("scores.csv")).write_text("earlier")
-    done = python("-c", STOPPED, int(getattr(signal, name)), "score", model, new, "-o", output)
+    done = python("-c", STOPPED, int(getattr(signal, name)), "score", model, new, "-o", output, "--force")
     assert (done.returncode, output.read_text()) == (status, "earlier")
     assert name == "SIGKILL" or set(new.parent.iterdir()) == {new, output}
 
@@ -86,7 +86,7 @@ def test_ctrl_c_leaves_the_earlier_output_and_nothing_else(model, new, monkeypat
 
     monkeypatch.setattr(Model, "score", score)
     (output := new.with_name(name)).write_text("earlier")
-    assert attempt("score", model, new, "-o", output).status == 130
+    assert attempt("score", model, new, "-o", output, "--force").status == 130
     assert output.read_text() == "earlier"
     assert set(new.parent.iterdir()) == {new, output}
 
@@ -110,7 +110,7 @@ import manyview.report.page
 from manyview.cli import main
 resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
 print([main(command) for command in json.loads(sys.argv[1])])"""
-    done = python("-B", "-c", script, json.dumps(commands, default=str))
+    done = python("-B", "-c", script, json.dumps([[*command, "--force"] for command in commands], default=str))
     assert done.stdout.endswith("[1, 1, 1, 1]\n"), done.stderr
     assert "Traceback" not in done.stderr
     assert [output.read_text() for output in outputs] == ["earlier"] * 4

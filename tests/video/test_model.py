@@ -131,11 +131,13 @@ def test_fitting_leaves_out_what_the_masks_mark(incident, tmp_path):
     assert model.options.masks is None
 
 
-def test_recalibration_moves_the_threshold_but_not_on_training_video(camera, walking, incident):
+def test_training_video_and_incidents_do_not_move_the_threshold(camera, walking, incident):
     with pytest.raises(mv.InputError, match="trained on"):
         calibrate(camera, walking)
-    calibrate(camera, incident)
-    assert table(camera, incident)["is_anomaly"].sum() <= 4
+    before = camera.threshold
+    with pytest.raises(mv.InputError, match="gross faults"):
+        calibrate(camera, incident)
+    assert camera.threshold == before
 
 
 def test_a_hold_out_measures_false_alarms(walking):

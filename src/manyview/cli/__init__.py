@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from manyview import __version__
 from manyview.cli.terminal import complain, messages_to_stderr, stop_cleanly_when_terminated
+from manyview.core.files import privacy_scope
 from manyview.errors import InputError, MissingExtraError
 
 _COMMANDS = {
@@ -43,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Collecting the libraries' objects on the way out would take a fifth of a short run.
     atexit.register(gc.freeze)
     try:
-        with messages_to_stderr(), stop_cleanly_when_terminated():
+        with messages_to_stderr(), stop_cleanly_when_terminated(), privacy_scope():
             app(sys.argv[1:] if arguments is None else list(arguments))
             sys.stdout.flush()
     except (InputError, MissingExtraError, CycloptsError, PermissionError) as error:

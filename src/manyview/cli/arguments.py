@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Output = Annotated[Path, Parameter(alias="-o")]
 OptionalOutput = Annotated[Path | None, Parameter(alias="-o")]
+Force = Annotated[bool, Parameter(help="Replace a file that is not of the kind that the command writes.")]
 Normal = Annotated[tuple[str, ...], Parameter(show_default=False)]
 Settings = Annotated[tuple[str, ...], Parameter(name="--set", metavar="NAME=VALUE", show_default=False)]
 

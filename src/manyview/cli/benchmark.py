@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from manyview.cli.arguments import Normal, OptionalOutput, Settings, Tables, inputs, setting
+from manyview.cli.arguments import Force, Normal, OptionalOutput, Settings, Tables, inputs, setting
 from manyview.cli.terminal import show
 from manyview.core.progress import log
 from manyview.errors import InputError
@@ -39,6 +39,7 @@ def benchmark(
     retry: bool = False,
     jobs: Annotated[int, Parameter(alias="-j")] = 1,
     scheduler: str | None = None,
+    force: Force = False,
     tables: Tables = None,
 ) -> None:
     """Run the papers' protocols with any estimators, and print the tables beside the published figures.
@@ -71,7 +72,8 @@ def benchmark(
     from manyview.benchmark.metrics import check_metric
     from manyview.benchmark.tabulation import catalogue_table
     from manyview.benchmark.tabulation import tables as tables_of
-    from manyview.io.results.outputs import check_outputs
+    from manyview.io.results.kinds import BENCHMARK_RESULTS, JOURNAL
+    from manyview.io.results.outputs import prepare_outputs
 
     if catalogue:
         return show(catalogue_table().markdown())
@@ -82,8 +84,8 @@ def benchmark(
     if not output and {"convergence", "t-sne"} & set(analysis):
         raise InputError("The convergence and t-sne analyses draw plots: name a folder for them with -o.")
     if output:
-        written = output / f"results.{results_format}" if output.is_dir() else output
-        check_outputs([written], inputs(data, given(tables)))
+        files = {BENCHMARK_RESULTS: output / f"results.{results_format}", JOURNAL: output / "journal.jsonl"}
+        prepare_outputs(files if output.is_dir() else {JOURNAL: output}, inputs(data, given(tables)), force)
     check_metric(metric, protocol == "classify")
     limits = {"repeats": repeats, "seed": seed, "max_train": max_train, "max_test": max_test}
     chosen = _protocol(protocol, normal, limits, {"min_class_size": min_class_size, "max_classes": max_classes})

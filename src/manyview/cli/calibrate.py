@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from manyview.cli.arguments import NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
+from manyview.cli.arguments import Force, NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
 from manyview.core.progress import log
 
 
@@ -14,6 +14,7 @@ def calibrate(
     output: OptionalOutput = None,
     normal: Normal = (),
     false_alarm_rate: float | None = None,
+    force: Force = False,
     tables: NewTables = None,
     video: NewVideo = None,
 ) -> None:
@@ -26,7 +27,9 @@ def calibrate(
         normal: The label of the normal rows, if it is not the fitted one. Repeat it for several.
         false_alarm_rate: The share of normal rows to flag from now on.
     """
-    from manyview.io.results.outputs import check_outputs
+    from manyview.core.files import keep_as_private_as
+    from manyview.io.results.kinds import MODEL
+    from manyview.io.results.outputs import prepare_outputs
     from manyview.model import thresholds
     from manyview.model.file import save
     from manyview.model.kinds import with_options
@@ -34,7 +37,8 @@ def calibrate(
     fitted = open_model(model, {})
     saved_options, output = fitted.options, output or model
     fitted.options = with_options(saved_options, given(tables, video))
-    check_outputs([output], inputs(data, given(fitted.options)))
+    prepare_outputs({MODEL: output}, inputs(data, given(fitted.options)), force)
+    keep_as_private_as([model])
     thresholds.calibrate(fitted, data, normal, false_alarm_rate)
     fitted.options = saved_options
     save(fitted, output)

@@ -2,12 +2,19 @@
 
 from pathlib import Path
 
-from manyview.cli.arguments import Images, Output, Video, given, inputs
+from manyview.cli.arguments import Force, Images, Output, Video, given, inputs
 from manyview.core.progress import log
 
 
 def extract(
-    data: list[Path], /, *, output: Output, scheduler: str | None = None, images: Images = None, video: Video = None
+    data: list[Path],
+    /,
+    *,
+    output: Output,
+    scheduler: str | None = None,
+    force: Force = False,
+    images: Images = None,
+    video: Video = None,
 ) -> None:
     """Compute the views of images or video once, and keep them as a data set that fit and benchmark can read.
 
@@ -16,13 +23,14 @@ def extract(
         output: The .npz or .mat file to write.
         scheduler: The address of a Dask scheduler, whose workers share the images.
     """
-    from manyview.core.files import as_paths
+    from manyview.core.files import as_paths, check_suffix
     from manyview.io import write
-    from manyview.io.results.outputs import check_outputs, check_suffix
+    from manyview.io.results.kinds import DATA_SET
+    from manyview.io.results.outputs import prepare_outputs
     from manyview.model.kinds import new_model
 
     paths, options = as_paths(data), given(images, video)
-    check_outputs([output], inputs(paths, options))
+    prepare_outputs({DATA_SET: output}, inputs(paths, options), force)
     check_suffix(output, ".npz", ".mat")
     model = new_model(paths, None, options)
     if scheduler:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from manyview.cli.arguments import Images, Normal, Output, Settings, Tables, Video, given, inputs, setting
+from manyview.cli.arguments import Force, Images, Normal, Output, Settings, Tables, Video, given, inputs, setting
 from manyview.cli.terminal import show_facts
 from manyview.core.progress import log
 from manyview.errors import InputError
@@ -24,6 +24,7 @@ def fit(
     holdout: float | None = None,
     settings: Settings = (),
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    force: Force = False,
     tables: Tables = None,
     images: Images = None,
     video: Video = None,
@@ -43,7 +44,8 @@ def fit(
     """
     from manyview.core.calibration import check_rate
     from manyview.core.files import as_paths
-    from manyview.io.results.outputs import check_outputs
+    from manyview.io.results.kinds import MODEL
+    from manyview.io.results.outputs import prepare_outputs
     from manyview.model.description import describe_figures, describe_model
     from manyview.model.estimators import build_estimator
     from manyview.model.evaluation import fit_with_holdout
@@ -51,7 +53,7 @@ def fit(
     from manyview.model.kinds import new_model
 
     paths, options, chosen = as_paths(data), given(tables, images, video), dict(map(setting, settings))
-    check_outputs([output], inputs(paths, options))
+    prepare_outputs({MODEL: output}, inputs(paths, options), force)
     if task == "classify" and (normal or false_alarm_rate is not None):
         raise InputError("--normal and --false-alarm-rate are for detectors, not for --task classify.")
     if false_alarm_rate is not None:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from manyview.cli.arguments import NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
+from manyview.cli.arguments import Force, NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
 from manyview.cli.terminal import write_results
 from manyview.core.progress import log
 from manyview.errors import InputError
@@ -27,6 +27,7 @@ def score(
     false_discovery_rate: float | None = None,
     normal: Normal = (),
     scheduler: str | None = None,
+    force: Force = False,
     tables: NewTables = None,
     video: NewVideo = None,
 ) -> None:
@@ -44,8 +45,9 @@ def score(
         normal: The label of the normal rows, for the report, if it is not the fitted one.
         scheduler: The address of a Dask scheduler, whose workers score a file each.
     """
-    from manyview.core.files import as_paths
-    from manyview.io.results.outputs import check_outputs, check_suffix
+    from manyview.core.files import as_paths, check_suffix
+    from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, REPORT, SCORES
+    from manyview.io.results.outputs import prepare_outputs
     from manyview.io.results.table_file import TABLE_SUFFIXES, table_writer
     from manyview.model.summary import Summary
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
@@ -53,7 +55,8 @@ def score(
     output = None if output == Path("-") else output
     options = given(tables, video)
     fitted, paths = open_model(model, options), as_paths(data)
-    check_outputs([output, report, events, annotate], inputs([model, *paths], given(fitted.options)))
+    outputs = {SCORES: output, REPORT: report, EVENTS: events, ANNOTATED_VIDEO: annotate}
+    prepare_outputs(outputs, inputs([model, *paths], given(fitted.options)), force)
     check_suffix(events, *TABLE_SUFFIXES)
     check_suffix(report, ".html", ".htm")
     if annotate and not hasattr(fitted, "annotating"):

@@ -94,13 +94,16 @@ def messages_to_stderr() -> Iterator[None]:
 
 @contextmanager
 def stop_cleanly_when_terminated() -> Iterator[None]:
-    """Unwind on SIGTERM as on Ctrl-C, so that no partial file is left behind."""
+    """Unwind on SIGTERM, SIGHUP and SIGQUIT as on Ctrl-C, so that no partial file is left behind."""
 
     def stop(number: int, _: Any) -> None:
         raise SystemExit(128 + number)
 
-    previous = signal.signal(signal.SIGTERM, stop)
+    # A signal that is ignored, as under nohup, stays so.
+    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
+    previous = {number: signal.signal(number, stop) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

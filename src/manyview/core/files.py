@@ -1,10 +1,11 @@
-"""Check input paths, and write files so that a failure never costs the earlier version."""
+"""Check input paths, and write files so that a failure never costs the earlier version and privacy is kept."""
 
 import os
 import secrets
-import shutil
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,6 +22,56 @@ def as_paths(paths: Paths) -> list[Path]:
     return given
 
 
+def check_suffix(output: Path | None, *suffixes: str) -> None:
+    if output is not None and output.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {output} in that format: end its name with {' or '.join(suffixes)}.")
+
+
+@dataclass
+class _Privacy:
+    """The permissions that outputs must not have, and the groups that own inputs which only they may read."""
+
+    denied: int = 0
+    groups: set[int] = field(default_factory=set)
+
+
+_privacy = _Privacy()
+
+
+def keep_as_private_as(inputs: Iterable[Path]) -> None:
+    """From now on, the process's files are no more open than the most private of these files and their contents."""
+    for source in inputs:
+        for path in [source, *source.rglob("*")]:
+            with suppress(OSError):
+                _limit_to(path.stat())
+    os.umask(os.umask(0o077) | _privacy.denied)
+
+
+def _limit_to(status: os.stat_result) -> None:
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        return
+    _privacy.denied |= ~status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    if not status.st_mode & stat.S_IROTH:
+        _privacy.denied |= stat.S_IRWXO
+        _privacy.groups.add(status.st_gid)
+    if not status.st_mode & stat.S_IRGRP:
+        _privacy.denied |= stat.S_IRWXG
+
+
+@contextmanager
+def privacy_scope() -> Iterator[None]:
+    """Undo, at the block's end, what `keep_as_private_as` did within it."""
+    global _privacy
+    outer, umask = _privacy, os.umask(0o077)
+    os.umask(umask)
+    _privacy = _Privacy(outer.denied, set(outer.groups))
+    try:
+        yield
+    finally:
+        _privacy = outer
+        os.umask(umask)
+
+
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[Path]:
     """Give a temporary path with the same suffix, which replaces `path` only if the block succeeds."""
@@ -31,11 +82,24 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         raise InputError(f"Cannot write to {path}: its folder does not exist.")
     temporary = target.with_name(f".{target.stem[:100]}.{secrets.token_hex(4)}.partial{target.suffix}")
     try:
+        mode = _create(temporary, target)
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
+        temporary.chmod(mode)
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _create(temporary: Path, target: Path) -> int:
+    """Make the empty file, with the permissions that it may have, and return those."""
+    earlier = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    most = (0o666 if earlier is None else earlier | stat.S_IRUSR | stat.S_IWUSR) & ~_privacy.denied
+    temporary.touch(most, exist_ok=False)
+    status = temporary.stat()
+    mode = stat.S_IMODE(status.st_mode) if earlier is None else earlier & ~_privacy.denied
+    if _privacy.groups - {status.st_gid}:
+        mode &= ~stat.S_IRWXG
+        temporary.chmod(most & ~stat.S_IRWXG)
+    return mode

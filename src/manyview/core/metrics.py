@@ -7,6 +7,11 @@ from manyview.core.types import Array
 from manyview.errors import InputError
 
 
+def anomaly_precision(is_anomaly: Array, scores: Array) -> float:
+    """Returns the average precision with the anomalies as the positive class."""
+    return float(average_precision_score(np.asarray(is_anomaly, bool), np.asarray(scores, np.float64)))
+
+
 def detection_metrics(is_anomaly: Array, scores: Array) -> dict[str, float]:
     """AUROC, AUPR and TNR at 95% TPR, from 0 to 1. Higher scores are more anomalous.
 

@@ -17,9 +17,21 @@ def shortened(text: object, most: int) -> str:
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-(most // 2 - 1) :]}"
 
 
-def number(value: float) -> str:
-    """Four significant digits, with no exponent for everyday sizes."""
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+def number(value: float, digits: int = 4) -> str:
+    """Four significant digits unless more are asked for, with no exponent for everyday sizes."""
+    if not 1e3 <= abs(value) < 1e9:
+        return f"{value:.{digits}g}"
+    return f"{value:,.{max(digits - len(str(int(abs(value)))), 0)}f}"
+
+
+def numbers(*values: float, digits: int = 4) -> list[str]:
+    """Returns values that stand side by side as text, with the fewest digits, from `digits`, that tell them apart."""
+    distinct = len({value for value in values if value == value})
+    for more in range(digits, 18):
+        texts = [number(value, more) for value in values]
+        if len(set(texts) - {"nan"}) >= distinct:
+            break
+    return texts
 
 
 def percent(share: float) -> str:

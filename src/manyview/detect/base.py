@@ -10,6 +10,7 @@ from sklearn.base import OutlierMixin
 
 from manyview.core import blocks as ops
 from manyview.core.calibration import Calibrator, check_calibration, check_rate, discoveries
+from manyview.core.recalibration import check_recalibration
 from manyview.core.stored import drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -56,9 +57,13 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
         return self
 
     def calibrate(self, X: Any) -> Self:
-        """Reset the threshold from normal samples that the detector was not fitted on."""
-        self.calibrator_ = Calibrator(self.anomaly_score(X))
-        self.calibrator_.warn_if_too_few(self.false_alarm_rate)
+        """Reset the threshold from normal samples that the detector was not fitted on.
+
+        Too few samples, or gross faults among them, raise an InputError and leave the threshold as it was.
+        """
+        calibrator = Calibrator(self.anomaly_score(X))
+        check_recalibration(calibrator, self.calibrator_, self.false_alarm_rate)
+        self.calibrator_ = calibrator
         return self
 
     def anomaly_score(self, X: Any) -> Array:

@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from manyview.core.files import PathLike, as_paths
+from manyview.core.progress import log
 from manyview.core.records import Samples
 from manyview.core.types import Array
-from manyview.errors import InputError
+from manyview.errors import InputError, listing
 from manyview.io.image_arrays import is_array_file, read_array_files
 from manyview.io.image_folders import Entry, is_image_file, list_entries, match_cameras, splits_of, walk
 from manyview.io.limits import Allowance, refusing_damage
@@ -52,6 +53,7 @@ def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] 
         raise InputError(f"`cameras` needs a folder a camera, not a file of many images such as {packed[0].name}.")
     if packed and entries:
         raise InputError(f"There are image files beside {packed[0]}, which holds images too: give one or the other.")
+    _check_nothing_is_dropped(given, roots)
     if packed:
         return _from_arrays(packed)
     if not entries:
@@ -59,6 +61,20 @@ def read_images(paths: PathLike | Iterable[PathLike], cameras: bool | list[str] 
     if cameras:
         entries = match_cameras(entries, None if cameras is True else cameras)
     return _from_entries(entries)
+
+
+def _check_nothing_is_dropped(given: list[Path], roots: list[Path]) -> None:
+    """Refuse a path with no images beside others that have some, and point out tables that lie among the images."""
+    has_images = [any(is_image_file(file) or is_array_file(file) for file in walk(root)) for root in roots]
+    if any(has_images) and not all(has_images):
+        raise InputError(
+            f"{given[has_images.index(False)]} holds no images, and one model reads one kind of input. To use a table "
+            "with its photographs, give only the table, with a column of the photographs' paths."
+        )
+    if tables := [
+        file.name for root in roots for file in islice(walk(root), _GLANCE) if file.suffix.lower() in _TABLES
+    ]:
+        log.info(f"Reading the images, and not the table {listing(tables, 3)} among them.")
 
 
 def object_array(items: Iterable[object]) -> Array:

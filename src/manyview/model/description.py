@@ -20,7 +20,8 @@ Facts = dict[str, str]
 _MOST_LABELS = 30
 FIGURE_NAMES = {
     "auroc": "AUROC",
-    "aupr": "AUPR",
+    "aupr_anomalies": "AUPR, finding anomalies",
+    "aupr": "AUPR, finding normal rows",
     "tnr95": "TNR at 95% TPR",
     "false_alarm_rate": "False alarms",
     "detection_rate": "Detected",

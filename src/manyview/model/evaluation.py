@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from manyview.core.files import Paths
-from manyview.core.metrics import detection_metrics
+from manyview.core.metrics import anomaly_precision, detection_metrics
 from manyview.core.progress import log
 from manyview.core.records import Samples
 from manyview.core.splitter import held_out_share
@@ -125,6 +125,7 @@ def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dic
     scores = outcomes.columns["anomaly_score"]
     return {
         **(detection_metrics(~is_normal, scores) if both else dict.fromkeys(["auroc", "aupr", "tnr95"])),
+        "aupr_anomalies": anomaly_precision(~is_normal, scores) if both else None,
         "false_alarm_rate": float(flagged[is_normal].mean()) if is_normal.any() else None,
         "detection_rate": None if is_normal.all() else float(flagged[~is_normal].mean()),
         "promised_false_alarm_rate": model.estimator.false_alarm_rate,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyview.core import blocks as ops
-from manyview.core.text import number
+from manyview.core.text import numbers
 from manyview.core.views import Views
 from manyview.model.base import Model
 
@@ -32,7 +32,8 @@ class MovedColumn:
         return max(self.low - self.typical, self.typical - self.high) / max(self.high - self.low, 1e-300)
 
     def __str__(self) -> str:
-        return f"{self.name!r} is about {number(self.typical)} (normal {number(self.low)} to {number(self.high)})"
+        typical, low, high = numbers(self.typical, self.low, self.high)
+        return f"{self.name!r} is about {typical} (normal {low} to {high})"
 
 
 def has_readable_features(model: Model, view: str) -> bool:

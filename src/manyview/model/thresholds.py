@@ -7,6 +7,8 @@ import numpy as np
 from manyview.core.calibration import NEVER, check_rate, discoveries, fewest_rows
 from manyview.core.files import Paths
 from manyview.core.progress import log
+from manyview.core.recalibration import check_recalibration
+from manyview.core.text import numbers
 from manyview.errors import InputError, listing
 from manyview.model.base import Model
 from manyview.model.evaluation import Outcomes
@@ -56,12 +58,19 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
         log.info(f"Left out {left_out:,} rows that the model was trained on.")
     if known > left_out:
         log.warning(f"The model was trained on about {known - left_out:,} more of them, which lowers the threshold.")
-    outcomes = unseen
-    before = model.threshold
-    model.set_normal_scores(outcomes.columns["anomaly_score"])
+    before, holder = model.threshold, model if hasattr(model, "calibrator_") else model.estimator
+    old = holder.calibrator_
+    model.set_normal_scores(unseen.columns["anomaly_score"])
+    try:
+        check_recalibration(holder.calibrator_, old, model.estimator.false_alarm_rate if rate is None else rate)
+    except InputError:
+        holder.calibrator_ = old
+        raise
     set_false_alarm_rate(model, rate)
     if NEVER not in (before, model.threshold):
-        log.info(f"{len(outcomes):,} normal rows move the threshold from {before:.4g} to {model.threshold:.4g}.")
+        log.info(
+            f"{len(unseen):,} normal rows move the threshold from {' to '.join(numbers(before, model.threshold))}."
+        )
 
 
 def _check_detects(model: Model) -> None:

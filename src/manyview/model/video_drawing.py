@@ -12,6 +12,7 @@ import numpy as np
 from manyview.core.files import PathLike, atomic_output
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
+from manyview.io.results.kinds import VIDEO_COMMENT
 from manyview.io.video_frames import frame_rate_of, frame_size_of, read_frames
 from manyview.model.scores import Scores
 from manyview.model.video_frames import Frames
@@ -42,6 +43,7 @@ def write_annotated(batches: Iterable[Scores], threshold: float, output: PathLik
     if Path(output).suffix.lower() not in _SUFFIXES:
         raise InputError(f"An annotated video's name must end in one of {listing(_SUFFIXES)}.")
     with atomic_output(output) as temporary, av.open(f"file:{temporary}", "w") as container:
+        container.metadata["comment"] = VIDEO_COMMENT
         stream, video = None, None
         for batch in batches:
             assert isinstance(batch.samples, Frames)

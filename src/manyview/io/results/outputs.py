@@ -1,17 +1,24 @@
 """Check where results will go, before any work is done."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from manyview.core.files import keep_as_private_as
 from manyview.errors import InputError
+from manyview.io.results.kinds import OutputKind
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
-    """Refuse an output that cannot be written, or that would replace an input or another output."""
+def prepare_outputs(outputs: Mapping[OutputKind, Path | None], inputs: Iterable[Path], force: bool = False) -> None:
+    """Refuse an output that cannot be written, or that would replace an input, another output or another kind of file.
+
+    `force` allows only the last. What the command writes from now on is no more open than its inputs.
+    """
     sources = [path for path in inputs if path.exists()]
     taken = set()
-    for output in filter(None, outputs):
+    for kind, output in outputs.items():
+        if output is None:
+            continue
         target = output.resolve()
         if target.exists() and not target.is_file():
             raise InputError(f"Cannot write to {output}: it is {'a folder' if target.is_dir() else 'not a file'}.")
@@ -24,11 +31,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
         taken.add(target)
         for source in sources:
             _check_apart(output, target, source)
-
-
-def check_suffix(output: Path | None, *suffixes: str) -> None:
-    if output is not None and output.suffix.lower() not in suffixes:
-        raise InputError(f"Cannot write {output} in that format: end its name with {' or '.join(suffixes)}.")
+        if not force and target.exists() and target.stat().st_size and not kind.describes(target):
+            raise InputError(
+                f"{output} exists and is not {kind.name}: choose another name, or replace it with `force`."
+            )
+    keep_as_private_as(sources)
 
 
 def _check_apart(output: Path, target: Path, source: Path) -> None:

@@ -3,16 +3,15 @@
 import glob
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 import numpy as np
 
-from manyview.core.files import atomic_output
+from manyview.core.files import atomic_output, check_suffix
 from manyview.core.types import Array
-from manyview.io.results.outputs import check_suffix
 
 WriteRows: TypeAlias = Callable[[dict[str, Array]], None]
 
@@ -87,6 +86,15 @@ def _csv_file(path: Path, exact: bool) -> Iterator[CsvRows]:
         yield CsvRows(file.write, exact)
 
 
+def parquet_columns(path: Path) -> list[str]:
+    """Returns a Parquet file's column names; none if it is damaged."""
+    import duckdb
+
+    with suppress(duckdb.Error), duckdb.connect() as connection:
+        return connection.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).columns
+    return []
+
+
 def _to_parquet(spool: Path, dtypes: dict[str, np.dtype], target: Path) -> None:
     import duckdb
 
@@ -103,6 +111,7 @@ def _to_parquet(spool: Path, dtypes: dict[str, np.dtype], target: Path) -> None:
                 escapechar='"',
                 dtype=types,
                 strict_mode=False,
+                hive_partitioning=False,  # A folder called machine=all is no column.
             )
             table.write_parquet(str(target))
     except duckdb.IOException as error:

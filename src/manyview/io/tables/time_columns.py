@@ -217,7 +217,8 @@ class TimeColumns:
         first = self._first(name)
         if not first > 1.9e7 or looks.is_id_name(name) or self._style([name]) == COUNTER:
             return False
-        return len(times := self._seconds([name])) > 0 and np.mean([epoch_unit(time) == 1 for time in times]) > 0.9
+        times = self._seconds([name])
+        return sum(epoch_unit(time) == 1 for time in times) > 0.9 * len(times)
 
     def _keeps_pace(self, name: str) -> bool:
         """A meter's total may be as large as an epoch number, but does not gain a second per second."""

@@ -1,0 +1,50 @@
+"""Decide whether new normal rows are fit to replace those that a working threshold came from."""
+
+import numpy as np
+
+from manyview.core.calibration import Calibrator, check_rate, fewest_rows
+from manyview.errors import InputError
+
+_FEWEST_TO_REPLACE_MORE = 40
+# The high scores may lie this many times further above the low ones than they did.
+_MOST_STRETCH = 3
+_LOW_QUANTILES = (0.05, 0.25)
+_TAIL = 0.02
+
+
+def check_recalibration(new: Calibrator, old: Calibrator | None, rate: float) -> None:
+    """Raise an InputError if the new rows are too few, or if gross faults among them would set the threshold.
+
+    A harmless change shifts or stretches all the scores. Faults leave the low ones in place and add a far tail.
+    """
+    check_rate(rate)
+    count = len(new.scores)
+    needed = max(fewest_rows(rate), min(len(old.scores), _FEWEST_TO_REPLACE_MORE) if old else 0)
+    if count < needed:
+        raise InputError(
+            f"Calibrating for a false-alarm rate of {rate:g} takes at least {needed:,} normal rows, "
+            f"but there are {count:,}. The threshold stays as it was."
+        )
+    if old is None or not len(old.scores):
+        return
+    rate = max(rate, min(10 / len(old.scores), _TAIL))  # The old rows say little of a tail rarer than ten of them.
+    # Faults that set the threshold must be stranger than most old alarms; fewer faults, than every old score.
+    for share, least in ((rate, _high(old, rate / 2)), (_TAIL, old.scores[-1])):
+        if _high(new, share) > (fence := max(_fence(new, old, share), least)):
+            raise InputError(
+                f"{np.count_nonzero(new.scores > fence):,} of these {count:,} rows score far above the rest, as gross "
+                "faults do, and a threshold set from them would miss such faults. The threshold stays as it was. "
+                "Remove those rows or, if they are normal, fit again with them."
+            )
+
+
+def _high(calibrator: Calibrator, share: float) -> float:
+    """Returns the score that this share of the rows exceed."""
+    return float(np.quantile(calibrator.scores, 1 - share, method="lower"))
+
+
+def _fence(new: Calibrator, old: Calibrator, share: float) -> float:
+    """Returns the highest that `_high(new, share)` may be, given where the low scores have moved."""
+    (old_floor, old_low), (floor, low) = (np.quantile(one.scores, _LOW_QUANTILES) for one in (old, new))
+    stretch = max(1, (low - floor) / (old_low - old_floor)) if old_low > old_floor else 1
+    return float(low + _MOST_STRETCH * stretch * (_high(old, share) - old_low))
