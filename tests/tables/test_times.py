@@ -99,6 +99,7 @@ def test_parts_are_joined(parts, stamp):
         ("month day hour", "%b %d %H"),
         ("dteday hr", "%Y-%m-%d %H"),
         ("date time", "%Y%m%d %H%M"),
+        ("date read_at", "%Y-%m-%d %Y-%m-%dT%H:%M"),
         ("Date Time", "%d/%m/%Y %H.%M.%S"),
         ("Datum Zeit", "%d.%m.%y %H.%M.%S"),
         ("year month day clock", "%Y %m %d %H:%M"),

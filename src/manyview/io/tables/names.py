@@ -10,7 +10,9 @@ _ID = re.compile(
 )
 _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
 _TIME = re.compile(
-    r"(date|time|date[\s_/]?time|time[\s_]?stamp|ts|t|epoch|zeit|datum)([\s_]*(\(.*\)|\[.*\]|utc|m?s|sec))?", re.I
+    r"[_@]?(date|time|date[\s_/]?time|time[\s_]?stamp|ts|t|epoch|zeit(stempel)?|datum|x_value)"
+    r"([\s_]*(\(.*\)|\[.*\]|utc|m?s|sec))?",
+    re.I,
 )
 _SURE_TIME = re.compile(r"date|date[\s_/]?time|time[\s_]?stamp|datum", re.I)
 _LABEL = re.compile(

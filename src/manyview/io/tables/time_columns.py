@@ -109,12 +109,19 @@ class TimeColumns:
 
     def _written_time(self) -> list[str]:
         stamps = [name for name, kind in self._kinds.items() if kind == Kind.TIME]
-        stamps.sort(key=lambda name: (self._is_clock(name), not looks.is_time_name(name)))
+        stamps.sort(
+            key=lambda name: (self._is_clock(name), not self._is_full_stamp(name), not looks.is_time_name(name))
+        )
         if stamps and self._is_clock(stamps[0]) and (self._named_calendar() or self._unnamed_calendar()):
             return []
         numbers = [name for name in self._numeric if looks.is_sure_time_name(name)]
         dated = [name for name in stamps if not self._is_clock(name)]
         return [name for name in dict.fromkeys(dated + numbers + stamps) if self._orders_the_log(name)][:1]
+
+    def _is_full_stamp(self, name: str) -> bool:
+        """Such a column goes before a date alone, as that of a folder per day."""
+        has_clocks = any(map(has_clock, self._texts(name, _HEAD_ROWS)))
+        return has_clocks and (looks.is_time_name(name) or self._is_in_order([name]))
 
     def _is_clock(self, name: str) -> bool:
         """18.00.00 has the shape of a date, so the values decide, or else the name beside another column of dates."""
