@@ -38,7 +38,7 @@ from manyview.cli import _COMMANDS, main
 assert all(main([*command, "--help"]) == 0 for command in [[], *zip(_COMMANDS)])
 print(json.dumps(list(sys.modules)))"""
     loaded = json.loads(python("-c", script, check=True).stdout.splitlines()[-1])
-    assert not {"numpy", "sklearn", "torch", "matplotlib", "duckdb"} & set(loaded)
+    assert not {"numpy", "sklearn", "torch", "matplotlib", "pyarrow"} & set(loaded)
 
 
 def test_the_module_is_the_command():

@@ -193,3 +193,37 @@ def test_a_newer_data_set_is_refused(tmp_path, monkeypatch):
 def test_researchers_files(data_dir, name, n, widths):
     data = mv.read(data_dir / f"{name}.mat")
     assert (len(data.views), len(data.labels), data.views.widths) == (n, n, widths)
+
+
+@pytest.mark.parametrize("form", ["npz", "fixed", "variable"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_labels_stored_as_bytes(tmp_path, form, encoding):
+    words = ["café", "thé", "café", "tea"]
+    labels, values = np.array([word.encode(encoding) for word in words]), np.arange(12.0).reshape(4, 3)
+    if form == "npz":
+        np.savez(path := tmp_path / "a.npz", X=values, y=labels)
+    else:
+        with h5py.File(path := tmp_path / "a.h5", "w") as file:
+            file.update(X=values, y=labels if form == "fixed" else labels.tolist())
+    assert mv.read(path).labels.tolist() == words
+
+
+def test_hdf5_with_parts_that_hold_no_data(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["type"] = np.dtype("f4")
+        file.create_dataset("X", data=np.arange(12).reshape(4, 3), dtype=file["type"])
+        file.update(null=h5py.Empty("f8"), no_text=h5py.Empty(h5py.string_dtype()), no_rows=np.empty((0, 3)))
+        file.create_dataset("unset", (2,), h5py.ref_dtype)
+        file.create_group("group")
+    assert mv.read(tmp_path / "a.h5").views["X"].tolist() == np.arange(12).reshape(4, 3).tolist()
+
+
+def test_a_matlab_object_in_mat73_is_named_in_a_note(tmp_path):
+    with h5py.File(tmp_path / "a.mat", "w") as file:
+        file["readings"] = np.ones((1, 6), "u4")
+        file["readings"].attrs.update(MATLAB_class=np.bytes_("table"), MATLAB_object_decode=3)
+    with pytest.raises(mv.InputError, match="left out the MATLAB object 'readings'"):
+        mv.read(tmp_path / "a.mat")
+    with h5py.File(tmp_path / "a.mat", "a") as file:
+        file["X"] = np.eye(3)
+    assert any("MATLAB object 'readings'" in note for note in mv.read(tmp_path / "a.mat").notes)

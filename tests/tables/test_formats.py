@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from table_files import NAMES, VALUES, as_text, save, save_rows, save_workbook
 
 import manyview as mv
-from manyview.io.tables import duck, text, text_file
+from manyview.io.tables import parquet, text, text_file
 from manyview.io.tables.cells import CellReader
 
 ROWS = [NAMES, *VALUES.tolist()]
@@ -29,9 +29,9 @@ def values_of(path, **options):
 
 @pytest.fixture
 def tiny_chunks(monkeypatch):
-    """Send small files through DuckDB, in many chunks."""
-    monkeypatch.setattr(text, "FAST_FROM_CHARACTERS", 0)
-    monkeypatch.setattr(text_file, "CHUNK_CHARACTERS", 40)
+    """Send small files through Arrow, in many chunks."""
+    monkeypatch.setattr(text, "FAST_FROM_BYTES", 0)
+    monkeypatch.setattr(text_file, "CHUNK_BYTES", 40)
 
 
 SAME_TABLE = {
@@ -185,11 +185,10 @@ def test_random_tables_read_the_same_by_every_parser(tmp_path_factory, values, s
     mark = "," if comma and sep != "," else "."
     cells = [["" if np.isnan(x) else repr(x).replace(".", mark) for x in row] + [f'"{word}"'] for row in values]
     path = save(tmp_path_factory.mktemp("random"), title + as_text([[*NAMES, "id"], *cells], sep, end))
-    for fast_from, many in ((0, 0), (0, 99), (10**9, 0)):
+    for fast_from in (0, 10**9):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(text, "FAST_FROM_CHARACTERS", fast_from)
-            patch.setattr(text, "_MANY_COLUMNS", many)
-            patch.setattr(text_file, "CHUNK_CHARACTERS", chunk)
+            patch.setattr(text, "FAST_FROM_BYTES", fast_from)
+            patch.setattr(text_file, "CHUNK_BYTES", chunk)
             data = mv.read(path, id="id")
         np.testing.assert_array_equal(data.views["table"], values)
         assert set(data.ids) == {word.replace('""', '"')}
@@ -205,8 +204,8 @@ def test_any_text_is_read_or_refused_clearly(tmp_path_factory, content, transpos
         assert len(data.ids) == len(data.views) > 0
 
 
-def test_duckdb_reads_regular_text():
-    batch = duck.read_regular_text("1.5,NA,3\nn/a,,2\n", ",", 3, CellReader(), [0, 2], [1])
+def test_arrow_reads_regular_text():
+    batch = text.read_regular_text(b"1.5,NA,3\nn/a,,2\n", ",", 3, CellReader(), [0, 2], [1])
     np.testing.assert_array_equal(batch.numbers, [[1.5, 3], [np.nan, 2]])
     assert batch.texts.ravel().tolist() == ["NA", ""]
 
@@ -235,7 +234,7 @@ def test_workbook_dates_ids_and_flags(tmp_path):
 
 
 def test_parquet_in_batches_with_lists_and_numbers_as_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(duck, "BATCH_CELLS", 60)
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 400)
     frame = pl.DataFrame({"id": list("abcde"), 'a"b': VALUES[:, 0].astype(str), "v": VALUES[:, 1:].tolist()})
     frame.with_columns(n=pl.Series([1, None, 9, 4, 4])).write_parquet(path := tmp_path / "it's [1].parquet")
     data = mv.read(path)
@@ -252,6 +251,6 @@ def test_reading_imports_no_heavy_library(tmp_path):
     large = save(tmp_path, HEADER + BODY * 10_000)
     code = (
         "import sys, manyview; [manyview.read(path) for path in sys.argv[1:]];"
-        "assert not {'sklearn', 'pandas', 'pyarrow'} & sys.modules.keys()"
+        "assert not {'sklearn', 'pandas'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "a.parquet", large], check=True)

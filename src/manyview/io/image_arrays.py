@@ -14,8 +14,8 @@ import numpy as np
 
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.image_folders import SPLIT_NAMES
 from manyview.io.limits import Allowance, refusing_damage
+from manyview.io.selection import SPLIT_NAMES
 
 _IDX = re.compile(r".*idx3-ubyte(\.gz)?", re.IGNORECASE)
 _IDX_BYTES = b"\0\0\x08"

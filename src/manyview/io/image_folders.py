@@ -11,16 +11,12 @@ import numpy as np
 
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
+from manyview.io.selection import SPLIT_NAMES, naturally_sorted
 
 # HEIC is listed though it cannot be decoded, so that such a photograph is reported and not passed over.
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
-}
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
 }
 _SPLIT_FOLDER = re.compile(r"([a-z]+?)(?:[ _-]?(?:videos|images|set|data))?")
 _SKIPPED_FOLDERS = {"ground_truth", "@eaDir"}
@@ -61,8 +57,7 @@ def is_image_file(path: Path) -> bool:
 
 def visible_children(folder: Path) -> list[Path]:
     """What is not hidden, with 2 before 10."""
-    visible = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    return sorted(visible, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(30), path.name))
+    return naturally_sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
 def walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

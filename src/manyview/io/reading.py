@@ -1,6 +1,5 @@
 """Read tables and research files."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from os import PathLike
@@ -13,6 +12,7 @@ from manyview.io.arrays.reader import holds_arrays, read_arrays
 from manyview.io.dataset import Dataset
 from manyview.io.label_file import labels_path, with_labels
 from manyview.io.labels import as_numbers_if_whole
+from manyview.io.selection import naturally_sorted
 from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.files import PARQUET_SUFFIXES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from manyview.io.tables.reader import read_new_table, read_training_tables
@@ -57,7 +57,7 @@ def data_files(paths: list[Path], options: TableOptions) -> list[Path]:
             inside = [file for file in path.rglob("*") if _is_data_file(file, path) and file.resolve() != not_data]
             if not inside:
                 raise InputError(f"The folder {path} holds no tables or data sets.")
-            files += sorted(inside, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+            files += naturally_sorted(inside)
         elif path.is_file():
             files.append(path)
         else:

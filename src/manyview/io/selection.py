@@ -5,12 +5,27 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, TypeVar
 
 from manyview.errors import InputError, unknown
 
 _Choice = TypeVar("_Choice")
 _Result = TypeVar("_Result")
+
+# What files, folders and variables call the splits. A longer word comes before its start.
+SPLIT_NAMES = {
+    **dict.fromkeys(["training", "train"], "train"),
+    **dict.fromkeys(["validation", "valid", "val"], "validation"),
+    **dict.fromkeys(["testing", "test"], "test"),
+}
+
+
+def naturally_sorted(paths: Iterable[Path]) -> list[Path]:
+    """Return the paths with `log2` before `log10`."""
+    from natsort import natsorted, ns
+
+    return natsorted(sorted(paths), alg=ns.PATH)
 
 
 def name_key(name: str) -> str:

@@ -28,6 +28,8 @@ class TableOptions:
     """Add rolling features over this many rows, from the past only."""
     sep: str | None = None
     """The character between fields, or `tab` or `space`, if it is not found unaided."""
+    encoding: str | None = None
+    """The encoding of text that is not Unicode, such as cp1250 or shift_jis. Windows-1252 by default."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for numbers such as 1,234 that leave it open."""
     header: int | None = None
@@ -45,4 +47,4 @@ class TableOptions:
 
 
 # These describe one file, not the model, so a later file may need others.
-FILE_OPTIONS = ("sep", "decimal", "header", "sheet", "transpose", "missing", "date_format")
+FILE_OPTIONS = ("sep", "encoding", "decimal", "header", "sheet", "transpose", "missing", "date_format")

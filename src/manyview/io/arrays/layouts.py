@@ -16,6 +16,7 @@ from manyview.errors import InputError, listing, unknown
 from manyview.io.arrays.variables import Variables
 from manyview.io.dataset import Dataset
 from manyview.io.labels import label_text
+from manyview.io.selection import SPLIT_NAMES
 
 _LABELS = re.compile(r"y|gt|gnd|lbls?|(ground_?)?truth|(true_?|class_?)?labels?|targets?|class(es|_?id)?", re.I)
 _IDS = re.compile(r"(sample_?)?(ids?|names?)|file_?names?", re.I)
@@ -23,10 +24,10 @@ _VIEW_CELLS = re.compile(r"x|data|views?|fea(tures?)?", re.I)
 _VIEW_NAMES = re.compile(r".*(view|fea|modal).*", re.I)
 _CLASS_NAMES = re.compile(r".*(class|categ|label|target).*", re.I)
 _ROW_LISTS = re.compile(r"idx|ind|index|indices|mask", re.I)
+# Variables also abbreviate a split's name, as in `Xtra`.
 _SPLIT_WORDS = {
-    "train": "training|train|tra|trn|tr",
-    "validation": "validation|valid|val",
-    "test": "testing|test|tes|tst|te",
+    split: "|".join([*(word for word, named in SPLIT_NAMES.items() if named == split), *short])
+    for split, short in {"train": ("tra", "trn", "tr"), "validation": (), "test": ("tes", "tst", "te")}.items()
 }
 
 

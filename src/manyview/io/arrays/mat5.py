@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.io import loadmat
 
-from manyview.io.arrays.variables import DEEPEST_NESTING, Variables, checked_sparse, flatten_structs
+from manyview.io.arrays.variables import DEEPEST_NESTING, Variables, checked_sparse, flatten_structs, note_on_object
 from manyview.io.limits import Allowance
 
 _HEADER_BYTES = 128
@@ -38,7 +38,7 @@ def load_mat5(path: Path, notes: list[str]) -> Variables:
             loaded = loadmat(BytesIO(header + element), spmatrix=False)
             variables |= {name: _simple(value, allowance) for name, value in loaded.items() if name[:2] != "__"}
         else:
-            notes.append(f"{path.name}: left out a MATLAB object, such as a table; save it as plain arrays to use it.")
+            notes.append(note_on_object(path))
     return flatten_structs(variables)
 
 

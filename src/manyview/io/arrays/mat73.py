@@ -9,7 +9,14 @@ from scipy import sparse
 
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.arrays.variables import DEEPEST_NESTING, Variables, checked_sparse, flatten_structs
+from manyview.io.arrays.variables import (
+    DEEPEST_NESTING,
+    Variables,
+    checked_sparse,
+    decoded,
+    flatten_structs,
+    note_on_object,
+)
 from manyview.io.limits import Allowance
 
 _HEADER = b"MATLAB 7.3 MAT-file, written by manyview. HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\x00\x02IM"
@@ -18,26 +25,29 @@ _MATLAB_CLASSES = {"float64": "double", "float32": "single", "bool": "logical"}
 _NODE_BYTES = 2048
 
 
-def load_hdf5(path: Path) -> Variables:
+def load_hdf5(path: Path, notes: list[str]) -> Variables:
     with h5py.File(path, "r") as file:
         _claim_all(file, Allowance(path))
-        return flatten_structs(_load(file, Allowance(path), 0))
+        return flatten_structs(_load(file, Allowance(path), notes, 0))
 
 
 def _claim_all(file: h5py.File, allowance: Allowance) -> None:
-    file.visititems(lambda _, node: allowance.claim(node.nbytes) if isinstance(node, h5py.Dataset) else None)
+    file.visititems(lambda _, node: allowance.claim(node.nbytes) if getattr(node, "size", None) else None)
 
 
-def _load(node: Any, allowance: Allowance, depth: int) -> Any:
+def _load(node: Any, allowance: Allowance, notes: list[str], depth: int) -> Any:
     allowance.claim(_NODE_BYTES)
     if depth > DEEPEST_NESTING:
         raise RecursionError
-    if "MATLAB_object_decode" in node.attrs or node.attrs.get("MATLAB_empty"):
+    if "MATLAB_object_decode" in node.attrs:
+        notes.append(note_on_object(allowance.path, "" if "#" in node.name else node.name[1:].replace("/", ".")))
+        return None
+    if node.attrs.get("MATLAB_empty") or isinstance(node, h5py.Datatype) or getattr(node, "shape", ()) is None:
         return None
     if isinstance(node, h5py.Dataset):
-        return _load_array(node, allowance, depth)
+        return _load_array(node, allowance, notes, depth)
     own = [name for name in node if name[0] != "#" and isinstance(node.get(name, getlink=True), h5py.HardLink)]
-    members = {name: _load(node[name], allowance, depth + 1) for name in own}
+    members = {name: _load(node[name], allowance, notes, depth + 1) for name in own}
     if "MATLAB_sparse" not in node.attrs:
         return members
     parts = members.get("data", np.empty(0)), members.get("ir", np.empty(0, int)), members["jc"]
@@ -45,15 +55,16 @@ def _load(node: Any, allowance: Allowance, depth: int) -> Any:
     return checked_sparse(sparse.csc_array(tuple(part.ravel() for part in parts), shape=shape), allowance)
 
 
-def _load_array(node: h5py.Dataset, allowance: Allowance, depth: int) -> Any:
+def _load_array(node: h5py.Dataset, allowance: Allowance, notes: list[str], depth: int) -> Any:
     if node.external or node.is_virtual:
         raise InputError(f"{allowance.path} keeps {node.name!r} in other files, which are not followed.")
     allowance.claim(max(node.nbytes, int(np.prod(node.chunks or 0)) * node.dtype.itemsize))
     if h5py.check_ref_dtype(node.dtype):
-        return [_load(node.file[reference], allowance, depth + 1) for reference in np.ravel(node[()])]
+        return [_load(node.file[at], allowance, notes, depth + 1) if at else None for at in np.ravel(node[()])]
     if h5py.check_string_dtype(node.dtype):
-        return np.atleast_1d(node.asstr()[()]).astype(str)
+        return decoded(np.atleast_1d(node[()]))
     if node.dtype.kind not in "biuf":
+        notes.append(f"{allowance.path.name}: left out {node.name[1:]!r}, which holds neither real numbers nor text.")
         return None
     values = np.asarray(node[()], node.dtype.newbyteorder("="))
     matlab_class = node.attrs.get("MATLAB_class")

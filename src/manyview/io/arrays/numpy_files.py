@@ -14,7 +14,7 @@ from scipy import sparse
 
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.arrays.variables import Variables, checked_sparse
+from manyview.io.arrays.variables import Variables, checked_sparse, decoded
 from manyview.io.limits import Allowance
 
 _SPARSE_FORMATS = {"csr": sparse.csr_array, "csc": sparse.csc_array}
@@ -63,7 +63,7 @@ def _claim(file: IO[bytes], file_bytes: int, allowance: Allowance) -> None:
 def _read(file: IO[bytes]) -> Array:
     file.seek(0)
     array = npy.read_array(file, allow_pickle=False)
-    return array.astype(str if array.dtype.kind == "S" else array.dtype.newbyteorder("="), copy=False)
+    return decoded(array) if array.dtype.kind == "S" else array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _sparse_matrix(parts: dict[str, Array], allowance: Allowance) -> Any:

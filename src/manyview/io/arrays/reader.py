@@ -48,7 +48,7 @@ def load_variables(path: Path, notes: list[str]) -> Variables:
 
         from manyview.io.arrays import mat5, mat73
 
-        return mat73.load_hdf5(path) if h5py.is_hdf5(path) else mat5.load_mat5(path, notes)
+        return mat73.load_hdf5(path, notes) if h5py.is_hdf5(path) else mat5.load_mat5(path, notes)
 
 
 def read_arrays(paths: list[Path], options: TableOptions) -> Dataset:
@@ -109,8 +109,8 @@ def _read_file(path: Path, options: TableOptions) -> Dataset:
             own = native.DESCRIPTION in variables
             data = native.dataset_of(variables) if own else arrange(variables, options.label, bool(options.transpose))
         except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-    return replace(data, notes=notes + data.notes)
+            raise InputError(" ".join([f"{path}: {error}", *dict.fromkeys(notes)])) from error
+    return replace(data, notes=list(dict.fromkeys(notes + data.notes)))
 
 
 def _combine(sets: list[Dataset], paths: list[Path], combine: str | None) -> Dataset:

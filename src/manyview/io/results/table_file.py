@@ -1,17 +1,17 @@
 """Write a table of results, a batch of rows at a time, as CSV or Parquet."""
 
-import glob
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from manyview.core.files import atomic_output, check_suffix
 from manyview.core.types import Array
+from manyview.errors import InputError
+from manyview.io.limits import refusing_damage
 
 WriteRows: TypeAlias = Callable[[dict[str, Array]], None]
 
@@ -22,22 +22,22 @@ _SUSPECT = re.compile(r"[\",;\t\r\n]|\0\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 TABLE_SUFFIXES = (".csv", ".parquet")
 _ROWS_AT_ONCE = 20_000
+_PARQUET_TYPES = {"b": "bool", "i": "int64", "u": "uint64", "f": "float64", "M": "timestamp[us]"}
 
 
 class CsvRows:
-    """Turns batches of columns into CSV text. Users' text never becomes a formula, unless `exact` keeps it as it is."""
+    """Turns batches of columns into CSV text. Users' text never becomes a formula."""
 
-    def __init__(self, write: Callable[[str], object], exact: bool = False):
+    def __init__(self, write: Callable[[str], object]):
         self.write = write
-        self.exact = exact
-        self.first: dict[str, np.dtype] = {}
+        self.names: list[str] = []
 
     def __call__(self, columns: dict[str, Array]) -> None:
-        if not self.first:
-            self.first = {name: values.dtype for name, values in columns.items()}
+        if not self.names:
+            self.names = list(columns)
             self.write(",".join(self._texts(list(columns))) + "\n")
         for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
-            cells = [self._cells(columns[name][start : start + _ROWS_AT_ONCE]) for name in self.first]
+            cells = [self._cells(columns[name][start : start + _ROWS_AT_ONCE]) for name in self.names]
             # One format for the whole row is twice as fast as the csv module.
             row = ",".join(pattern for pattern, _ in cells) + "\n"
             self.write("".join(map(row.__mod__, zip(*(values for _, values in cells), strict=True))))
@@ -46,7 +46,7 @@ class CsvRows:
         if values.dtype.kind in "biu":
             return "%d", values.tolist()
         if values.dtype.kind == "f":
-            pattern = "%r" if self.exact else "%.14g" if values.dtype == np.float64 else "%.8g"
+            pattern = "%.14g" if values.dtype == np.float64 else "%.8g"
             if not np.isnan(values).any():
                 return pattern, values.tolist()
             return "%s", ["" if value != value else pattern % value for value in values.tolist()]
@@ -58,7 +58,7 @@ class CsvRows:
         return list(map(self._text, texts)) if _SUSPECT.search("\0".join(["", *texts])) else texts
 
     def _text(self, text: str) -> str:
-        if not self.exact and not _NUMBER.fullmatch(text):
+        if not _NUMBER.fullmatch(text):
             text = _FORMULA.sub(r"\1'", text)
         return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
@@ -69,50 +69,50 @@ def table_writer(path: Path) -> Iterator[WriteRows]:
     check_suffix(path, *TABLE_SUFFIXES)
     with atomic_output(path) as temporary:
         if path.suffix.lower() == ".csv":
-            with _csv_file(temporary, exact=False) as rows:
+            # A file name that is not valid Unicode may be an id.
+            with temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                yield CsvRows(file.write)
+        else:
+            with temporary.open("wb") as binary, closing(_ParquetRows(binary)) as rows:
                 yield rows
-            return
-        # DuckDB writes Parquet in one statement, so the rows wait on disk.
-        with TemporaryDirectory(prefix=".manyview-", dir=temporary.parent) as folder:
-            with _csv_file(spool := Path(folder, "rows.csv"), exact=True) as rows:
-                yield rows
-            _to_parquet(spool, rows.first, temporary)
-
-
-@contextmanager
-def _csv_file(path: Path, exact: bool) -> Iterator[CsvRows]:
-    # A file name that is not valid Unicode may be an id.
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        yield CsvRows(file.write, exact)
 
 
 def parquet_columns(path: Path) -> list[str]:
     """Returns a Parquet file's column names; none if it is damaged."""
-    import duckdb
+    from pyarrow.parquet import read_schema
 
-    with suppress(duckdb.Error), duckdb.connect() as connection:
-        return connection.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).columns
+    with suppress(InputError), refusing_damage(path, "a Parquet file"):
+        return list(read_schema(path).names)
     return []
 
 
-def _to_parquet(spool: Path, dtypes: dict[str, np.dtype], target: Path) -> None:
-    import duckdb
+class _ParquetRows:
+    """Writes each batch as a row group, with the first batch's types. NaN and empty text become null."""
 
-    kinds = {"b": "BOOLEAN", "i": "BIGINT", "u": "UBIGINT", "f": "DOUBLE", "M": "TIMESTAMP"}
-    # Flags are floats in a batch that has unscored rows.
-    types = ["TINYINT" if name == "is_anomaly" else kinds.get(dtype.kind, "VARCHAR") for name, dtype in dtypes.items()]
-    try:
-        with duckdb.connect() as connection:
-            table = connection.read_csv(
-                glob.escape(str(spool)),
-                header=True,
-                sep=",",
-                quotechar='"',
-                escapechar='"',
-                dtype=types,
-                strict_mode=False,
-                hive_partitioning=False,  # A folder called machine=all is no column.
-            )
-            table.write_parquet(str(target))
-    except duckdb.IOException as error:
-        raise OSError(str(error)) from error
+    def __init__(self, file: IO[bytes]):
+        self._file = file
+        self._writer: Any = None
+
+    def __call__(self, columns: dict[str, Array]) -> None:
+        import pyarrow as pa
+        from pyarrow.parquet import ParquetWriter
+
+        if self._writer is None:
+            # Flags are floats in a batch that has unscored rows.
+            types = {name: _PARQUET_TYPES.get(values.dtype.kind, "string") for name, values in columns.items()}
+            schema = pa.schema({name: "int8" if name == "is_anomaly" else dtype for name, dtype in types.items()})
+            self._writer = ParquetWriter(self._file, schema)
+        arrays = []
+        for field in self._writer.schema:
+            values: Any = columns[field.name]
+            if field.type == pa.string():
+                texts = ("" if value is None else str(value) for value in values.tolist())
+                values = [text.encode(errors="backslashreplace") or None for text in texts]
+            elif values.dtype.kind == "M":
+                values = values.astype("datetime64[us]")
+            arrays.append(pa.array(values, from_pandas=True).cast(field.type))
+        self._writer.write_batch(pa.record_batch(arrays, schema=self._writer.schema))
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()

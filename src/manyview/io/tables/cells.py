@@ -16,7 +16,7 @@ from manyview.errors import InputError
 from manyview.io.labels import label_text
 from manyview.io.tables.times import is_time
 
-# A workbook's numbers arrive as numbers, and everything else as text.
+# Numbers arrive as numbers where the format has them, and everything else as text.
 Cell: TypeAlias = str | float
 
 MISSING_WORDS = (
@@ -44,6 +44,17 @@ class Kind(Enum):
 
 def text_of(cell: Cell) -> str:
     return cell.strip() if isinstance(cell, str) else label_text(cell)
+
+
+def cell_of(value: object) -> Cell:
+    """Return a parser's value as a cell. A whole number that a float would round, such as a long id, becomes text."""
+    if isinstance(value, float | str):
+        return value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int) and abs(value) <= 2**53:
+        return float(value)
+    return "" if value is None else str(value)
 
 
 def _match_number(text: str) -> re.Match[str] | None:

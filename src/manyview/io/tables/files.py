@@ -1,20 +1,28 @@
 """Open table files, and decide whether several are more rows or more views."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays
 from manyview.io.selection import name_key, same_shape_error
-from manyview.io.tables.duck import ParquetTable
+from manyview.io.tables.listed import ArffTable, JsonTable, LabviewTable
 from manyview.io.tables.table import Table
 from manyview.io.tables.text import open_text
 from manyview.options.tables import TableOptions
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-TEXT_SUFFIXES = (".csv", ".tsv", ".dat", ".data", ".gz")
-_NOT_READ = (".xls", ".xlsb", ".ods", ".json", ".jsonl", ".xml", ".zip", ".feather", ".arrow", ".pkl", ".pickle", ".pt")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_LISTED: dict[str, Callable[[Path, TableOptions], Table]] = {
+    ".json": JsonTable,
+    ".jsonl": JsonTable,
+    ".ndjson": JsonTable,
+    ".arff": ArffTable,
+    ".lvm": LabviewTable,
+}
+# Those that are looked for in a folder. A `.json` or `.txt` file there is more often a description.
+TEXT_SUFFIXES = (".csv", ".tsv", ".dat", ".data", ".gz", ".jsonl", ".ndjson", ".arff", ".lvm")
+_NOT_READ = (".xlsb", ".xml", ".zip", ".feather", ".arrow", ".pkl", ".pickle", ".pt")
 
 
 def open_table(path: Path, options: TableOptions) -> Table:
@@ -30,12 +38,15 @@ def open_table(path: Path, options: TableOptions) -> Table:
     if not path.stat().st_size:
         raise InputError(f"{path} is empty.")
     if suffix in PARQUET_SUFFIXES:
+        from manyview.io.tables.parquet import ParquetTable
+
         return ParquetTable(path, options)
     if suffix in WORKBOOK_SUFFIXES:
         from manyview.io.tables.workbook import open_workbook
 
         return open_workbook(path, options)
-    return open_text(path, options)
+    listed = _LISTED.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    return listed(path, options) if listed else open_text(path, options)
 
 
 def are_more_rows(tables: Sequence[Table], options: TableOptions) -> bool:

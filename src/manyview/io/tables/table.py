@@ -86,7 +86,7 @@ class Table(ABC):
 
 
 class CellTable(Table, ABC):
-    """A table that people lay out by hand, with titles, units and totals around it."""
+    """A table that is read cell by cell. People may have laid it out with titles, units and totals around it."""
 
     row_word = "line"
 
@@ -103,18 +103,22 @@ class CellTable(Table, ABC):
         self._empty_rows_on_top = sum(
             map(self._is_empty, rows[0 if found.row is None else found.row : found.first_data])
         )
-        numeric = [j for j, kind in enumerate(self.kinds) if kind == Kind.NUMBER]
-        self.cell_reader.learn_decimal(row[j] for row in self._head for j in numeric if j < len(row))
+        self._learn_decimal(self._head)
         if skipped := [lines[i] for i in range(found.first_data) if i != found.row and not is_blank(rows[i])]:
             self._note_skipped(skipped, "titles or units")
         if not self.has_header:
             self.notes.append(f"{self.path.name} has no header, so its columns are called column1, column2 and so on.")
         return found.first_data
 
+    def _learn_decimal(self, head: Sequence[Row]) -> None:
+        numeric = [j for j, kind in enumerate(self.kinds) if kind == Kind.NUMBER]
+        if self.cell_reader.decimal is None:
+            self.cell_reader.learn_decimal(row[j] for row in head for j in numeric if j < len(row))
+
     def looks_transposed(self) -> bool:
         """A wide table with no names, in which each row keeps to its own scale, has a variable in each row."""
-        rows = [row for row in self._head if len(row) == len(self.names) and not is_blank(row)]
-        if self.has_header or not 3 <= len(rows) < len(self.names) / 2 or set(self.kinds) != {Kind.NUMBER}:
+        rows = [] if self.has_header else [r for r in self._head if len(r) == len(self.names) and not is_blank(r)]
+        if not 3 <= len(rows) < len(self.names) / 2 or set(self.kinds) != {Kind.NUMBER}:
             return False
         values = np.array([self.cell_reader.numbers(row, lambda _: str(self.path)) for row in rows[:50]])
         return bool(np.median(values.std(axis=0)) > 10 * np.median(values.std(axis=1)))
@@ -139,11 +143,13 @@ class CellTable(Table, ABC):
                     f"{self.path}, {self.row_word} {lines[i]}, has {len(rows[i])} fields where the table has {width}: "
                     "correct it, or check `sep` and `header`."
                 )
-        columns = list(zip(*(rows[i] for i in kept), strict=False)) or [()] * width
-        kept_lines = [lines[i] for i in kept]
-        batch = Batch.empty(len(kept), len(numbers), len(texts))
+        return self._batch_of([rows[i] for i in kept], [lines[i] for i in kept], numbers, texts)
+
+    def _batch_of(self, rows: Sequence[Row], lines: Sequence[int], numbers: list[int], texts: list[int]) -> Batch:
+        columns = list(zip(*rows, strict=False)) or [()] * len(self.names)
+        batch = Batch.empty(len(rows), len(numbers), len(texts))
         for k, j in enumerate(numbers):
-            batch.numbers[:, k] = self.cell_reader.numbers(columns[j], partial(self._place, kept_lines, j))
+            batch.numbers[:, k] = self.cell_reader.numbers(columns[j], partial(self._place, lines, j))
         for k, j in enumerate(texts):
             batch.texts[:, k] = list(map(text_of, columns[j]))
         return batch
@@ -186,8 +192,8 @@ class GridTable(CellTable):
                 raise InputError(f"{path} cannot be transposed: its lines do not all have {width} fields.")
             rows = [list(column) for column in zip(*filled, strict=True)]
         self._rows = rows
-        self._first = self._find_header(rows[:HEAD_ROWS], range(1, HEAD_ROWS + 1), options.header)
+        self.first_row = self._find_header(rows[:HEAD_ROWS], range(1, HEAD_ROWS + 1), options.header)
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        lines = range(self._first + 1, len(self._rows) + 1)
-        yield self._read_rows(self._rows[self._first :], lines, numbers, texts, last=True)
+        lines = range(self.first_row + 1, len(self._rows) + 1)
+        yield self._read_rows(self._rows[self.first_row :], lines, numbers, texts, last=True)

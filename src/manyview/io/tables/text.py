@@ -1,94 +1,134 @@
-"""Delimited text, read a chunk at a time: by DuckDB or NumPy where a chunk is regular, and else cell by cell."""
+"""Delimited text, read a chunk at a time: by Arrow where a chunk is regular, and else cell by cell."""
 
+import csv
 import os
 import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-from io import StringIO
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from manyview.core.blocks import has_nan
-from manyview.core.types import Array
-from manyview.io.tables.duck import read_regular_text
+from manyview.errors import InputError
+from manyview.io.tables.cells import CellReader
+from manyview.io.tables.fields import GAPS, SPACES, find_separator, split_rows
+from manyview.io.tables.header import HEAD_ROWS
 from manyview.io.tables.table import SUMMARY_WORDS, Batch, CellTable, GridTable
-from manyview.io.tables.text_file import GAPS, SPACES, Chunk, TextFile
+from manyview.io.tables.text_file import Chunk, TextFile
 from manyview.options.tables import TableOptions
 
-# Under this size, starting DuckDB takes longer than reading cell by cell.
-FAST_FROM_CHARACTERS = 2**19
-_MANY_COLUMNS = 400
+# Under this size, importing Arrow takes longer than reading cell by cell.
+FAST_FROM_BYTES = 2**18
+_HEAD_BYTES = 2**18
+_FEWEST_HEAD_LINES = 12
 _WORKERS = min(os.cpu_count() or 1, 4)
-_SUMMARY_ROW = re.compile(rf'^[^\w\n]*({SUMMARY_WORDS}):?"?\s*[,;|\t]', re.I | re.M)
+_SUMMARY_ROW = re.compile(rf'^[^\w\n]*({SUMMARY_WORDS}):?"?\s*[,;|\t]'.encode(), re.I | re.M)
 
 
 def open_text(path: Path, options: TableOptions) -> CellTable:
-    text = TextFile(path, options)
+    file = TextFile(path, options.encoding)
+    head = _first_lines(file)
+    separator = find_separator(head, options.sep)
     if not options.transpose:
-        return TextTable(text, options)
-    return GridTable(path, options, [row for chunk in text.chunks(1) for row in text.split(chunk)[0]])
+        return TextTable(file, head, separator, options)
+    return GridTable(path, options, [row for chunk in file.chunks() for row in _split(chunk, separator, path)[0]])
+
+
+def _first_lines(file: TextFile) -> str:
+    head = ""
+    for chunk in file.chunks(_HEAD_BYTES):
+        if (head := head + chunk.text).count("\n") >= _FEWEST_HEAD_LINES:
+            break
+    lines = head.split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    start = "\n".join(lines)
+    # A quoted field may run on past the last of these lines.
+    return head if start.count('"') % 2 else start
+
+
+def _split(chunk: Chunk, separator: str, path: Path) -> tuple[list[list[str]], list[int]]:
+    try:
+        return split_rows(chunk.text, separator, chunk.first_line, strict=True)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {error.args[0]}, has a quote that is not closed, or text after one.") from None
 
 
 class TextTable(CellTable):
-    def __init__(self, file: TextFile, options: TableOptions):
+    def __init__(self, file: TextFile, head: str, separator: str, options: TableOptions):
         super().__init__(file.path, options)
-        self._file = file
-        rows, lines = file.split(Chunk(file.head, 1, last=False), strict=False)
-        if file.head.startswith("sep="):
+        self._file, self._separator = file, separator
+        try:
+            rows, lines = split_rows(head, separator, strict=False)
+        except csv.Error as error:
+            raise InputError(f"{self.path}, line {error.args[0]}, has a field that is too long.") from None
+        if head.startswith("sep="):
             rows[0] = []
-        self._first_line = lines[self._find_header(rows, lines, options.header)]
+        self._first_line = lines[self._find_header(rows[:HEAD_ROWS], lines, options.header)]
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        pending: deque[tuple[Chunk, Future[Batch | None]]] = deque()
+        pending: deque[tuple[Chunk, Future[Batch | None] | None]] = deque()
         with ThreadPoolExecutor(_WORKERS) as pool:
-            for chunk in self._file.chunks(self._first_line):
-                pending.append((chunk, pool.submit(self._read_fast, chunk, numbers, texts)))
+            for chunk in self._chunks_of_data():
+                large = len(chunk.data) >= FAST_FROM_BYTES
+                pending.append((chunk, pool.submit(self._read_fast, chunk, numbers, texts) if large else None))
                 while len(pending) > (0 if chunk.last else _WORKERS):
                     oldest, fast = pending.popleft()
-                    yield fast.result() or self._read_rows(*self._file.split(oldest), numbers, texts, last=oldest.last)
+                    yield (fast.result() if fast else None) or self._read_rows(
+                        *_split(oldest, self._separator, self.path), numbers, texts, last=oldest.last
+                    )
+
+    def _chunks_of_data(self) -> Iterator[Chunk]:
+        for chunk in self._file.chunks():
+            if (above := self._first_line - chunk.first_line) > 0:
+                chunk = Chunk(b"".join(chunk.data.split(b"\n", above)[above:]), self._first_line, chunk.last)
+            yield chunk
 
     def _read_fast(self, chunk: Chunk, numbers: list[int], texts: list[int]) -> Batch | None:
-        """None if the chunk has anything that needs a closer look."""
-        text, separator = chunk.text, self._file.separator
-        if len(text) < FAST_FROM_CHARACTERS or not numbers or separator == GAPS:
+        """Return None if the chunk has anything that needs a closer look."""
+        if not numbers or set(numbers) & set(texts) or (chunk.last and _SUMMARY_ROW.search(chunk.data[-(2**14) :])):
             return None
-        if chunk.last and _SUMMARY_ROW.search(text[-(2**16) :]):
-            return None
-        # The fast parsers let an unclosed quote swallow the last rows, and may miss a quote after a space.
-        if set(numbers) & set(texts) or ('"' in text and (text.count('"') % 2 or f'{separator} "' in text)):
-            return None
-        width, batch = len(self.names), None
-        if self.cell_reader.decimal != "," and (separator == SPACES or width > _MANY_COLUMNS):
-            batch = _read_with_numpy(text, separator, width, numbers, texts)
-        if batch is None and separator != SPACES:
-            batch = read_regular_text(text, separator, width, self.cell_reader, numbers, texts)
-        return None if batch is None or _has_infinity_or_empty_row(batch.numbers) else batch
+        batch = read_regular_text(chunk.data, self._separator, len(self.names), self.cell_reader, numbers, texts)
+        if batch is None or not has_nan(batch.numbers):
+            return batch
+        return None if np.isinf(batch.numbers).any() or np.isnan(batch.numbers).all(axis=1).any() else batch
 
 
-def _read_with_numpy(text: str, separator: str, width: int, numbers: list[int], texts: list[int]) -> Batch | None:
-    """For what DuckDB cannot split, or is slow to set up for. NumPy takes no empty cells."""
-    cells: dict[int, list[str]] = {j: [] for j in set(range(width)) - set(numbers)}
-    converters: dict[int | str, Any] = {j: partial(_keep, column) for j, column in cells.items()}
-    delimiter = None if separator == SPACES else separator
+def read_regular_text(
+    data: bytes, separator: str, width: int, reader: CellReader, numbers: list[int], texts: list[int]
+) -> Batch | None:
+    """Parse rows of plain numbers and text. Returns None if any row is something else."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    from manyview.io.tables.arrow import batch_of
+
+    if separator in (GAPS, reader.decimal) or not separator.isascii():
+        return None
+    if quoted := b'"' in data:
+        # Arrow lets an unclosed quote swallow the last rows, and misses a quote after a space.
+        if data.count(b'"') % 2 or f'{separator} "'.encode() in data or (separator == SPACES and b"  " in data):
+            return None
+    elif separator == SPACES:
+        data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
+    # The types are always given, since a guess from one chunk can misread it.
+    types = {str(j): pa.float64() for j in numbers} | {str(j): pa.string() for j in texts}
     try:
-        values = np.loadtxt(
-            StringIO(text), delimiter=delimiter, converters=converters, comments=None, quotechar='"', ndmin=2
+        table = arrow_csv.read_csv(
+            pa.py_buffer(data),
+            arrow_csv.ReadOptions(
+                column_names=list(map(str, range(width))), use_threads=False, block_size=len(data) + 1
+            ),
+            arrow_csv.ParseOptions(delimiter=separator, quote_char=quoted and '"', newlines_in_values=quoted),
+            arrow_csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=reader.missing_words,
+                decimal_point=reader.decimal or ".",
+                check_utf8=False,
+            ),
         )
-    except ValueError:
+    except pa.ArrowInvalid:
         return None
-    if values.shape[1] != width:
-        return None
-    return Batch(values[:, numbers], np.array([cells[j] for j in texts], object).reshape(len(texts), len(values)).T)
-
-
-def _keep(column: list[str], cell: str) -> float:
-    column.append(cell.strip())
-    return 0.0
-
-
-def _has_infinity_or_empty_row(values: Array) -> bool:
-    return has_nan(values) and bool(np.isinf(values).any() or np.isnan(values).all(axis=1).any())
+    columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+    return batch_of(table.num_rows, columns[: len(numbers)], [columns[list(types).index(str(j))] for j in texts])

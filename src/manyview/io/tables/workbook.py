@@ -1,48 +1,109 @@
-"""Excel workbooks."""
+"""Excel and OpenDocument workbooks."""
 
 import re
-from datetime import datetime
+from collections import defaultdict
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import IO, TypeAlias
+from xml.etree.ElementTree import iterparse
 from zipfile import ZipFile
 
-from python_calamine import CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from manyview.errors import InputError, listing
 from manyview.io.limits import Allowance, refusing_damage
-from manyview.io.selection import select
-from manyview.io.tables.cells import Cell, CellReader, Kind
+from manyview.io.selection import position_of, select
+from manyview.io.tables.cells import Cell, CellReader, Kind, cell_of
 from manyview.io.tables.header import HEAD_ROWS
-from manyview.io.tables.table import GridTable
+from manyview.io.tables.table import CellTable, GridTable
+from manyview.io.tables.text import open_text
 from manyview.options.tables import TableOptions
+
+Grid: TypeAlias = list[list[Cell]]
+# The row and column of a merged cell's first corner, and of its last.
+Merge: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
 _BYTES_PER_CELL = 64
 # The address of a row or a cell that has content.
 _ADDRESS = re.compile(rb"""r\s*=\s*["']([A-Za-z]{0,20})(\d+)["'][^<>]{0,999}(?<!/)>""")
 _STRING_COUNT = re.compile(rb"""uniqueCount\s*=\s*["'](\d+)""")
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ZIP, _OLE = b"PK", b"\xd0\xcf"
 
 
-def open_workbook(path: Path, options: TableOptions) -> GridTable:
-    with refusing_damage(path, "an xlsx workbook"):
-        _claim_contents(path)
-        with CalamineWorkbook.from_path(path) as book:
-            names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-            if options.sheet is not None:
-                names = [names[select([options.sheet], names, "sheet")[0]]]
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                for name in names
+def open_workbook(path: Path, options: TableOptions) -> CellTable:
+    with path.open("rb") as file, refusing_damage(path, "a workbook"):
+        start = file.read(2)
+        if path.suffix.lower() == ".xls" and start not in (_ZIP, _OLE):  # Many programs give text this name.
+            return open_text(path, options)
+        ods_merges = _claim_archive(path) if start == _ZIP else None
+        file.seek(0)
+        with CalamineWorkbook.from_filelike(file) as book:
+            names, hidden = _sheet_names(book, options.sheet, path)
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=ods_merges is None) for name in names}
+            corners = (sheet.end for sheet in sheets.values() if sheet.end)
+            Allowance(path).claim(sum(_BYTES_PER_CELL * (row + 1) * (column + 1) for row, column in corners))
+            grids = {
+                name: [list(map(cell_of, row)) for row in sheet.to_python(False)] for name, sheet in sheets.items()
             }
-        name = _sheet_with_data(sheets, path)
-    table = GridTable(path, options, [list(map(_cell, row)) for row in sheets[name]])
-    if len(sheets) > 1:
+            name = _sheet_with_data(grids, path)
+            merges = sheets[name].merged_cell_ranges if ods_merges is None else ods_merges[name]
+    table = _with_merged_cells(path, options, grids[name], merges)
+    if len(names) > 1:
         table.notes.append(f"{path.name}: read the sheet {name!r}, as the others hold next to no numbers.")
+    if hidden and options.sheet is None:
+        table.notes.append(f"{path.name}: skipped the hidden sheet {listing(hidden)}; `sheet` can name one.")
     return table
 
 
-def _claim_contents(path: Path) -> None:
-    """A sheet is loaded as a full grid, so one cell in a far corner would take all the memory."""
+def _sheet_names(book: CalamineWorkbook, chosen: str | None, path: Path) -> tuple[list[str], list[str]]:
+    """Return the sheets that may be the data, and the hidden ones. A position counts the visible sheets only."""
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    hidden = [sheet.name for sheet in sheets if sheet.name not in visible]
+    if chosen is not None:
+        named = position_of(chosen, visible + hidden)
+        return [visible[select([chosen], visible, "sheet")[0]] if named is None else (visible + hidden)[named]], hidden
+    if not visible:
+        raise InputError(f"{path} has only the hidden sheets {listing(hidden)}: pick one with `sheet`.")
+    return visible, hidden
+
+
+def _sheet_with_data(sheets: dict[str, Grid], path: Path) -> str:
+    kind = CellReader().kind
+    numbers = {
+        name: sum(kind(value) == Kind.NUMBER for row in rows[:HEAD_ROWS] for value in row)
+        for name, rows in sheets.items()
+    }
+    most = max(numbers.values())
+    if len(rivals := [name for name, count in numbers.items() if count > most / 10]) > 1:
+        raise InputError(f"{path} has data in the sheets {listing(rivals)}: pick one with `sheet`.")
+    return max(sheets, key=lambda name: (numbers[name], len(sheets[name])))
+
+
+def _with_merged_cells(path: Path, options: TableOptions, grid: Grid, merges: list[Merge]) -> GridTable:
+    """A merged cell's value goes to each cell that it covers, apart from titles and remarks that span the table."""
+    allowance, covered = Allowance(path), []
+    for (top, left), (bottom, right) in merges:
+        value = grid[top][left] if top < len(grid) and left < len(grid[top]) else ""
+        for i, row in enumerate(grid[top : bottom + 1] if value != "" else [], top):
+            allowance.claim(len(row))
+            if any(cell != "" for cell in row[:left] + row[right + 1 :]):
+                row[left] = value
+                covered += [(i, j, value) for j in range(left + 1, min(right + 1, len(row)))]
+    table = GridTable(path, options, grid)
+    for i, j, value in [] if options.transpose else covered:
+        fits = j < len(table.kinds) and (table.kinds[j] == Kind.NUMBER) == isinstance(value, float)
+        if i >= table.first_row and fits:
+            grid[i][j] = value
+    return table
+
+
+def _claim_archive(path: Path) -> dict[str, list[Merge]] | None:
+    """A sheet is loaded as a full grid, so one cell in a far corner would take all the memory.
+
+    Returns the merged cells of an OpenDocument file, which calamine does not read.
+    """
     allowance = Allowance(path)
     with ZipFile(path) as archive:
         allowance.claim(sum(info.file_size for info in archive.infolist()))
@@ -51,6 +112,7 @@ def _claim_contents(path: Path) -> None:
                 content = member.read(info.file_size)
             strings = sum(map(int, _STRING_COUNT.findall(content)))
             allowance.claim(_BYTES_PER_CELL * (strings + (_grid_cells(content) if b"sheetData" in content else 0)))
+        return _claim_ods(archive.open("content.xml"), allowance) if "content.xml" in archive.namelist() else None
 
 
 def _grid_cells(sheet: bytes) -> int:
@@ -65,23 +127,26 @@ def _grid_cells(sheet: bytes) -> int:
     return height * width
 
 
-def _sheet_with_data(sheets: dict[str, list[list[Any]]], path: Path) -> str:
-    kind = CellReader().kind
-    numbers = {
-        name: sum(kind(_cell(value)) == Kind.NUMBER for row in rows[:HEAD_ROWS] for value in row)
-        for name, rows in sheets.items()
-    }
-    most = max(numbers.values())
-    if len(rivals := [name for name, count in numbers.items() if count > most / 10]) > 1:
-        raise InputError(f"{path} has data in the sheets {listing(rivals)}: pick one with `sheet`.")
-    return max(sheets, key=lambda name: (numbers[name], len(sheets[name])))
-
-
-def _cell(value: Any) -> Cell:
-    if isinstance(value, float | str):
-        return value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime):
-        return value.isoformat(" ")
-    return float(value) if isinstance(value, int) else str(value)
+def _claim_ods(content: IO[bytes], allowance: Allowance) -> dict[str, list[Merge]]:
+    """Claim each sheet's grid, in which rows and cells may say that they repeat. Returns each sheet's merged cells."""
+    sheets: dict[str, list[Merge]] = defaultdict(list)
+    merges: list[Merge] = []
+    row = column = height = width = 0
+    filled = False
+    for _, element in iterparse(content):
+        tag, count = element.tag.removeprefix(_ODS), lambda name, e=element: int(e.get(f"{_ODS}number-{name}", 1))
+        if tag in ("table-cell", "covered-table-cell"):
+            if (corner := (row + count("rows-spanned") - 1, column + count("columns-spanned") - 1)) != (row, column):
+                merges.append(((row, column), corner))
+            column += count("columns-repeated")
+            if len(element) or any("value" in key or "formula" in key for key in element.attrib):
+                filled, width = True, max(width, column)
+        elif tag == "table-row":
+            row += count("rows-repeated")
+            column, height, filled = 0, row if filled else height, False
+            element.clear()
+        elif tag == "table":
+            allowance.claim(_BYTES_PER_CELL * height * width)
+            sheets[element.get(f"{_ODS}name", "")], merges = merges, []
+            row = height = width = 0
+    return sheets

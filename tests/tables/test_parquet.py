@@ -1,0 +1,82 @@
+"""Parquet's types keep their meaning."""
+
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import manyview as mv
+from manyview.io.tables import parquet
+from manyview.io.tables.files import open_table
+from manyview.options.tables import TableOptions
+
+
+def opened(folder, **columns):
+    pq.write_table(pa.table(columns), folder / "a.parquet")
+    return open_table(folder / "a.parquet", TableOptions())
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_durations_are_seconds_whatever_their_unit(tmp_path, unit):
+    waits = pa.array([timedelta(seconds=1.5), None, timedelta(days=2)], pa.duration(unit))
+    np.testing.assert_array_equal(opened(tmp_path, wait=waits).whole([0], []).numbers[:, 0], [1.5, np.nan, 172800])
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "expected"),
+    [
+        ([datetime(2024, 7, 1, 6, tzinfo=UTC)], pa.timestamp("us", "Europe/Berlin"), ["2024-07-01 08:00:00+02:00"]),
+        ([datetime(2024, 7, 1, 6, tzinfo=UTC)], pa.timestamp("ns", "UTC"), ["2024-07-01 06:00:00+00:00"]),
+        (
+            [datetime(2024, 1, 1, 6, 0, 0, 250_000, UTC), datetime(2024, 1, 1, 6, 0, 10, tzinfo=UTC), None],
+            pa.timestamp("ms", "-03:30"),
+            ["2024-01-01 02:30:00.25-03:30", "2024-01-01 02:30:10-03:30", ""],
+        ),
+        ([datetime(2024, 7, 1, 6), None], pa.timestamp("ns"), ["2024-07-01 06:00:00", ""]),
+        ([date(2024, 7, 1)], pa.date32(), ["2024-07-01"]),
+        ([time(6, 30), time(6, 30, 0, 500_000)], pa.time64("us"), ["06:30:00", "06:30:00.5"]),
+        ([True, None], pa.bool_(), ["true", ""]),
+        ([2**62 + 1], pa.int64(), [str(2**62 + 1)]),
+        (["é".encode(), None], pa.binary(), ["é", ""]),
+        ([["a", "b"], []], pa.list_(pa.string()), ["[a, b]", "[]"]),
+        ([" a", None, "b", " a"] * 50, pa.string(), ["a", "", "b", "a"] * 50),
+        ([None, None], pa.null(), ["", ""]),
+        (["x" * 5000 + "1", "x" * 5000 + "2"], pa.large_string(), ["x" * 5000 + "1", "x" * 5000 + "2"]),
+    ],
+)
+def test_cells_as_text(tmp_path, values, dtype, expected):
+    assert opened(tmp_path, a=pa.array(values, dtype)).whole([], [0]).texts[:, 0].tolist() == expected
+
+
+def test_any_column_name_structs_and_null_lists(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 1)
+    table = opened(
+        tmp_path,
+        file_row_number=[7, 3, 9],
+        pump=[{"flow": 1.5, "inlet": {"bar": 2}}, None, {"flow": 2.5, "inlet": None}],
+        v=[[1.0, None], None, [3.0, 4.0]],
+        price=[Decimal("0.10"), None, Decimal("30.03")],
+        code=pa.array([5, 5, 6]).dictionary_encode(),
+    )
+    assert table.names == ["file_row_number", "pump.flow", "pump.inlet.bar", "v_1", "v_2", "price", "code"]
+    nan = np.nan
+    expected = [[7, 1.5, 2, 1, nan, 0.1, 5], [3, nan, nan, nan, nan, nan, 5], [9, 2.5, nan, 3, 4, 30.03, 6]]
+    np.testing.assert_array_equal(table.whole(list(range(7)), []).numbers, expected)
+
+
+def test_a_long_text_that_repeats_is_held_once(tmp_path):
+    notes = pa.DictionaryArray.from_arrays(np.zeros(50_000, "i4"), ["x" * 10**5])
+    pq.write_table(pa.table({"note": notes}), tmp_path / "a.parquet", store_schema=False)
+    texts = open_table(tmp_path / "a.parquet", TableOptions()).whole([], [0]).texts[:, 0]
+    assert len(texts[-1]) == 10**5
+    assert len(set(map(id, texts))) == 1
+
+
+def test_a_word_among_numbers_is_placed_in_a_later_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 1000)
+    table = opened(tmp_path, x=[*map(str, range(400)), "OVER"])
+    with pytest.raises(mv.InputError, match="row 401: the column 'x' holds 'OVER'"):
+        table.whole([0], [])
