@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import manyview as mv
 from manyview.io.labels import normal_rows
 from manyview.model.scores import concatenate_columns
-from manyview.model.tables import TableModel
+from manyview.model.sources.tables import TableSource
 from manyview.options.tables import TableOptions
 
 DATA = Path(os.environ["MANYVIEW_DATA"]) / "sensors"
@@ -20,7 +20,7 @@ FIRST_FAULTY_ROW = 161
 
 
 def fit(path, normal=(), **options):
-    return TableModel(mv.Detector(random_state=0), TableOptions(**options)).fit(path, normal)
+    return mv.Model(mv.Detector(random_state=0), TableSource(TableOptions(**options))).fit(path, normal)
 
 
 def verdicts(model, paths):

@@ -24,7 +24,7 @@ class Scene:
     def __init__(self, folder, preset):
         masks = str(folder / "masks") if (folder / "masks").exists() else None
         self.model = VideoModel(None, VideoOptions(preset=preset))
-        self.training = self.model.read_training([folder / "train"])
+        self.training = self.model.source.read_training([folder / "train"])
         self.model.options.masks = masks
         self.test = list(self.model.read([folder / "test"]))
         self.masks = find_masks(find_videos([folder / "test"]), masks)
@@ -33,7 +33,7 @@ class Scene:
         """AUROC by object and by frame, and the shares of normal and of abnormal frames that are flagged."""
         self.model.estimator = detector
         every = int(sum(len(moment.boxes) for moment in self.training.key_moments) // most_objects) + 1
-        self.model.fit_samples(self.training[::every])
+        self.model.fit_records(self.training[::every])
         objects, frames = [], []
         for batch in self.model.score_batches(self.test):
             abnormal = batch.samples.labels == "abnormal"

@@ -1,7 +1,6 @@
 """Anomaly detection and metric learning for samples that are described by several views."""
 
-from importlib import import_module
-from typing import Any
+from manyview.lazy import lazy_names
 
 __version__ = "0.1.0"
 
@@ -25,19 +24,14 @@ _HOMES = {
         "HMML",
         "EMGMML",
     ],
-    "io": ["read", "write"],
+    "extract.tables": ["read"],
+    "io.arrays.native": ["write"],
     "io.dataset": ["Dataset"],
-    "model.base": ["Model"],
+    "model.model": ["Model"],
+    "model.fitting": ["fit"],
     "model.file": ["load", "save"],
 }
-_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
-__all__ = list(_MODULE_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'manyview' has no attribute {name!r}")
-    return getattr(import_module(f"manyview.{_MODULE_OF[name]}"), name)
+__all__, __getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,26 +1,41 @@
 """What every estimator shares: its input is validated here and nowhere else."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
-import narwhals as nw
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 
-from manyview.core.blocks import is_frame
-from manyview.core.inputs import Schema, as_views
+from manyview.core.blocks import as_frame, is_frame
+from manyview.core.inputs import Schema, as_views, is_mixed_table, is_table
 from manyview.core.stored import Added, drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
+from manyview.options.tables import TableOptions
 
 
-@shared_state(schema_=Schema, view_names_=[str], n_features_in_=int, frame_columns_=Added(([str], None), None))
+@shared_state(
+    table_views_=Added(object, None),
+    schema_=Schema,
+    view_names_=[str],
+    n_features_in_=int,
+    frame_columns_=Added(([str], None), None),
+)
 class MultiViewEstimator(BaseEstimator):
-    """A scikit-learn estimator that takes any form of X. Subclasses have a `views` parameter."""
+    """A scikit-learn estimator that takes any form of X. Subclasses have a `views` parameter.
+
+    After a fit on a frame with text, categories or dates, `table_views_` turns such frames into views.
+    """
 
     views: Mapping[str, Any] | None
+    # Whether a category may come as one code, and not as one feature per value.
+    takes_category_codes: ClassVar[bool] = False
+
+    def _view_columns(self) -> Mapping[str, Any] | None:
+        """Return how one table is split into views."""
+        return self.views
 
     @property
     def feature_names_in_(self) -> Array:
@@ -33,20 +48,21 @@ class MultiViewEstimator(BaseEstimator):
             raise AttributeError("The training columns had no names, so there is no feature_names_in_.")
         return np.array(names, object)
 
-    def _as_views(self, X: Any) -> Views:
-        return as_views(X, self.views)
-
     def _training_views(self, X: Any, min_rows: int = 2) -> Views:
         """Validate X for `fit`, and remember its layout."""
-        views = _with_rows(self._as_views(X))
+        table_views, columns = None, as_frame(X, "The data").columns if is_frame(X) else None
+        if is_mixed_table(X, self._view_columns()):
+            from manyview.extract.tables import TableViews  # The readers are slow to import, and seldom needed here.
+
+            table_views, X = TableViews.of_frame(X, self._view_columns() or {}, self.takes_category_codes)
+        views = _with_rows(as_views(X, self._view_columns()))
         if len(views) < min_rows:
             raise InputError(f"Fitting takes at least {min_rows} rows, but there is {len(views)} sample.")
         if empty := [name for v, name in enumerate(views.names) if not views.present[:, v].any()]:
             raise InputError(f"View {listing(empty)} is missing in every training row.")
         drop_caches(self)
-        self.schema_ = Schema.of(views)
+        self.table_views_, self.schema_ = table_views, Schema.of(views)
         self.view_names_ = views.names
-        columns = nw.from_native(X).columns if is_frame(X) else None
         self.frame_columns_ = None if columns is None else [name for name in columns if isinstance(name, str)]
         self.n_features_in_ = views.shape[1] if columns is None else len(columns)
         return views
@@ -54,7 +70,9 @@ class MultiViewEstimator(BaseEstimator):
     def _new_views(self, X: Any) -> Views:
         """Validate X against the fitted layout."""
         self._check_fitted()
-        return _with_rows(self.schema_.conform(self._as_views(X), type(self).__name__))
+        if self.table_views_ and is_table(X):
+            X = self.table_views_.read(X, TableOptions())[1]
+        return _with_rows(self.schema_.conform(as_views(X, self._view_columns()), type(self).__name__))
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "schema_"):
@@ -65,6 +83,10 @@ class MultiViewEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = True
         return tags
+
+
+def classifies(estimator: Any) -> bool:
+    return estimator is not None and bool(is_classifier(estimator))
 
 
 def _with_rows(views: Views) -> Views:

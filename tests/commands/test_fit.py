@@ -94,7 +94,10 @@ def test_inspect_describes_data_and_models(model, new):
     assert "300 samples labelled 'ok'" in run("inspect", model).out
 
 
-def test_an_estimator_saved_from_python_can_be_inspected_but_reads_no_files(model, new, tmp_path):
-    mv.save(mv.load(model).estimator, bare := tmp_path / "bare.bin")
-    assert "View water" in run("inspect", bare).out
-    assert "saved from Python" in refusal("score", bare, new)
+def test_an_estimator_saved_from_python_can_be_inspected_and_reads_files(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    mv.save(detector := mv.Detector(random_state=0).fit({"all": X}), tmp_path / "bare.mv")
+    np.save(tmp_path / "new.npy", X + 1)
+    assert "View all" in run("inspect", tmp_path / "bare.mv").out
+    scores = [float(row["anomaly_score"]) for row in run("score", tmp_path / "bare.mv", tmp_path / "new.npy").rows]
+    np.testing.assert_allclose(scores, detector.anomaly_score([X + 1]), atol=1e-6)

@@ -8,7 +8,7 @@ import sys
 import pytest
 from command_line import PUMP_VIEWS, attempt, pump, read_csv, refusal, write_csv
 
-from manyview.model.base import Model
+from manyview.model.model import Model
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -16,7 +16,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals 
 STOPPED = """
 import os, sys
 from manyview.cli import main
-from manyview.model.base import Model
+from manyview.model.model import Model
 
 def score(self, paths, whole=Model.score):
     yield from whole(self, paths)

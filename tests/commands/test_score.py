@@ -72,8 +72,9 @@ def test_a_log_gives_events(tmp_path, monkeypatch):
     assert event["top_view"] == "water"
     assert int(event["first_row"]) <= 60 < 89 <= int(event["last_row"])
     assert "2024-03-01 08:0" in ran.err
-    monkeypatch.setattr("manyview.model.summary._MOST_ROWS_UNASKED", 10)
-    assert "ask for them with --events" in run("score", model, log).err
+    monkeypatch.setattr("manyview.report.summary._MOST_EVENTS_UNASKED", 0)
+    monkeypatch.setattr("manyview.report.summary._EVENTS_TOLD", 1)
+    assert f"{event['rows']} rows, view water" in run("score", model, log).err
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,13 @@ from sklearn.metrics import roc_auc_score
 import manyview as mv
 from manyview import InputError
 from manyview.extract.images import Backbones, Descriptors, read_images
-from manyview.model.images import ImageModel
 from manyview.model.scores import concatenate_columns
+from manyview.model.sources.images import ImageSource
 from manyview.options.images import ImageOptions
+
+
+def image_model(estimator, options):
+    return mv.Model(estimator, ImageSource(options))
 
 
 def mvtec(root, side):
@@ -34,7 +38,7 @@ def case(request, tmp_path_factory):
     small = request.param == "descriptors"
     root = mvtec(tmp_path_factory.mktemp("parts"), 32 if small else 96)
     options = ImageOptions() if small else ImageOptions(backbone=[QUICK_RESNET], precision="float32")
-    mv.save(ImageModel(mv.Detector(0.1, random_state=0), options).fit(root), root / "model.mv")
+    mv.save(image_model(mv.Detector(0.1, random_state=0), options).fit(root), root / "model.mv")
     model = mv.load(root / "model.mv")
     assert isinstance(model.extractor, Descriptors if small else Backbones)
     return model, root
@@ -42,7 +46,7 @@ def case(request, tmp_path_factory):
 
 def test_only_training_images_are_fitted_and_stains_are_flagged(case):
     model, root = case
-    assert all(name.startswith("train/good/") for name in model.galleries_[""].ids)
+    assert all(name.startswith("train/good/") for name in model.encoding.encoders[0].galleries[""].ids)
     columns = scored(model, root / "test")
     assert columns["id"][[0, 7]].tolist() == ["good/000.png", "stain/003.png"]
     assert columns["is_anomaly"][4:].all()
@@ -70,7 +74,7 @@ def test_an_unreadable_image_is_named_and_left_unscored(case, tmp_path, caplog):
 
 def test_pictures_show_the_nearest_normal_image_and_the_stain(case, tmp_path):
     model, root = case
-    kept = model.galleries_[""].ids[7]
+    kept = model.encoding.encoders[0].galleries[""].ids[7]
     original = np.asarray(Image.open(root / kept))[None]
     write_images(tmp_path, np.concatenate([original, stained(original)]))
     samples = next(model.read([tmp_path]))
@@ -86,9 +90,9 @@ def test_dictionary_images_do_not_calibrate(tmp_path, monkeypatch):
     seen, fit = [], Descriptors.fit
     monkeypatch.setattr(Descriptors, "fit", lambda self, X: seen.extend(X.ids) or fit(self, X))
     write_images(tmp_path, stripes(15))
-    model = ImageModel(mv.Detector(0.2), ImageOptions()).fit(tmp_path, normal=[tmp_path.name])
+    model = image_model(mv.Detector(0.2), ImageOptions()).fit(tmp_path, normal=[tmp_path.name])
     assert len(seen) == 3
-    assert sorted([*seen, *model.galleries_[""].ids]) == read_images(tmp_path).ids.tolist()
+    assert sorted([*seen, *model.encoding.encoders[0].galleries[""].ids]) == read_images(tmp_path).ids.tolist()
     assert len(model.estimator.calibrator_.scores) == 12
 
 
@@ -97,7 +101,7 @@ def test_cameras_are_views_and_one_may_be_missing(tmp_path):
     write_images(tmp_path / "train/side", stripes(20, across=True)[:, ::2])
     write_images(tmp_path / "new/top", stripes(2, seed=1))
     write_images(tmp_path / "new/side", stained(stripes(1, seed=1)))
-    model = ImageModel(mv.Detector(0.1), ImageOptions(cameras=True)).fit(tmp_path / "train")
+    model = image_model(mv.Detector(0.1), ImageOptions(cameras=True)).fit(tmp_path / "train")
     (scores,) = model.score(tmp_path / "new")
     assert scores.columns["top_view"][0].startswith("side.")
     assert np.isnan(scores.columns["score_side.gist"]).tolist() == [False, True]
@@ -111,7 +115,7 @@ def test_a_classifier(tmp_path, backbone):
     for split, count, seed in [("train", 8, 0), ("test", 2, 1)]:
         write_images(tmp_path / split / "across", stripes(count, seed=seed, across=True))
         write_images(tmp_path / split / "down", stripes(count, seed=seed))
-    model = ImageModel(mv.Classifier(), ImageOptions(backbone=backbone)).fit(tmp_path)
+    model = image_model(mv.Classifier(), ImageOptions(backbone=backbone)).fit(tmp_path)
     (scores,) = model.score(tmp_path / "test")
     assert scores.columns["prediction"].tolist() == ["across", "across", "down", "down"]
     assert "patches" not in scores.views.names
@@ -120,7 +124,7 @@ def test_a_classifier(tmp_path, backbone):
 
 def test_extract_fits_on_the_training_split_alone(case):
     fitted, root = case
-    data = ImageModel(None, fitted.options).extract(root)
+    data = ImageSource(fitted.options).extract(root)
     assert data.split.tolist() == ["test"] * 8 + ["train"] * 30
     extractor, samples = clone(fitted.extractor), read_images(root)
     expected = mv.Views.concatenate([extractor.fit_transform(samples[8:]), extractor.transform(samples[:8])])
@@ -140,12 +144,12 @@ def test_memory_does_not_grow_with_the_pixels(tmp_path):
 def test_descriptors_and_backbones_exclude_each_other(tmp_path):
     write_images(tmp_path, stripes(3))
     with pytest.raises(InputError, match="not both"):
-        ImageModel(mv.Detector(), ImageOptions(descriptors=True, backbone=[RESNET])).fit(tmp_path)
+        image_model(mv.Detector(), ImageOptions(descriptors=True, backbone=[RESNET])).fit(tmp_path)
 
 
 def test_bottle(data_dir):
     options = ImageOptions(backbone=[RESNET], precision="float32")
-    model = ImageModel(mv.Detector(), options).fit(sorted((data_dir / "images/bottle/train/good").iterdir())[::3])
+    model = image_model(mv.Detector(), options).fit(sorted((data_dir / "images/bottle/train/good").iterdir())[::3])
     (scores,) = model.score(data_dir / "images/bottle/test")
     assert roc_auc_score(scores.samples.labels != "good", scores.columns["anomaly_score"]) > 0.98
 
@@ -153,7 +157,7 @@ def test_bottle(data_dir):
 def test_copies_of_training_images_do_not_lower_the_threshold(case, tmp_path, caplog):
     model, root = case
     write_images(tmp_path, np.concatenate([stripes(30, Image.open(root / "test/good/000.png").width)] * 2))
-    twice = ImageModel(clone(model.estimator), model.options).fit(tmp_path)
+    twice = image_model(clone(model.estimator), model.options).fit(tmp_path)
     assert twice.threshold == pytest.approx(model.threshold, rel=1e-3)
     assert "030.png" in caplog.text
 
@@ -162,7 +166,7 @@ def test_copies_of_training_images_do_not_lower_the_threshold(case, tmp_path, ca
 def test_training_images_need_no_folder_of_their_own(tmp_path, normal):
     write_images(tmp_path / "train", stripes(10))
     write_images(tmp_path / "test/good", stripes(2, seed=1))
-    samples, rows = ImageModel(mv.Detector(), ImageOptions()).read_for_fit(tmp_path, normal)
+    samples, rows = image_model(mv.Detector(), ImageOptions()).read_for_fit(tmp_path, normal)
     assert samples.ids[rows].tolist() == [f"train/{number:03}.png" for number in range(10)]
 
 

@@ -12,13 +12,13 @@ import pytest
 from command_line import fit_pump, pump, run, with_times, write_csv
 
 import manyview as mv
-from manyview.core.records import Samples
-from manyview.model.base import Model
-from manyview.model.events import group_events
+from manyview.core.records import Records
+from manyview.model.alarm import Alarm
 from manyview.model.scores import Picture, Scores
-from manyview.model.summary import Summary
+from manyview.model.sources.base import Source
 from manyview.options.tables import TableOptions
 from manyview.report.page import write_report
+from manyview.report.summary import Summary
 
 MARKUP = "<script>alert(1)</script>\x01$\\bad$ {{7*7}} 振动"
 
@@ -111,26 +111,21 @@ def test_a_classifier_gets_a_confusion_matrix_and_an_embedding(tmp_path):
     assert "leak" in plots_of(page)["The learnt space (t-SNE of a sample)"]
 
 
-class Pictured(Model):
+class Pictured(Source):
     """Rows in time order, each with a picture that does not compress."""
 
-    read_training = read = fit_views = views_of = None
+    name, in_time_order, read_training, read = "tables", True, None, None
 
-    def events(self, columns):
-        found = group_events(
-            columns["is_anomaly"], columns["anomaly_score"], columns["top_view"], max_gap=0, min_length=9
-        )
-        return {"start": found["first_row"], "end": found["last_row"], **found}
-
-    def pictures(self, sample):
+    def pictures(self, model, sample):
         noise = np.random.default_rng(0).integers(256, size=(600, 600, 3), dtype="u1")
         return [Picture(f"picture of {sample.ids[0]}", noise)] * 9
 
 
 def test_a_million_rows_make_a_small_page_in_little_memory(tmp_path):
     rng, size = np.random.default_rng(0), 100_000
-    model = Pictured(mv.Detector().fit(rng.normal(size=(50, 40))), TableOptions())
-    model.normal_, summary = ["0"], Summary(model, for_report=True)
+    model = mv.Model(mv.Detector().fit(rng.normal(size=(50, 40))), Pictured(TableOptions()))
+    model.alarm = Alarm(gap_rows=0, least_rows=9)
+    model.normal, summary = ["0"], Summary(model, for_report=True)
     views = mv.Views([rng.normal(size=(size, 40)).astype("f4")])
     tracemalloc.start()
     for start in range(0, 10**6, size):
@@ -145,7 +140,7 @@ def test_a_million_rows_make_a_small_page_in_little_memory(tmp_path):
             "is_anomaly": faulty.astype("i1"),
         }
         columns["top_view"] = np.array(["view1"], object)[rows * 0]
-        summary.add(Scores(columns, Samples(ids=rows, labels=faulty.astype("i1")), views[np.arange(size)]))
+        summary.add(Scores(columns, Records(columns={}, ids=rows, labels=faulty.astype("i1")), views[np.arange(size)]))
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     write_report(summary, page := tmp_path / "report.html")

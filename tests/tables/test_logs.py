@@ -1,4 +1,4 @@
-"""Time order, windows, events and TableModel."""
+"""Time order, windows, events and models of tables."""
 
 import numpy as np
 import pytest
@@ -9,16 +9,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from table_files import log_rows, save, save_rows
 
 import manyview as mv
+from manyview.core.records import Records
+from manyview.extract.windows import Windows
 from manyview.io.tables import rows as row_stream
-from manyview.io.tables.windows import Windows
-from manyview.model.events import group_events
+from manyview.model.alarm import Alarm
+from manyview.model.events import EventTracker, event_table
 from manyview.model.scores import concatenate_columns
-from manyview.model.tables import TableModel
+from manyview.model.sources.tables import TableSource
 from manyview.options.tables import TableOptions
 
 
 def fitted(paths, normal=(), **options):
-    return TableModel(mv.Detector(random_state=0), TableOptions(**options)).fit(paths, normal)
+    return mv.fit(paths, normal=normal, **options)
 
 
 def scored(model, paths):
@@ -68,8 +70,10 @@ def test_windows_equal_the_plain_formula_in_any_batches(length, sizes, seed):
     rng = np.random.default_rng(seed)
     values, sequences = 1e6 + rng.normal(size=(sum(sizes), 2)), rng.integers(2, size=sum(sizes))
     values[rng.random(values.shape) < 0.05] = np.nan
-    windows, cuts = Windows(length), np.cumsum(sizes)[:-1]
-    rolled = np.concatenate(list(map(windows.advance, np.split(values, cuts), np.split(sequences, cuts))))
+    records = Records(ids=sequences, groups=sequences, columns=dict(zip("ab", values.T, strict=True)))
+    windows, memory = Windows("ab", "view", length).fit(records), {}
+    parts = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    rolled = np.concatenate([windows.encode(records[rows], memory)["view"] for rows in parts]).reshape(-1, 2, 2)
     expected = np.full_like(rolled, np.nan)
     for sequence in (0, 1):
         rows = np.flatnonzero(sequences == sequence)
@@ -80,8 +84,8 @@ def test_windows_equal_the_plain_formula_in_any_batches(length, sizes, seed):
 
 
 def test_a_huge_value_leaves_no_trace_after_its_window():
-    values = np.r_[np.ones(7), 9.9e37, np.ones(20)][:, None]
-    assert (Windows(5).advance(values, np.zeros(28, int))[12:, :, 0] == [1, 0]).all()
+    values = np.r_[np.ones(7), 9.9e37, np.ones(20)]
+    assert (Windows("a", "view", 5).fit_encode(Records(ids=values, columns={"a": values}))["view"][12:] == [1, 0]).all()
 
 
 def test_dropped_rows_leave_no_trace_in_windows_or_categories(tmp_path):
@@ -89,7 +93,7 @@ def test_dropped_rows_leave_no_trace_in_windows_or_categories(tmp_path):
     table = [[*header, "mode"], *([*row, "alarm" if row[3] else "run"] for row in rows)]
     model = fitted(save_rows(tmp_path, table), ["0"], label="fault", window=10)
     alone = fitted(save_rows(tmp_path, [row for row in table if row[3] != 1], "normal.csv"), label="fault", window=10)
-    assert model.extractor.categories == {"mode": ["run"]}
+    assert model.encoding.encoders[-1].values == {"mode": ["run"]}
     scores = [scored(one, tmp_path / "data.csv")["anomaly_score"] for one in (model, alone)]
     np.testing.assert_allclose(*scores)
 
@@ -99,10 +103,10 @@ def test_held_out_rows_get_the_training_rows_categories(tmp_path):
     path = save_rows(
         tmp_path, [["flow", "mode", "fault"], *([row[2], "new" if row[3] else "run", row[3]] for row in rows)]
     )
-    model = TableModel(mv.Detector(random_state=0), TableOptions(label="fault"))
+    model = mv.Model(mv.Detector(random_state=0), TableSource(TableOptions(label="fault")))
     samples, normal = model.read_for_fit(path, ["0"])
-    model.fit_samples(samples[normal])
-    (batch,) = model.score_samples(samples[~normal])
+    model.fit_records(samples[normal])
+    batch = model.score_records(samples[~normal], {})
     assert batch.columns["is_anomaly"].all()
 
 
@@ -120,9 +124,7 @@ def test_scores_do_not_depend_on_batches_row_order_or_the_future(tmp_path, monke
 def test_an_event_has_a_start_an_end_and_a_view(tmp_path):
     model = fitted(save_rows(tmp_path, log_rows()), label="fault", view=["water=flow", "fire=heat"])
     model.estimator.false_alarm_rate = 0.005
-    columns = scored(model, save_rows(tmp_path, log_rows(seed=1, fault=slice(120, 150))))
-    events = model.events(columns)
-    np.testing.assert_equal(model.events(model.event_columns(columns, 0)), events)
+    events = model.score(save_rows(tmp_path, log_rows(seed=1, fault=slice(120, 150)))).events()
     assert [events[name].tolist() for name in ("start", "end", "top_view")] == [
         ["2024-03-01 00:02:00"],
         ["2024-03-01 00:02:29"],
@@ -138,14 +140,17 @@ def test_groups_keep_windows_and_events_apart(tmp_path):
 
     model = fitted(two_pumps(), label="fault", group="pump", window=4)
     model.estimator.false_alarm_rate = 0.002
-    events = model.events(scored(model, two_pumps(fault=slice(60, 90))))
+    events = model.score(two_pumps(fault=slice(60, 90))).events()
     assert (events["pump"].tolist(), events["start"].tolist()) == (["B"], ["2024-03-01 00:01:00"])
 
 
 def test_events_bridge_short_gaps_within_one_source():
     flagged = np.array([1, 1, 0, 1, 0, 0, 1, 1, 1, 1, 0, 0, 1])
     views = np.array(list("abxbxxccddxxe"))
-    events = group_events(flagged, np.arange(13.0), views, source=np.arange(13) // 8, max_gap=1, min_length=2)
+    results = {"id": np.arange(13), "is_anomaly": flagged, "anomaly_score": np.arange(13.0), "top_view": views}
+    source = mv.fit([{"x": x % 7} for x in range(30)]).source
+    tracker = EventTracker(Alarm(gap_rows=1, least_rows=2), source)
+    events = event_table(tracker.add(results | {"source": np.arange(13) // 8})[1] + tracker.finish())
     assert events["first_row"].tolist() == [0, 6, 8]
     assert events["rows"].tolist() == [4, 2, 2]
     assert events["peak_score"].tolist() == [3, 7, 9]

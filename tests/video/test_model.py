@@ -11,6 +11,7 @@ from video.scenes import BLOCK, RUNNER_TOP, damage, scene, write_folder, write_v
 import manyview as mv
 from manyview.model import video as video_module
 from manyview.model.evaluation import evaluate, fit_with_holdout
+from manyview.model.events import event_table
 from manyview.model.scores import concatenate_columns
 from manyview.model.thresholds import calibrate
 from manyview.model.video import VideoModel
@@ -37,7 +38,7 @@ def test_every_frame_has_a_row_and_the_runner_is_an_event(camera, incident):
     assert (rows["is_anomaly"] == (rows["p_value"] <= 0.05)).all()
     assert (rows["is_anomaly"] == (rows["anomaly_score"] > camera.threshold)).all()
     assert (rows["p_value"][82:] == 1).all()
-    events = camera.events(rows)
+    events = camera.score(incident).events()
     strongest = events["peak_score"].argmax()
     assert events["video"][strongest] == "incident.mp4"
     assert (events["start"][strongest], events["end"][strongest]) == pytest.approx((4, 6), abs=0.35)
@@ -53,8 +54,10 @@ def test_events_join_short_pauses_at_each_videos_own_rate(camera):
         "anomaly_score": np.arange(90.0),
         "top_view": np.full(90, "speed"),
     }
-    parts = [camera.event_columns({k: v[at : at + 10] for k, v in columns.items()}, at) for at in range(0, 90, 10)]
-    for events in (camera.events(columns), camera.events(concatenate_columns(parts))):
+    for size in (90, 10):
+        tracker = camera.event_tracker()
+        closed = [tracker.add({k: v[at : at + size] for k, v in columns.items()})[1] for at in range(0, 90, size)]
+        events = event_table([event for part in closed for event in part] + tracker.finish())
         found = np.column_stack([events[name] for name in ("start", "end", "first_row", "peak_row", "rows")])
         assert found.tolist() == [
             [0.2, 1.4, 2, 13, 12],
@@ -62,7 +65,7 @@ def test_events_join_short_pauses_at_each_videos_own_rate(camera):
             [0, 0.867, 30, 55, 26],
             [1.967, 2, 89, 89, 1],
         ]
-    assert not len(camera.events(columns | {"is_anomaly": np.zeros(90)})["start"])
+    assert camera.event_tracker().add(columns | {"is_anomaly": np.zeros(90)}) == ([], [])
 
 
 def test_false_alarms_follow_the_rate(camera, tmp_path):
@@ -149,7 +152,7 @@ def test_a_hold_out_measures_false_alarms(walking):
 def test_a_deep_detector_is_calibrated_on_frames_that_it_did_not_see(walking, incident, tmp_path):
     detector = mv.DeepDetector(method="dae", epochs=2, calibration=None, random_state=0)
     model = new_model(detector, preset="paper").fit(walking)
-    assert len(model.calibrator_.scores) == 40
+    assert len(model.alarm.calibrator.scores) == 40
     mv.save(model, tmp_path / "deep.mv")
     assert table(mv.load(tmp_path / "deep.mv"), incident)["is_anomaly"][41:59].mean() > 0.8
 
@@ -158,7 +161,7 @@ def test_extraction_labels_the_objects_that_touch_the_mask(incident, tmp_path):
     masks = np.zeros((100, 32, 48), bool)
     masks[40:60, RUNNER_TOP // 2 + 2 :] = True
     np.savez(tmp_path / "incident.npz", masks)
-    data = new_model(masks=str(tmp_path)).extract(incident)
+    data = new_model(masks=str(tmp_path)).source.extract(incident)
     abnormal = data.labels == "abnormal"
     assert sorted({int(name.split(":")[1]) for name in data.ids[abnormal]}) == list(range(40, 60))
     assert np.median(data.views["speed"][abnormal, 1]) > 1.4 * np.median(data.views["speed"][~abnormal, 1])

@@ -12,10 +12,9 @@ from manyview.core.files import PathLike, as_paths
 from manyview.core.progress import log
 from manyview.core.splitter import in_time_order, several_groups
 from manyview.errors import InputError, unknown
-from manyview.io import read
+from manyview.extract.tables import TableDataset, read
 from manyview.io.dataset import Dataset
 from manyview.io.images import holds_images
-from manyview.io.tables.features import Rows
 from manyview.io.video import holds_video
 
 Sources: TypeAlias = PathLike | Dataset | Sequence[PathLike] | Mapping[str, PathLike | Dataset]
@@ -39,7 +38,7 @@ def load_datasets(sources: Sources, **options: Any) -> dict[str, Dataset]:
 
 def _in_stretches(name: str, data: Dataset) -> Dataset:
     """Rows in time order resemble their neighbours, so a random split would test on near copies of training rows."""
-    if not isinstance(data, Rows) or not (data.features.layout.time or data.features.window):
+    if not isinstance(data, TableDataset) or not (data.table_views.layout.time or data.table_views.encoding.remembers):
         return data
     if has_split(data) or several_groups(data.groups) is not None:
         return data

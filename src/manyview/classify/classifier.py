@@ -14,7 +14,6 @@ from manyview.classify.neighbours import nearest, vote_shares
 from manyview.classify.probabilities import Link
 from manyview.classify.ridge import KernelRidgeMetric
 from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced
-from manyview.core.inputs import as_views
 from manyview.core.splitter import held_out_folds
 from manyview.core.stored import ABSENT, stored
 from manyview.core.types import Array
@@ -115,8 +114,8 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
         self._check_fitted()
         return self.metric_.get_feature_names_out()
 
-    def _as_views(self, X: Any) -> Views:
-        return as_views(X, self.metric_.views)
+    def _view_columns(self) -> Mapping[str, Any] | None:
+        return self.metric_.views
 
     def _unfitted_metric(self) -> MetricLearner:
         if not isinstance(self.metric, MetricLearner | None):

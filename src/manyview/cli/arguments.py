@@ -8,12 +8,13 @@ from cyclopts import Parameter
 
 from manyview.errors import InputError
 from manyview.options.changes import given as given
+from manyview.options.changes import options_from
 from manyview.options.images import ImageOptions
 from manyview.options.tables import FILE_OPTIONS, TableOptions
 from manyview.options.video import VideoOptions
 
 if TYPE_CHECKING:
-    from manyview.model.base import Model
+    from manyview.model.model import Model
 
 Output = Annotated[Path, Parameter(alias="-o")]
 OptionalOutput = Annotated[Path | None, Parameter(alias="-o")]
@@ -60,12 +61,9 @@ def _value(text: str) -> Any:
 
 def open_model(path: Path, options: dict[str, Any]) -> "Model":
     """Load a model to read new files with."""
-    from manyview.model.base import Model
     from manyview.model.file import load
-    from manyview.model.kinds import with_options
+    from manyview.model.fitting import as_model
 
-    model = load(path)
-    if not isinstance(model, Model):
-        raise InputError(f"{path} was saved from Python and cannot read files: open it with mv.load, or run fit.")
-    model.options = with_options(model.options, options)
+    model = as_model(load(path))
+    model.options = options_from(model.options, options)
     return model

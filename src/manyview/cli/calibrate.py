@@ -32,11 +32,11 @@ def calibrate(
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model import thresholds
     from manyview.model.file import save
-    from manyview.model.kinds import with_options
+    from manyview.options.changes import options_from
 
     fitted = open_model(model, {})
     saved_options, output = fitted.options, output or model
-    fitted.options = with_options(saved_options, given(tables, video))
+    fitted.options = options_from(saved_options, given(tables, video))
     prepare_outputs({MODEL: output}, inputs(data, given(fitted.options)), force)
     keep_as_private_as([model])
     thresholds.calibrate(fitted, data, normal, false_alarm_rate)

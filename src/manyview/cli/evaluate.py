@@ -28,8 +28,8 @@ def evaluate(
         json: Print one JSON object, with shares from 0 to 1.
     """
     from manyview.model import evaluation
-    from manyview.model.description import describe_figures
     from manyview.model.thresholds import set_false_alarm_rate
+    from manyview.report.description import describe_figures
 
     fitted = open_model(model, given(tables, video))
     set_false_alarm_rate(fitted, false_alarm_rate)

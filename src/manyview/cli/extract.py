@@ -24,10 +24,10 @@ def extract(
         scheduler: The address of a Dask scheduler, whose workers share the images.
     """
     from manyview.core.files import as_paths, check_suffix
-    from manyview.io import write
+    from manyview.io.arrays.native import write
     from manyview.io.results.kinds import DATA_SET
     from manyview.io.results.outputs import prepare_outputs
-    from manyview.model.kinds import new_model
+    from manyview.model.fitting import new_model
 
     paths, options = as_paths(data), given(images, video)
     prepare_outputs({DATA_SET: output}, inputs(paths, options), force)
@@ -38,6 +38,6 @@ def extract(
 
         dataset = extract_on_cluster(model, paths, scheduler)
     else:
-        dataset = model.extract(paths)
+        dataset = model.source.extract(paths)
     write(dataset, output)
     log.info(f"Wrote {dataset.views} to {output}.")

@@ -9,7 +9,6 @@ from cyclopts import Parameter, validators
 from manyview.cli.arguments import Force, Images, Normal, Output, Settings, Tables, Video, given, inputs, setting
 from manyview.cli.terminal import show_facts
 from manyview.core.progress import log
-from manyview.errors import InputError
 
 
 def fit(
@@ -42,24 +41,17 @@ def fit(
         settings: NAME=VALUE for the method or its estimator, such as epochs=50 or rank=8. Repeat it for several.
         seed: The same seed and data give the same model.
     """
-    from manyview.core.calibration import check_rate
     from manyview.core.files import as_paths
     from manyview.io.results.kinds import MODEL
     from manyview.io.results.outputs import prepare_outputs
-    from manyview.model.description import describe_figures, describe_model
-    from manyview.model.estimators import build_estimator
     from manyview.model.evaluation import fit_with_holdout
     from manyview.model.file import save
-    from manyview.model.kinds import new_model
+    from manyview.model.fitting import new_estimator, new_model
+    from manyview.report.description import describe_figures, describe_model
 
     paths, options, chosen = as_paths(data), given(tables, images, video), dict(map(setting, settings))
     prepare_outputs({MODEL: output}, inputs(paths, options), force)
-    if task == "classify" and (normal or false_alarm_rate is not None):
-        raise InputError("--normal and --false-alarm-rate are for detectors, not for --task classify.")
-    if false_alarm_rate is not None:
-        check_rate(false_alarm_rate)
-        chosen["false_alarm_rate"] = false_alarm_rate
-    model = new_model(paths, build_estimator(task, method, chosen, seed), options)
+    model = new_model(paths, new_estimator(task, method, chosen, seed, false_alarm_rate, normal), options)
     figures = None
     if holdout is None:
         model.fit(paths, normal)

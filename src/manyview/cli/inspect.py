@@ -14,15 +14,15 @@ def inspect(data: list[Path], /, *, tables: Tables = None, images: Images = None
         data: Data as fit takes it, or a model file.
     """
     from manyview.core.files import as_paths
-    from manyview.model.description import describe_data, describe_model
     from manyview.model.file.container import is_model_file, load
-    from manyview.model.kinds import new_model
+    from manyview.model.fitting import new_model
+    from manyview.report.description import describe_data, describe_model
 
     paths = as_paths(data)
     if len(paths) == 1 and is_model_file(paths[0]):
         show_facts(describe_model(load(paths[0])))
         return
-    facts, notes = describe_data(new_model(paths, None, given(tables, images, video)), paths)
+    facts, notes = describe_data(new_model(paths, None, given(tables, images, video)).source, paths)
     show_facts(facts)
     for note in notes:
         show(printable(as_options(note)))

@@ -11,7 +11,10 @@ from manyview.core.progress import log
 from manyview.errors import InputError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
     from manyview.io.results.table_file import WriteRows
+    from manyview.model.scores import Scores
 
 
 def score(
@@ -49,8 +52,8 @@ def score(
     from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, REPORT, SCORES
     from manyview.io.results.outputs import prepare_outputs
     from manyview.io.results.table_file import TABLE_SUFFIXES, table_writer
-    from manyview.model.summary import Summary
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
+    from manyview.report.summary import Summary
 
     output = None if output == Path("-") else output
     options = given(tables, video)
@@ -63,9 +66,9 @@ def score(
         raise InputError("--annotate takes a model of video.")
     if false_alarm_rate is not None and false_discovery_rate is not None:
         raise InputError("Give --false-alarm-rate or --false-discovery-rate, not both.")
-    fitted.normal_ = normal or fitted.normal_
+    fitted.normal = normal or fitted.normal
     set_false_alarm_rate(fitted, false_alarm_rate)
-    scores = partial(fitted.score, paths)
+    scores: Callable[[], Iterable[Scores]] = partial(fitted.score, paths)
     if scheduler:
         from manyview.cluster.jobs import score_on_cluster
 
@@ -76,10 +79,10 @@ def score(
             set_false_discovery_rate(fitted, scores(), false_discovery_rate)
         for batch in fitted.annotating(scores(), annotate) if annotate else scores():  # type: ignore[attr-defined]
             summary.add(batch)
-            if events and not summary.in_time_order:
+            if events and not summary.tracker:
                 raise InputError("--events takes a detector of video, or of a table with a time column.")
             write(batch.columns)
-        if not summary.scored:
+        if not summary.scored and not summary.idle:
             raise InputError("The data has no row that can be scored.")
     summary.tell()
     if events and summary.events is not None:

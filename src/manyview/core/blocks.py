@@ -40,11 +40,20 @@ def as_block(data: Any, name: str) -> tuple[Block, list[str] | None]:
     return block, columns
 
 
-def _frame_values(data: Any, name: str) -> tuple[Array, list[str]]:
+def as_frame(data: Any, name: str) -> Any:
+    """Return a pandas or Polars frame as a Narwhals one. `name` is what an error calls it."""
     try:
-        frame = nw.from_native(data, eager_only=True)
+        return nw.from_native(data, eager_only=True)
     except nw.exceptions.DuplicateError as error:
-        raise InputError(f"View {name!r} has two columns with one name.") from error
+        raise InputError(f"{name} has two columns with one name.") from error
+
+
+def holds_numbers(column: Any) -> bool:
+    return bool(column.dtype.is_numeric() or column.dtype == nw.Boolean or column.null_count() == len(column))
+
+
+def _frame_values(data: Any, name: str) -> tuple[Array, list[str]]:
+    frame = as_frame(data, f"View {name!r}")
     schema = frame.schema
     if not all(dtype.is_float() for dtype in schema.values()):
         frame = frame.with_columns(_as_floats(frame.get_column(column), name) for column in schema)
@@ -55,11 +64,10 @@ def _frame_values(data: Any, name: str) -> tuple[Array, list[str]]:
 
 
 def _as_floats(column: Any, name: str) -> Any:
-    dtype = column.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean or column.null_count() == len(column):
+    if holds_numbers(column):
         return column.cast(nw.Float64)
     raise InputError(
-        f"Column {column.name!r} of view {name!r} holds {dtype}, not numbers: encode it, or read the file with mv.read."
+        f"Column {column.name!r} of view {name!r} holds {column.dtype}, not numbers: give one frame, split by `views`."
     )
 
 

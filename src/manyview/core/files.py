@@ -16,7 +16,10 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 
 def as_paths(paths: Paths) -> list[Path]:
-    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    try:
+        given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    except TypeError:
+        raise InputError(f"The data must be a path or paths, a frame or dicts, not {type(paths).__name__}.") from None
     if absent := [path for path in given if not path.exists()]:
         raise InputError(f"There is no file or folder {absent[0]}.")
     return given

@@ -36,6 +36,28 @@ def as_views(X: Any, groups: Mapping[str, Any] | None = None) -> Views:
     return Views({k: table[:, _positions(v, k, [], table.shape[1])] for k, v in groups.items()})
 
 
+def is_table(X: Any) -> bool:
+    """Return whether X is a frame, or a list of dicts with one per row."""
+    return ops.is_frame(X) or (
+        isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping) and not sparse.issparse(X[0])
+    )
+
+
+def is_mixed_table(X: Any, groups: Mapping[str, Any] | None) -> bool:
+    """Return whether X is a table that takes encoders: its views' columns are not all numbers."""
+    if not ops.is_frame(X):
+        return is_table(X)
+    frame = ops.as_frame(X, "The data")
+    names = [str(column) for column in frame.columns]
+    used = {name for own in columns_by_view(groups or {"": slice(None)}, names).values() for name in own}
+    return any(str(column.name) in used and not ops.holds_numbers(column) for column in frame.iter_columns())
+
+
+def columns_by_view(groups: Mapping[str, Any], names: Sequence[str]) -> dict[str, list[str]]:
+    """Return the names of the columns that each view asks for."""
+    return {view: [names[j] for j in _positions(wanted, view, names, len(names))] for view, wanted in groups.items()}
+
+
 def _is_list_of_views(X: Any) -> bool:
     return isinstance(X, list | tuple) and (not X or any(ops.is_frame(x) or _depth(x) >= 2 for x in X[:2]))
 

@@ -1,7 +1,7 @@
 """Records: typed columns in memory, as a reader returns them and an encoder takes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -50,12 +50,14 @@ class Records(Samples):
 
     `times` are in seconds, or in the column's own unit where it holds plain numbers; None without a time column.
     `files` numbers the file that each row came from, and `positions` are the rows' places in it, from 0.
+    `active` is False where a row is to be neither trained on nor scored, as while its machine stands still.
     """
 
     columns: dict[str, Block]
     times: Array | None = None
     files: Array | None = None
     positions: Array | None = None
+    active: Array | None = None
 
     def numbers(self, names: Sequence[str]) -> Array:
         """Return these columns of numbers as one matrix, rows x names."""
@@ -64,12 +66,13 @@ class Records(Samples):
     def sequences(self) -> dict[str, Array]:
         """Return the rows of each run that has a past of its own: a group, within a file.
 
-        The key is the group's name, or "" without groups, after the file's number for all but the first file.
+        The key is the group's name, or "" without groups, after the file's number where there are several files.
         """
-        if self.groups is None and (self.files is None or not self.files.any()):
+        one_file = self.files is None or (self.files == self.files[0]).all()
+        if self.groups is None and one_file:
             return {"": np.arange(len(self))}
         groups = [""] * len(self) if self.groups is None else self.groups.tolist()
-        files = [0] * len(self) if self.files is None else self.files.tolist()
+        files = [0] * len(self) if one_file or self.files is None else self.files.tolist()
         rows: dict[tuple[int, str], list[int]] = {}
         for row, key in enumerate(zip(files, groups, strict=True)):
             rows.setdefault(key, []).append(row)
@@ -110,3 +113,8 @@ def _stack(values: list[Any], parts: Sequence[Samples], filler: object) -> Block
 def row_numbers(n: int, before: int = 0) -> Array:
     """Return the ids of samples that have none: their positions, counting from 1."""
     return np.arange(before + 1, before + n + 1)
+
+
+def known_about(samples: Samples) -> dict[str, Any]:
+    """Return the fields that all samples have, to make another kind of them."""
+    return {one.name: getattr(samples, one.name) for one in fields(Samples)}

@@ -86,6 +86,14 @@ class Views:
         columns = {name: own for name, own in self.columns.items() if name in blocks}
         return Views.trusted(blocks, columns, self.named, {k: own for k, own in self.fields.items() if k in blocks})
 
+    def spread(self, present: Array) -> "Views":
+        """Return these rows at the places where the mask `present` is true, and rows of NaN at the others."""
+        if present.all():
+            return self
+        missing = {name: np.full((1, *block.shape[1:]), np.nan, np.float32) for name, block in self.blocks.items()}
+        padded = Views.concatenate([self, Views.trusted(missing, {})])
+        return padded[np.where(present, np.cumsum(present) - 1, len(self))]
+
     def __len__(self) -> int:
         return int(next(iter(self.blocks.values())).shape[0])
 

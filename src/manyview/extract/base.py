@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
+from manyview.core.fields import Field
 from manyview.core.records import Records
-from manyview.core.types import Array
+from manyview.core.stored import shared_state
+from manyview.core.types import Array, Block
 from manyview.core.views import Views
+from manyview.options.tables import TableOptions
 
 # What an encoder remembers of earlier rows, by `Records.sequences()` key. Values are arrays, numbers, text, and lists
 # and dicts of those, so that the caller can keep them in a file.
 Memory: TypeAlias = dict[str, Any]
 
 
+@shared_state(columns=[str], view=str)
 class Encoder(ABC):
     """Turns some columns of records into views. It learns from the training rows only, and scoring never changes it.
 
@@ -21,6 +25,11 @@ class Encoder(ABC):
         view: The name of the view to make. Where encoders make views of one name, their features are put side by side.
     """
 
+    # Whether a row's views depend on the rows before it.
+    remembers: ClassVar[bool] = False
+    # Whether a training row gets exactly the same views when it is scored later.
+    repeatable: ClassVar[bool] = False
+
     def __init__(self, columns: Sequence[str], view: str):
         self.columns, self.view = list(columns), view
 
@@ -28,6 +37,11 @@ class Encoder(ABC):
     def recognises(cls, cells: Array) -> bool:
         """Return whether a column of text, of which these are some filled cells, is of this encoder's kind."""
         return False
+
+    @classmethod
+    def for_columns(cls, columns: Sequence[str], view: str, options: TableOptions) -> list["Encoder"]:
+        """Return the encoders for one view's columns of this kind. By default each column becomes a view of its own."""
+        return [cls([column], column) for column in columns]
 
     def fit(self, records: Records) -> Self:
         """Learn from the training records."""
@@ -48,3 +62,8 @@ class Encoder(ABC):
     def notes(self) -> list[str]:
         """Return sentences that tell the user what the fit understood."""
         return []
+
+
+def one_view(name: str, block: Block, feature_names: list[str] | None, fields: list[Field]) -> Views:
+    """Return an encoder's result: rows x features, with the features' names, if they have any, and the fields."""
+    return Views.trusted({name: block}, {} if feature_names is None else {name: feature_names}, fields={name: fields})

@@ -1,6 +1,1 @@
-"""Readers and writers of files."""
-
-from manyview.io.arrays.native import write
-from manyview.io.reading import read
-
-__all__ = ["read", "write"]
+"""Readers, which turn files and frames into records, and writers."""

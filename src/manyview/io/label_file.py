@@ -8,16 +8,15 @@ from typing import TypeVar
 import numpy as np
 
 from manyview.core.progress import log
-from manyview.core.records import Samples
+from manyview.core.records import Records, Samples
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.arrays.layouts import as_labels, find_labels
 from manyview.io.arrays.reader import holds_arrays, load_variables
 from manyview.io.selection import name_key, select_one
-from manyview.io.tables.features import Rows
 from manyview.io.tables.files import open_table
 from manyview.io.tables.join import id_key, index_ids
-from manyview.io.tables.layout import is_unnamed
+from manyview.io.tables.layout import Layout, is_unnamed
 from manyview.io.tables.names import is_id_name, is_label_name
 from manyview.io.tables.rows import output_name
 from manyview.options.tables import TableOptions
@@ -33,18 +32,26 @@ def labels_path(spec: str) -> tuple[Path, str | None]:
     return path, name
 
 
-def with_labels(batches: Iterable[_S], spec: str) -> Iterator[_S]:
-    """Match on a column that names the rows in both files, else by row order."""
+def with_labels(batches: Iterable[_S], spec: str | None, layout: Layout | None = None) -> Iterator[_S]:
+    """Yield the batches with the labels of the file `spec`, if one is named.
+
+    They are matched on a column that names the rows in both files, else by row order.
+    """
+    if not spec:
+        yield from batches
+        return
     path, column = labels_path(spec)
     labels, others = (_from_arrays(path, column), {}) if holds_arrays(path) else _from_table(path, column)
     key, row_of = "", None
     seen = matched = 0
     for batch in batches:
         if not seen and others:
-            key, row_of = _shared_key(batch, others, path)
+            key, row_of = _shared_key(batch, layout, others, path)
             log.info(f"The labels are matched {'by row order' if row_of is None else f'on {key!r}'}.")
         if row_of is not None:
-            rows = np.array([row_of.get(id_key(value), -1) for value in _row_names(batch).get(key, [""] * len(batch))])
+            rows = np.array(
+                [row_of.get(id_key(value), -1) for value in _row_names(batch, layout).get(key, [""] * len(batch))]
+            )
             matched += (rows >= 0).sum()
             yield replace(batch, labels=np.append(labels, "")[rows])
         elif seen + len(batch) <= len(labels):
@@ -56,25 +63,25 @@ def with_labels(batches: Iterable[_S], spec: str) -> Iterator[_S]:
         raise InputError(f"{path} has no id in common with the data: its ids are {listing(row_of, 3)}.")
 
 
-def _row_names(batch: Samples) -> dict[str, Array]:
+def _row_names(batch: Samples, layout: Layout | None) -> dict[str, Array]:
     """The columns that may name the rows. Ids that only count the rows are not among them."""
-    if not isinstance(batch, Rows):
+    if layout is None:
         return {}
-    layout = batch.features.layout
     ids = {layout.id: batch.ids} if layout.id and batch.ids.dtype == object else {}
     return ids | {name: batch.carried[output_name(name)] for name in layout.carried}
 
 
-def _shared_key(batch: Samples, others: dict[str, Array], path: Path) -> tuple[str, dict[str, int] | None]:
+def _shared_key(
+    batch: Samples, layout: Layout | None, others: dict[str, Array], path: Path
+) -> tuple[str, dict[str, int] | None]:
     """The data's column to match on, and the row of each of its values among the labels."""
-    for name, values in _row_names(batch).items():
-        assert isinstance(batch, Rows)
-        layout, own = batch.features.layout, set(map(id_key, values))
+    for name, values in _row_names(batch, layout).items():
+        own = set(map(id_key, values))
         # Numbers under another name, or none, may be a mere row counter.
         is_text = not all(value.isdigit() for value in own)
         for other, texts in others.items():
             same_name = name_key(other) == name_key(name)
-            if same_name and name == layout.id:
+            if same_name and layout and name == layout.id:
                 return name, index_ids(texts, str(path))
             if is_text or (same_name and not is_unnamed(name, 0)):
                 ids = set(map(id_key, texts)) - {""}
@@ -85,9 +92,9 @@ def _shared_key(batch: Samples, others: dict[str, Array], path: Path) -> tuple[s
 
 def _file_order(batch: Samples) -> Array:
     """Each row's place in the batch before it was sorted by time."""
-    if not isinstance(batch, Rows):
+    if not isinstance(batch, Records) or batch.positions is None or batch.files is None:
         return np.arange(len(batch))
-    return np.argsort(np.lexsort([batch.positions, batch.sequences >> 32]))
+    return np.argsort(np.lexsort([batch.positions, batch.files]))
 
 
 def _from_arrays(path: Path, name: str | None) -> Array:

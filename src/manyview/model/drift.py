@@ -2,12 +2,24 @@
 
 import numpy as np
 
+from manyview.core.calibration import evenly_spaced
 from manyview.core.columns import ColumnStats
+from manyview.core.progress import log
+from manyview.core.records import Records
 from manyview.core.types import Array
 
-_FEWEST_ROWS = 60
+_FEWEST_ROWS, _MOST_ROWS = 60, 6000
 # In standard deviations within a third of the rows. Steady noise gives about 0, and a pure ramp 7.
 _LARGE_SHIFT = 2.0
+
+
+def warn_of_drift(records: Records, names: list[str]) -> None:
+    if names and (moved := drifting_columns(records[evenly_spaced(len(records), _MOST_ROWS)].numbers(names), names)):
+        more = f" and {len(moved) - 5} more" if moved[5:] else ""
+        log.warning(
+            f"The training data drifts from its first third to its last: {', '.join(moved[:5])}{more}. "
+            "If that goes on, normal rows will be flagged: leave such columns out, or fit on their whole range."
+        )
 
 
 def drifting_columns(values: Array, names: list[str]) -> list[str]:

@@ -13,6 +13,8 @@ _NOT_SETTINGS = {"views", "method", "metric"}
 
 def build_estimator(task: str, method: str, settings: Mapping[str, Any], seed: int | None = 0) -> Any:
     """Each setting goes to the method, and to the estimator around it, wherever there is a parameter of that name."""
+    if task not in ("detect", "classify"):
+        raise unknown("task", task, ["detect", "classify"])
     outer, slot, methods = _family(task, method)
     if method != "auto" and method not in methods:
         raise unknown("method", method, ["auto", *methods])

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import f1_score
 
-from manyview.core.files import Paths
 from manyview.core.metrics import anomaly_precision, detection_metrics
 from manyview.core.progress import log
-from manyview.core.records import Samples
+from manyview.core.records import Records, Samples
 from manyview.core.splitter import held_out_share
 from manyview.core.text import label_order
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
-from manyview.model.base import Model
+from manyview.model.model import Model
 from manyview.model.scores import Scores, concatenate_columns
 
 _VERDICTS = ("anomaly_score", "is_anomaly", "prediction")
@@ -35,8 +34,8 @@ class Outcomes:
         columns = {name: batch.columns[name] for name in _VERDICTS if name in batch.columns}
         columns["label"] = np.full(n, "") if samples.labels is None else label_texts(samples.labels)
         columns["is_test"] = np.zeros(n, bool) if samples.split is None else samples.split == "test"
-        if batch.views is not None:
-            columns["fingerprint"] = model.fingerprints(samples, batch.views)
+        if batch.views is not None and isinstance(samples, Records):
+            columns["fingerprint"] = model.source.fingerprints(samples, batch.views, model.encoding)
         return cls(columns, samples.class_names or {})[batch.scored]
 
     @classmethod
@@ -70,25 +69,25 @@ class Outcomes:
 
     def is_normal(self, model: Model, normal: Sequence[str] = ()) -> Array:
         """A value that the user gives must match; the fitted one may be absent, as from a file of faults alone."""
-        if not (normal or model.normal_):
+        if not (normal or model.normal):
             raise InputError(f"The data has the labels {listing(np.unique(self.labels))}: name one with `normal`.")
-        return normal_rows(self.labels, normal or model.normal_, self.class_names, must_match=bool(normal))
+        return normal_rows(self.labels, normal or model.normal, self.class_names, must_match=bool(normal))
 
     def without_training_rows(self, model: Model) -> "Outcomes":
         """Less those that the model knows again: all of them, unless it was trained on very many."""
-        if model.trained_on_ is None or "fingerprint" not in self.columns:
+        if model.trained_on is None or "fingerprint" not in self.columns:
             return self
-        return self[~np.isin(self.columns["fingerprint"], model.trained_on_.kept)]
+        return self[~np.isin(self.columns["fingerprint"], model.trained_on.kept)]
 
     def count_trained_on(self, model: Model) -> int:
-        if model.trained_on_ is None or "fingerprint" not in self.columns:
+        if model.trained_on is None or "fingerprint" not in self.columns:
             return 0
-        return min(len(self), round(model.trained_on_.count_among(self.columns["fingerprint"])))
+        return min(len(self), round(model.trained_on.count_among(self.columns["fingerprint"])))
 
 
-def evaluate(model: Model, paths: Paths, normal: Sequence[str] = ()) -> dict[str, Any]:
+def evaluate(model: Model, data: Any, normal: Sequence[str] = ()) -> dict[str, Any]:
     """The figures of `figures`, on the files' labelled rows, or on their test split if they have one."""
-    everything = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(paths))
+    everything = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(data))
     outcomes = everything.for_testing()
     if not len(outcomes):
         raise InputError("There are no labels to evaluate against: give `label`, `labels`, `masks` or class folders.")
@@ -97,7 +96,7 @@ def evaluate(model: Model, paths: Paths, normal: Sequence[str] = ()) -> dict[str
         log.info(f"Evaluating the {len(outcomes):,} {which}, of {len(everything):,} in all.")
     found = figures(model, outcomes, normal)
     if count := found["training_rows"]:
-        about = "" if model.trained_on_ and model.trained_on_.share_kept == 1 else "about "
+        about = "" if model.trained_on and model.trained_on.share_kept == 1 else "about "
         log.warning(
             f"The model was trained on {about}{count:,} of these {len(outcomes):,} rows, or on copies of them, "
             "which flatters it; use other data, or fit `holdout=0.3`."
@@ -121,7 +120,7 @@ def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dic
     is_normal, flagged = outcomes.is_normal(model, normal), outcomes.columns["is_anomaly"] == 1
     both = 0 < is_normal.sum() < len(outcomes)
     if not is_normal.any():
-        log.warning(f"No row has the normal label {listing(model.normal_)}; if it has another name, give `normal`.")
+        log.warning(f"No row has the normal label {listing(model.normal)}; if it has another name, give `normal`.")
     scores = outcomes.columns["anomaly_score"]
     return {
         **(detection_metrics(~is_normal, scores) if both else dict.fromkeys(["auroc", "aupr", "tnr95"])),
@@ -143,14 +142,14 @@ def _share_by_label(outcomes: Outcomes, hit: Array) -> dict[str, dict[str, float
     return {str(names[i]): {"rows": int(rows[i]), "share": float(shares[i])} for i in order}
 
 
-def fit_with_holdout(model: Model, paths: Paths, normal: Sequence[str], share: float, seed: int) -> dict[str, Any]:
+def fit_with_holdout(model: Model, data: Any, normal: Sequence[str], share: float, seed: int) -> dict[str, Any]:
     """Fit on all but `share` of the training rows, and return the figures on every row that was not trained on."""
-    samples, rows = model.read_for_fit(paths, normal)
+    samples, rows = model.read_for_fit(data, normal)
     held = held_out_rows(samples, rows, share, seed, by_class=model.classifies)
     log.info(f"Holding {held.sum():,} of the {rows.sum():,} training samples back.")
     trained = rows & ~held
-    model.fit_samples(samples[trained])
-    outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score_samples(samples[~trained]))
+    model.fit_records(samples[trained])
+    outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score_batches([samples[~trained]]))
     if (labelled := outcomes.labels != "").any():
         return figures(model, outcomes[labelled])
     outcomes.columns["label"] = np.full(len(outcomes), "normal")

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from manyview.core.records import Samples
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.model.alarm import Alarm
 
 
 @dataclass
@@ -29,6 +31,16 @@ class Scores:
         columns = {name: values[rows] for name, values in self.columns.items()}
         return Scores(columns, self.samples[rows], None if self.views is None else self.views[rows])
 
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """Return the columns as a "pandas" or "polars" frame."""
+        return as_frame(self.columns, backend)
+
+    @property
+    def idle(self) -> Array:
+        """A mask of the rows that were not to be scored, since they do not meet the conditions of `only`."""
+        active = getattr(self.samples, "active", None)
+        return np.zeros(len(self), bool) if active is None else ~active
+
     @property
     def scored(self) -> Array:
         return ~np.isnan(self.columns["anomaly_score" if "anomaly_score" in self.columns else "probability"])
@@ -42,17 +54,21 @@ class Picture:
     pixels: Array
 
 
+def as_frame(columns: dict[str, Array], backend: Any) -> Any:
+    typed = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
+    return nw.from_dict(typed, backend=backend).to_native()
+
+
 def concatenate_columns(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def detector_columns(detector: Any, views: Views) -> dict[str, Array]:
+def detector_columns(detector: Any, views: Views, alarm: Alarm) -> dict[str, Array]:
     names = ["anomaly_score", "p_value", "is_anomaly", "top_view", *(f"score_{view}" for view in detector.view_names_)]
     if not len(views):
         return {name: np.empty(0, object if name == "top_view" else float) for name in names}
     found = detector.explain(views, n_features=0)
-    flagged = (found.p_values <= detector.false_alarm_rate).astype(np.int8)
-    values = [found.anomaly_score, found.p_values, flagged, found.top_view, *found.view_scores.T]
+    values = [*alarm.verdicts(detector, found.anomaly_score).values(), found.top_view, *found.view_scores.T]
     return dict(zip(names, values, strict=True))
 
 

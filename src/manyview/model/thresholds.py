@@ -10,8 +10,8 @@ from manyview.core.progress import log
 from manyview.core.recalibration import check_recalibration
 from manyview.core.text import numbers
 from manyview.errors import InputError, listing
-from manyview.model.base import Model
 from manyview.model.evaluation import Outcomes
+from manyview.model.model import Model
 from manyview.model.scores import Scores
 
 
@@ -46,7 +46,7 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
     _check_detects(model)
     outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(paths))
     labels = np.unique(outcomes.labels)
-    if normal or len(labels) > 1 or (model.normal_ and (labels != "").any()):
+    if normal or len(labels) > 1 or (model.normal and (labels != "").any()):
         outcomes = outcomes[outcomes.is_normal(model, normal)]
     if not len(outcomes):
         raise InputError(f"No scored row is normal; the labels are {listing(labels)}: name one with `normal`.")

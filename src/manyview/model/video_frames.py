@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from manyview.core.records import Samples
+from manyview.core.records import Records
 from manyview.core.types import Array
 from manyview.extract.video import Moment
 from manyview.io.images import object_array
@@ -17,7 +17,7 @@ REACH_SECONDS = 0.22
 
 
 @dataclass(kw_only=True)
-class Frames(Samples):
+class Frames(Records):
     """A row a frame. `moments` has the `Moment` that each belongs to, and `object_scores` its boxes' scores."""
 
     moments: Array
@@ -29,6 +29,7 @@ class Frames(Samples):
         rows = [(moment.video, int(frame)) for moment in moments for frame in moment.frames]
         labels = np.array([_label(video, frame, masks) for video, frame in rows])
         return cls(
+            columns={},
             ids=np.array([f"{video.name}:{frame}" for video, frame in rows]),
             labels=labels if (labels != "").any() else None,
             split=np.array([video.split for video, _ in rows]) if has_splits else None,

@@ -24,8 +24,12 @@ class TableOptions:
     """The column that says which machine or subject a row is from. Windows and calibration keep groups apart."""
     time: str | None = None
     """The column that orders the rows, if it is not found unaided."""
-    window: int | None = None
-    """Add rolling features over this many rows, from the past only."""
+    window: int | str | None = None
+    """Add rolling features over this many rows, or over a duration such as 10min, from the past only."""
+    only: list[str] = field(default_factory=list)
+    """Train and score only the rows that meet a condition, such as 'speed > 0' or 'state = run'. Repeatable."""
+    context: list[str] = field(default_factory=list)
+    """Columns, such as load or weather, that explain the others but never cause an alarm themselves."""
     sep: str | None = None
     """The character between fields, or `tab` or `space`, if it is not found unaided."""
     encoding: str | None = None

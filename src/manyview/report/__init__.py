@@ -1,22 +1,18 @@
-"""Plots, each of which takes an `ax`, and the HTML page."""
+"""Wording, plots, each of which takes an `ax`, and the HTML page."""
 
-from manyview.report.metric_plots import plot_convergence, plot_embedding
-from manyview.report.plots import (
-    plot_confusion,
-    plot_precision_recall,
-    plot_recall_by_label,
-    plot_roc,
-    plot_scores,
-    plot_view_contributions,
+from manyview.lazy import lazy_names
+
+__all__, __getattr__ = lazy_names(
+    __name__,
+    {
+        "metric_plots": ["plot_convergence", "plot_embedding"],
+        "plots": [
+            "plot_confusion",
+            "plot_precision_recall",
+            "plot_recall_by_label",
+            "plot_roc",
+            "plot_scores",
+            "plot_view_contributions",
+        ],
+    },
 )
-
-__all__ = [
-    "plot_confusion",
-    "plot_convergence",
-    "plot_embedding",
-    "plot_precision_recall",
-    "plot_recall_by_label",
-    "plot_roc",
-    "plot_scores",
-    "plot_view_contributions",
-]

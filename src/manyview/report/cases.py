@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from manyview.core.records import Records
 from manyview.core.text import counted
 from manyview.io.labels import label_texts
-from manyview.model.moved import has_readable_features
-from manyview.model.summary import Notable, Summary, event_span
 from manyview.report.embedded import picture_url
+from manyview.report.moved import has_readable_features
+from manyview.report.summary import Notable, Summary, event_span
 
 _MOST_PICTURES = 9
 _PICTURE_BYTES_A_CASE = 180_000
@@ -59,7 +60,7 @@ def _case(summary: Summary, notable: Notable) -> Case:
         title = event_span(summary.events, notable.event)
         subtitle = f"{counted(summary.events['rows'][notable.event], summary.unit)}, peak at {peak}"
     label = "" if samples.labels is None else str(label_texts(samples.labels)[0])
-    shown = model.pictures(samples)[:_MOST_PICTURES]
+    shown = model.source.pictures(model, samples)[:_MOST_PICTURES] if isinstance(samples, Records) else []
     pictures = [
         (picture.caption, picture_url(picture.pixels, _PICTURE_BYTES_A_CASE // len(shown))) for picture in shown
     ]

@@ -13,15 +13,15 @@ from matplotlib.axes import Axes
 from manyview import __version__
 from manyview.core.files import PathLike, atomic_output
 from manyview.core.text import number, percent, shortened, time_text
-from manyview.model.description import describe_model
 from manyview.model.evaluation import Outcomes, figures
-from manyview.model.summary import Summary, event_span
-from manyview.model.timeline import MOST_SOURCES
 from manyview.report import plots
 from manyview.report.cases import Reading, cases
+from manyview.report.description import describe_model
 from manyview.report.embedded import plot_url
 from manyview.report.metric_plots import plot_embedding
 from manyview.report.style import GRID, plain
+from manyview.report.summary import Summary, event_span
+from manyview.report.timeline import MOST_SOURCES
 
 _MOST_EVENTS = 50
 _MOST_FACTS = 30
@@ -33,7 +33,7 @@ _LETTERS_ACROSS = 110
 def write_report(summary: Summary, path: PathLike, title: str = "", model_name: str = "") -> None:
     """Write the page for a `Summary(model, for_report=True)` that has been given all its batches."""
     model, labelled = summary.model, summary.outcomes.for_testing()
-    measured = figures(model, labelled) if len(labelled) and (model.classifies or model.normal_) else None
+    measured = figures(model, labelled) if len(labelled) and (model.classifies or model.normal) else None
     sections = _classifier_sections if model.classifies else _detector_sections
     environment = Environment(
         loader=PackageLoader("manyview.report"),

@@ -6,42 +6,80 @@ from dataclasses import dataclass, field
 from manyview.core.stored import stored
 from manyview.errors import InputError, listing
 from manyview.io.selection import name_key, select_one
+from manyview.io.tables.conditions import Condition
 from manyview.io.tables.header import unnamed
 from manyview.io.tables.table import Table
 
+# Kinds of feature that a later table may lack.
+_OPTIONAL = ("date", "blank")
 
-@stored("tables.layout")
+
+@stored(
+    "tables.layout",
+    names=[str],
+    has_header=bool,
+    views={str: [str]},
+    kinds={str: str},
+    carried=[str],
+    id=(str, None),
+    label=(str, None),
+    group=(str, None),
+    time=[str],
+    time_style=str,
+    context=[str],
+    only=[Condition],
+    files=({str: [str]}, None),
+)
 @dataclass(kw_only=True)
 class Layout:
-    """Columns by name. `names` is all of them, and `files` gives each view's own names where it was a file."""
+    """Columns by name. `names` is all of them, and `files` gives each view's own names where it was a file.
+
+    `kinds` says of each feature which encoder takes it: "number", "category", "date", "blank" (empty in training), or
+    another of the registry's kinds.
+    """
 
     names: list[str]
     has_header: bool
     views: dict[str, list[str]] = field(default_factory=dict)
-    categorical: list[str] = field(default_factory=list)
+    kinds: dict[str, str] = field(default_factory=dict)
     carried: list[str] = field(default_factory=list)
     id: str | None = None
     label: str | None = None
     group: str | None = None
-    # A time, or a date and its time of day.
+    # One column, or the parts of a time from coarse to fine.
     time: list[str] = field(default_factory=list)
+    time_style: str = ""
+    context: list[str] = field(default_factory=list)
+    only: list[Condition] = field(default_factory=list)
     files: dict[str, list[str]] | None = None
 
     @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(name for names in self.views.values() for name in names))
+        """The columns that views are made of, and that every later table must have."""
+        names = dict.fromkeys(name for names in self.views.values() for name in names)
+        return [name for name in names if self.kinds[name] not in _OPTIONAL]
 
     @property
     def numeric(self) -> list[str]:
-        categorical = set(self.categorical)
-        return [name for name in self.features if name not in categorical]
+        """The columns to read as numbers."""
+        return list(dict.fromkeys(self.of_kind("number") + [one.column for one in self.only if one.compares_numbers]))
+
+    @property
+    def textual(self) -> list[str]:
+        """The columns to read as text."""
+        features = [name for name, kind in self.kinds.items() if kind != "number"]
+        compared = [one.column for one in self.only if not one.compares_numbers]
+        return [*features, *self.carried, *compared, *([self.id] if self.id else [])]
+
+    def of_kind(self, kind: str) -> list[str]:
+        return [name for name in self.features if self.kinds[name] == kind]
 
     def locate(self, table: Table, label: str | None) -> tuple[dict[str, int], int | None]:
         """The positions of the known columns that the table has, and of its labels. All features must be there."""
         new_label = None if label in (None, self.label) else select_one(label or "", table.names, "label")
         by_name = table.has_header and self.has_header
         found = match_names(self.names, table.names) if by_name else self._by_position(table, new_label)
-        if absent := [name for name in self.features if name not in found]:
+        if absent := [name for name in (*self.features, *(one.column for one in self.only)) if name not in found]:
             raise InputError(f"{table.path} lacks the column {listing(absent, 5)}; it has {listing(table.names)}.")
         if new_label is None:
             return found, found.get(self.label or "")
@@ -49,7 +87,7 @@ class Layout:
             raise InputError(
                 f"The model uses {label!r} as a feature, so it cannot be the label: fit again with `label`."
             )
-        return found, new_label
+        return {name: j for name, j in found.items() if j != new_label or self.kinds.get(name) != "blank"}, new_label
 
     def _by_position(self, table: Table, new_label: int | None) -> dict[str, int]:
         without_label = [name for name in self.names if name != self.label]

@@ -1,31 +1,33 @@
 """Read training tables, and then read other tables the same way."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from manyview.core.progress import log
-from manyview.core.records import concatenate
+from manyview.core.records import Records, concatenate
 from manyview.errors import InputError, listing
 from manyview.io.dataset import source_names
+from manyview.io.label_file import with_labels
 from manyview.io.selection import best_pairs, first_that_works
-from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.files import are_more_rows, open_table
+from manyview.io.tables.frame import FrameTable
+from manyview.io.tables.inputs import TableInputs
 from manyview.io.tables.join import JoinedTable
 from manyview.io.tables.layout import Layout, match_names
-from manyview.io.tables.roles import Roles
+from manyview.io.tables.roles import Recognise, Roles
 from manyview.io.tables.rows import RowStream
 from manyview.io.tables.table import CellTable, Table
-from manyview.io.tables.windows import Windows
 from manyview.options.tables import TableOptions
 
 
-def read_training_tables(paths: list[Path], options: TableOptions) -> Rows:
-    windows = None if options.window is None else Windows(options.window)
-    tables = [open_table(path, options) for path in paths]
+def find_layout(inputs: TableInputs, options: TableOptions, recognise: Recognise) -> tuple[Layout, list[Table]]:
+    """Return what each column of the training tables is for, and the tables, with their notes so far."""
+    tables: list[Table] = [open_table(path, options) for path in inputs] if isinstance(inputs, list) else [inputs]
     for table in tables:
         if options.transpose is None and isinstance(table, CellTable) and table.looks_transposed():
             raise InputError(
@@ -34,65 +36,81 @@ def read_training_tables(paths: list[Path], options: TableOptions) -> Rows:
             )
     files = None
     if not are_more_rows(tables, options):
-        views = dict(zip(source_names(paths, suffix=False), tables, strict=True))
+        views = dict(zip(source_names([table.path for table in tables], suffix=False), tables, strict=True))
         files, tables = {view: table.names for view, table in views.items()}, [JoinedTable(views, options)]
-    roles = Roles(tables, options)
-    layout = replace(roles.layout, files=files)
-    sources = source_names(paths) if len(tables) > 1 else [None]
+    roles = Roles(tables, options, recognise)
+    tables[-1].notes += roles.notes
+    return replace(roles.layout, files=files), list(roles.tables)
+
+
+def read_training(tables: list[Table], layout: Layout, options: TableOptions) -> Records:
+    """Return all the rows of the tables that `find_layout` gave. The layout learns how their times are written."""
+    sources = source_names([table.path for table in tables]) if len(tables) > 1 else [None]
     streams = [
         RowStream(table, layout, replace(options, label=layout.label), source, index)
-        for index, (table, source) in enumerate(zip(roles.tables, sources, strict=True))
+        for index, (table, source) in enumerate(zip(tables, sources, strict=True))
     ]
     batches = [stream.whole() for stream in streams]
-    pairs = list(zip(streams, batches, strict=True))
-    features = Features(layout, np.concatenate([stream.categories(batch) for stream, batch in pairs]), options.window)
-    rows = concatenate([stream.rows(batch, features, windows) for stream, batch in pairs])
-    notes = [note for table in tables for note in table.notes] + roles.notes + _notes_on(rows, streams)
-    return replace(rows, notes=list(dict.fromkeys(notes)))
-
-
-def _notes_on(rows: Rows, streams: list[RowStream]) -> list[str]:
-    layout, window = rows.features.layout, rows.features.window
-    notes = [f"{name!r} is read as categories: {listing(seen, 5)}." for name, seen in rows.features.categories.items()]
-    if open_ended := rows.features.open_ended:
-        notes.append(f"Many values of {listing(open_ended)} occur only once, so a new one there is no evidence.")
-    notes += _on_empty_cells(streams)
-    if layout.id and len(streams) == 1 and len(set(rows.ids)) < len(rows):
+    layout.time_style = streams[0].time_style(batches[0])
+    records = concatenate(list(map(RowStream.records, streams, batches)))
+    notes = [note for table in tables for note in table.notes] + _on_empty_cells(streams)
+    if layout.id and len(streams) == 1 and len(set(records.ids)) < len(records):
         notes.append(f"{layout.id!r} has duplicate ids; if it names a machine or a subject, pass it to `group`.")
-    if window and not layout.time:
+    if options.window and not layout.time:
         notes.append("No time column was found, so windows follow the file's order.")
-    return notes
+    (records,) = with_labels([replace(records, notes=list(dict.fromkeys(notes)))], options.labels, layout)
+    return records
+
+
+def read_in_batches(
+    inputs: TableInputs, layout: Layout, options: TableOptions, width: int, in_order: bool, only: Path | None = None
+) -> Iterator[Records]:
+    """Yield later tables' rows, in batches whose views, of `width` numbers per row, fit in memory.
+
+    `in_order` says that the encoders look at earlier rows. With `only`, just that one of the files is read.
+    """
+    streams = _streams(inputs, layout, options, only)
+    batches = (records for stream in streams for records in _read_stream(stream, width, in_order))
+    return with_labels(batches, options.labels, layout)
+
+
+def _streams(inputs: TableInputs, layout: Layout, options: TableOptions, only: Path | None) -> Iterator[RowStream]:
+    """One per file. Where the training views were a file each, all the files are joined into one."""
+
+    def opened(open_with: Callable[[TableOptions], Table], source: str | None = None, index: int = 0) -> RowStream:
+        # The training file may have needed options that this one does not.
+        unaided = replace(options, sep=None, header=None, sheet=None, transpose=None)
+        attempts = [options] if unaided == options else [options, unaided]
+        return first_that_works(lambda how: RowStream(open_with(how), layout, options, source, index), *attempts)
+
+    if not isinstance(inputs, list):
+        yield RowStream(inputs, layout, options)
+    elif len(inputs) == 1 or layout.files:
+        yield opened(partial(open_table, inputs[0]) if len(inputs) == 1 else partial(_joined, inputs, layout))
+    else:
+        for index, (path, source) in enumerate(zip(inputs, source_names(inputs), strict=True)):
+            if only in (None, path):
+                yield opened(partial(open_table, path), source, index)
+
+
+def _read_stream(stream: RowStream, width: int, in_order: bool) -> Iterator[Records]:
+    layout, path = stream.layout, stream.table.path
+    if in_order and layout.group and layout.group not in stream.found:
+        raise InputError(f"{path} lacks the column {layout.group!r}, which keeps each group's past apart.")
+    if absent := [name for name in layout.time if name not in stream.found]:
+        log.warning(f"{path} has no time column {listing(absent)}, so its rows are taken in the file's order.")
+    yield from map(stream.records, stream.batches(width, in_order))
+    for note in stream.table.notes + _on_empty_cells([stream]):
+        log.info(note)
+    dead = [name for name, empty in zip(layout.numeric, stream.empty_cells, strict=True) if empty == stream.count]
+    if dead and not isinstance(stream.table, FrameTable):
+        log.warning(f"{path} has no values at all in {listing(dead, 5)}, so no fault can show there.")
 
 
 def _on_empty_cells(streams: list[RowStream]) -> list[str]:
     empty, names = np.sum([stream.empty_cells for stream in streams], axis=0), streams[0].layout.numeric
     worst = listing((names[j] for j in np.argsort(-empty, kind="stable") if empty[j]), 5)
     return [f"Empty cells: {empty.sum():,}, in {worst}. They are filled from the training rows."] if worst else []
-
-
-def read_new_table(path: Path, paths: list[Path], features: Features, options: TableOptions) -> Iterator[Rows]:
-    """One of `paths`, a batch at a time. Where the training views were a file each, all of them are joined."""
-    layout = features.layout
-    source = source_names(paths)[paths.index(path)] if len(paths) > 1 and not layout.files else None
-
-    def open_stream(attempt: TableOptions) -> RowStream:
-        table = _joined(paths, layout, attempt) if layout.files and len(paths) > 1 else open_table(path, attempt)
-        return RowStream(table, layout, options, source)
-
-    # The training file may have needed options that this one does not.
-    unaided = replace(options, sep=None, header=None, sheet=None, transpose=None)
-    stream = first_that_works(open_stream, options, *([] if unaided == options else [unaided]))
-    if features.window and layout.group and layout.group not in stream.found:
-        raise InputError(f"{path} lacks the column {layout.group!r}, which keeps each group's windows apart.")
-    if absent := [name for name in layout.time if name not in stream.found]:
-        log.warning(f"{path} has no time column {listing(absent)}, so its rows are taken in the file's order.")
-    windows = Windows(features.window) if features.window else None
-    for batch in stream.batches(features):
-        yield stream.rows(batch, features, windows)
-    for note in stream.table.notes + _on_empty_cells([stream]):
-        log.info(note)
-    if dead := [name for name, empty in zip(layout.numeric, stream.empty_cells, strict=True) if empty == stream.count]:
-        log.warning(f"{path} has no values at all in {listing(dead, 5)}, so no fault can show there.")
 
 
 def _joined(paths: list[Path], layout: Layout, options: TableOptions) -> Table:

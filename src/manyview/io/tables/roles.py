@@ -1,7 +1,8 @@
 """Decide what each column of the training tables is for."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,11 +12,16 @@ from manyview.errors import InputError, listing
 from manyview.io.selection import parse_views, select, select_one
 from manyview.io.tables import names as looks
 from manyview.io.tables.cells import Kind
+from manyview.io.tables.conditions import parse_conditions
 from manyview.io.tables.join import JoinedTable
 from manyview.io.tables.layout import Layout, is_unnamed, match_names
 from manyview.io.tables.table import Batch, Table
 from manyview.io.tables.time_columns import TimeColumns
+from manyview.io.tables.times import has_date
 from manyview.options.tables import TableOptions
+
+# Given some filled cells of a column of text, returns the kind of encoder that claims it, if any does.
+Recognise: TypeAlias = Callable[[Array], str | None]
 
 MOST_CATEGORIES = 1000
 DEFAULT_VIEW = "table"
@@ -46,8 +52,8 @@ class LoadedTable(Table):
 class Roles:
     """Works out the `layout` of tables that are more rows of one another, with `notes` on each choice."""
 
-    def __init__(self, tables: Sequence[Table], options: TableOptions):
-        self.options, self.notes = options, list[str]()
+    def __init__(self, tables: Sequence[Table], options: TableOptions, recognise: Recognise):
+        self.options, self.notes, self._recognise = options, list[str](), recognise
         widest = max(tables, key=lambda table: len(table.names))
         self.layout = Layout(names=widest.names, has_header=widest.has_header)
         self._places = [match_names(widest.names, table.names) for table in tables]
@@ -71,6 +77,10 @@ class Roles:
         self._categorical = {names[j] for j in select(options.categorical, names)}
         ignored = {names[j] for j in select(options.ignore, names)}
         self._views = {view: [names[j] for j in select([at], names)] for view, at in parse_views(options.view).items()}
+        layout.only = parse_conditions(options.only, names)
+        layout.context = [names[j] for j in select(options.context, names)]
+        if self._views and (apart := set(layout.context).difference(*self._views.values())):
+            self._views.setdefault("context", []).extend(name for name in layout.context if name in apart)
         # A column that is named alone is a feature whatever it looks like.
         parts = (part for columns in parse_views(options.view).values() for part in columns.split(","))
         self._insisted = self._categorical | set(match_names(names, list(parts)))
@@ -130,24 +140,20 @@ class Roles:
     def _find_views(self, table: Table) -> None:
         layout = self.layout
         in_views = {name for columns in self._views.values() for name in columns}
-        features = {
-            name
-            for name in self._free
-            if name not in layout.time and self._is_feature(name) and (not in_views or name in in_views)
-        }
-        layout.categorical = [
-            n for n in self._free if n in features and (self._kinds[n] != Kind.NUMBER or n in self._categorical)
-        ]
-        if layout.id is None and (found := [name for name in layout.carried if name.casefold() == "id"]):
-            layout.id = found[0]
+        found = {name: self._kind_of_feature(name) for name in self._free}
+        layout.kinds = {name: kind for name, kind in found.items() if kind and (not in_views or name in in_views)}
+        if layout.id is None and (ids := [name for name in layout.carried if name.casefold() == "id"]):
+            layout.id = ids[0]
         keys = [*layout.time, layout.group, *layout.carried]
         layout.carried = [name for name in dict.fromkeys(keys) if name and (name != layout.id or name in layout.time)]
         if isinstance(table, JoinedTable) and not self._views:
             groups = {view: [table.names[j] for j in at] for view, at in table.files.items()}
         else:
             groups = self._views or {DEFAULT_VIEW: self._free}
-        views = {view: [name for name in names if name in features] for view, names in groups.items()}
-        layout.views = {view: names for view, names in views.items() if names}
+        views = {view: [name for name in names if name in layout.kinds] for view, names in groups.items()}
+        layout.views = views
+        required = set(layout.features)
+        layout.views = {view: names for view, names in views.items() if not required.isdisjoint(names)}
         if not layout.views or (self._views and len(layout.views) < len(views)):
             empty = listing(view for view in views if view not in layout.views)
             why = "; ".join(f"{listing(names, 4)}: {why}" for why, names in self._left_out.items())
@@ -155,28 +161,38 @@ class Roles:
                 f"The view {empty} of {table.path} has no column to learn from{f' ({why})' if why else ''}."
             )
 
-    def _is_feature(self, name: str) -> bool:
-        kind = self._kinds[name]
+    def _kind_of_feature(self, name: str) -> str | None:
+        """Return which encoder takes a column, or None if it is no feature."""
+        kind, time = self._kinds[name], self.layout.time
+        if name in time:
+            return "date" if len(time) == 1 and self._holds_dates(name) else None
         position = self.layout.names.index(name) if kind == Kind.EMPTY or name.startswith("column") else -1
         unnamed = self.layout.has_header and is_unnamed(name, position)
         if kind == Kind.EMPTY:
-            return False if unnamed else self._leave_out(name, "empty")
+            describes_row = looks.is_id_name(name) or looks.is_time_name(name) or looks.is_label_name(name)
+            return None if unnamed else self._leave_out(name, "empty") if describes_row else "blank"
         if name in self._categorical:
-            return True
+            return "category"
         if kind == Kind.TIME or name in self._other_times:
-            return self._carry(name, "dates")
+            self._carry(name, "dates")
+            return "date" if self._holds_dates(name) else None
         if name not in self._insisted:
             if (looks.is_id_name(name) or (unnamed and position == 0)) and not self._is_measured(name):
                 return self._carry(name, "ids")
             if name in self._numeric and all(map(_is_counter, self._columns(name))):
                 return self._leave_out(name, "it counts the rows")
         if kind == Kind.NUMBER:
-            return True
+            return "number"
+        if recognised := self._recognise(np.array(self._sample(name), object)):
+            return recognised
         values = np.concatenate(self._columns(name))
         distinct, filled = len(set(values.tolist()) - {""}), np.count_nonzero(values != "")
         if distinct > MOST_CATEGORIES or distinct == len(values) or distinct > max(filled / 2, 20):
             return self._carry(name, "text that seldom repeats")
-        return True
+        return "category"
+
+    def _holds_dates(self, name: str) -> bool:
+        return self._kinds[name] == Kind.TIME and all(map(has_date, self._sample(name)[:20]))
 
     def _is_measured(self, name: str) -> bool:
         """`Id` with fractions is a current, and `pipe_ID` a diameter."""
@@ -186,13 +202,12 @@ class Roles:
             return bool((self._columns(name)[0] % 1 > 0).any())
         return any(re.search(r"[.,]\d*[1-9]", text) for text in self._sample(name))
 
-    def _carry(self, name: str, why: str) -> bool:
+    def _carry(self, name: str, why: str) -> Any:
         self.layout.carried.append(name)
         return self._leave_out(name, f"{why}, only carried to the output")
 
-    def _leave_out(self, name: str, why: str) -> bool:
+    def _leave_out(self, name: str, why: str) -> Any:
         self._left_out.setdefault(why, []).append(name)
-        return False
 
     def _point_out_labels(self) -> None:
         for name in filter(self._looks_like_label, self.layout.features):

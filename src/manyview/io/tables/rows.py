@@ -1,35 +1,27 @@
-"""Turn one table's batches into samples, in time order."""
+"""Turn one table's batches into records, in time order."""
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from manyview.core.blocks import has_nan
 from manyview.core.progress import log
-from manyview.core.records import row_numbers
+from manyview.core.records import Records, row_numbers
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.tables.features import Features, Rows
 from manyview.io.tables.layout import Layout
 from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.times import backward_share, joined_stamps, parse_times, time_order
-from manyview.io.tables.windows import Windows
+from manyview.io.tables.times import backward_share, joined_stamps, parse_times, time_order, time_style
 from manyview.options.tables import TableOptions
 
 # A string takes about as much memory as this many numbers.
 _TEXT_COST = 10
 BATCH_CELLS = 2**21
 _OWN_COLUMNS = {
-    "id",
-    "row",
-    "source",
-    "anomaly_score",
-    "p_value",
-    "is_anomaly",
-    "top_view",
-    "prediction",
-    "probability",
+    *("id", "row", "source", "anomaly_score", "p_value", "is_anomaly", "top_view", "disagreement", "reason"),
+    *("prediction", "probability"),
 }
 
 
@@ -38,11 +30,11 @@ class RowStream:
 
     def __init__(self, table: Table, layout: Layout, options: TableOptions, source: str | None = None, index: int = 0):
         self.table, self.layout, self.options, self.source, self.index = table, layout, options, source, index
-        found, self._label = layout.locate(table, options.label)
-        self._numbers = [found[name] for name in layout.numeric]
-        self.found = {name: found[name] for name in (*layout.categorical, *layout.carried, layout.id) if name in found}
-        self._texts = list(dict.fromkeys([*self.found.values(), *([] if self._label is None else [self._label])]))
-        self._sequence_of: dict[str, int] = {}
+        self.found, self._label = layout.locate(table, options.label)
+        self._numeric = layout.numeric
+        self._numbers = [self.found[name] for name in self._numeric]
+        texts = [self.found[name] for name in layout.textual if name in self.found]
+        self._texts = list(dict.fromkeys([*texts, *([] if self._label is None else [self._label])]))
         self.count = 0
         self.empty_cells = np.zeros(len(self._numbers), int)
         self._last_stamp: list[str] = []
@@ -51,84 +43,104 @@ class RowStream:
     def whole(self) -> Batch:
         return self.table.whole(self._numbers, self._texts)
 
-    def batches(self, features: Features) -> Iterator[Batch]:
-        """Of bounded size, unless windows need the rows of a file that is far out of order."""
-        row_cost = sum(map(len, features.columns.values())) + _TEXT_COST * len(self._texts)
+    def batches(self, width: int, in_order: bool) -> Iterator[Batch]:
+        """Yield batches whose views, of `width` numbers per row, fit in memory.
+
+        A file that is far out of order comes whole, if the rows are needed `in_order`.
+        """
+        row_cost = max(width, len(self._numbers)) + _TEXT_COST * len(self._texts)
         batches = _regrouped(self.table.batches(self._numbers, self._texts), max(1, BATCH_CELLS // row_cost))
-        first = next(batches)
-        stamps = self._stamps(first) if features.window else None
-        if stamps is not None and backward_share(self._times(stamps)) > 0.1:
-            yield Batch.concatenate([first, *batches])
+        first, second = next(batches), next(batches, None)
+        if second is None:
+            yield first
+            return
+        stamps = self._stamps(first) if in_order else None
+        batches = chain([first, second], batches)
+        del first, second
+        if stamps is not None and backward_share(self._parsed(parse_times, stamps, self.layout.time_style)) > 0.1:
+            yield Batch.concatenate(list(batches))
         else:
-            batches = chain([first], batches)
-            del first, stamps
             yield from batches
 
-    def categories(self, batch: Batch) -> Array:
-        texts = np.empty((len(batch), len(self.layout.categorical)), object)
-        for k, name in enumerate(self.layout.categorical):
-            texts[:, k] = self._values(batch, self.found[name])
-        return texts
+    def time_style(self, batch: Batch) -> str:
+        """Return what these rows show about how times are written, which a single row may not."""
+        return "" if (stamps := self._stamps(batch)) is None else str(self._parsed(time_style, stamps))
 
-    def rows(self, batch: Batch, features: Features, windows: Windows | None) -> Rows:
-        positions = row_numbers(len(batch), self.count) - 1
-        self.count += len(batch)
+    def records(self, batch: Batch) -> Records:
+        layout, n = self.layout, len(batch)
+        positions = row_numbers(n, self.count) - 1
+        self.count += n
         if has_nan(batch.numbers):
             self.empty_cells += np.isnan(batch.numbers).sum(axis=0)
-        if (order := self._order(batch)) is not None:
+        times, order = self._times(batch)
+        if order is not None:
             batch, positions = Batch(batch.numbers[order], batch.texts[order]), positions[order]
-        ids, groups = self._text(batch, self.layout.id), self._text(batch, self.layout.group)
-        carried = {name: self._text(batch, name) for name in self.layout.carried}
-        sequences, texts = self._sequences(groups, len(batch)), self.categories(batch)
-        source = {} if self.source is None else {"source": np.full(len(batch), self.source, object)}
-        return Rows(
-            views=features.views(batch.numbers, windows.advance(batch.numbers, sequences) if windows else None, texts),
-            ids=positions + 1 if ids is None else ids,
+        numbers = dict(zip(self._numeric, batch.numbers.T, strict=True))
+        columns = numbers | {name: self._cells(batch, name) for name, kind in layout.kinds.items() if kind != "number"}
+        carried = {} if self.source is None else {"source": np.full(n, self.source, object)}
+        carried |= {output_name(name): self._text(batch, name) for name in layout.carried}
+        return Records(
+            columns=columns,
+            ids=self._text(batch, layout.id) if layout.id in self.found else positions + 1,
             labels=None if self._label is None else self._values(batch, self._label),
-            groups=groups,
-            carried=source
-            | {output_name(k): np.full(len(batch), "", object) if v is None else v for k, v in carried.items()},
-            features=features,
-            texts=texts,
-            sequences=sequences,
+            groups=self._text(batch, layout.group) if layout.group in self.found else None,
+            carried=carried,
+            times=times,
+            files=np.full(n, self.index),
             positions=positions,
+            active=self._active(batch, numbers),
         )
+
+    def _active(self, batch: Batch, numbers: dict[str, Array]) -> Array | None:
+        masks = [
+            one.holds(numbers[one.column] if one.column in numbers else self._cells(batch, one.column))
+            for one in self.layout.only
+        ]
+        return np.all(masks, axis=0) if masks else None
+
+    def _cells(self, batch: Batch, name: str) -> Array:
+        """A feature's text, empty where it is absent."""
+        if name not in self.found:
+            return self._text(batch, name)
+        if self.layout.kinds.get(name) in ("date", "blank"):
+            return self._blanked(self._text(batch, name))
+        return self._values(batch, self.found[name])
 
     def _values(self, batch: Batch, column: int) -> Array:
         return self.table.without_missing(batch.texts[:, self._texts.index(column)], column)
 
-    def _text(self, batch: Batch, name: str | None) -> Array | None:
-        return batch.texts[:, self._texts.index(self.found[name])] if name in self.found else None
+    def _text(self, batch: Batch, name: Any) -> Array:
+        if name not in self.found:
+            return np.full(len(batch), "", object)
+        return batch.texts[:, self._texts.index(self.found[name])]
 
-    def _sequences(self, groups: Array | None, n: int) -> Array:
-        codes = [0] if groups is None else [self._sequence_of.setdefault(g, len(self._sequence_of)) for g in groups]
-        return np.broadcast_to(np.array(codes, np.int64) + (self.index << 32), n)
+    def _blanked(self, texts: Array) -> Array:
+        missing = frozenset(self.table.cell_reader.missing_words)
+        return texts if missing.isdisjoint(texts) else np.array(["" if t in missing else t for t in texts], object)
 
     def _stamps(self, batch: Batch) -> Array | None:
-        stamps = joined_stamps({n: part for n in self.layout.time if (part := self._text(batch, n)) is not None})
-        missing = frozenset(self.table.cell_reader.missing_words)
-        if stamps is None or missing.isdisjoint(stamps):
-            return stamps
-        return np.array(["" if stamp in missing else stamp for stamp in stamps], object)
+        stamps = joined_stamps({name: self._text(batch, name) for name in self.layout.time if name in self.found})
+        return None if stamps is None else self._blanked(stamps)
 
-    def _times(self, stamps: Array) -> Array:
+    def _parsed(self, parse: Any, stamps: Array, *style: str) -> Any:
         try:
-            return parse_times(stamps, self.options.date_format)
+            return parse(stamps, self.options.date_format, *style)
         except InputError as error:
             raise InputError(f"{self.table.path}, column {self.layout.time[0]!r}: {error}") from None
 
-    def _order(self, batch: Batch) -> Array | None:
-        """None where the rows are in order already."""
+    def _times(self, batch: Batch) -> tuple[Array | None, Array | None]:
+        """Return the times in order, and the order of the rows: None where they are in order already."""
         if (stamps := self._stamps(batch)) is None:
-            return None
-        times = self._times(np.concatenate([np.array(self._last_stamp, object), stamps]))
+            return None, None
+        with_last = np.concatenate([np.array(self._last_stamp, object), stamps])
+        times = self._parsed(parse_times, with_last, self.layout.time_style)
         earlier, times = times[: len(self._last_stamp)], times[len(self._last_stamp) :]
         if (earlier > times.min()).any() and not self._warned and self.layout.group is None:
             log.warning(f"{self.table.path} is too large to sort whole, and its times go back: it is sorted in parts.")
             self._warned = True
         order = time_order(times) if backward_share(times) else None
         self._last_stamp = [stamps[-1 if order is None else order[-1]]]
-        return order
+        return times if order is None else times[order], order
 
 
 def output_name(column: str) -> str:

@@ -4,7 +4,8 @@ An object becomes version 1 of its kind, whose keys are the old attributes. Late
 upgrades, so the tables here never change.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from math import prod
 from typing import Any
 
 from manyview.core.stored import State
@@ -46,7 +47,6 @@ _KINDS = {
     "images.Descriptors": "images.descriptors",
     "images.Dictionary": "images.dictionary",
     "images.Gallery": "images.gallery",
-    "images.ImageModel": "images.model",
     "images.ImageOptions": "images.options",
     "images.Network": "images.timm-network",
     "images.PatchBank": "images.patch-bank",
@@ -70,13 +70,9 @@ _KINDS = {
     "metric.Projector": "classify.projection",
     "metric.Stream": "classify.running-moments",
     "model.TrainingRows": "model.training-rows",
-    "tables.Features": "tables.features",
-    "tables.Layout": "tables.layout",
-    "tables.TableModel": "tables.model",
     "tables.TableOptions": "tables.options",
     "video.Patches": "video.patches",
     "video.Summaries": "video.summaries",
-    "video.VideoModel": "video.model",
     "video.VideoObjects": "video.objects",
     "video.VideoOptions": "video.options",
 }
@@ -114,6 +110,74 @@ def _video_objects(attributes: State) -> Any:
     return _as_version_1("video.VideoObjects", attributes | {"finder": restore("video.object-finder", 1, limits)})
 
 
+def _model(old: State, source: Any, encoders: list[Any], kind: str = "model.pipeline", **more: Any) -> Any:
+    schema = getattr(old["estimator"], "schema_", None)
+    width = sum(map(prod, schema.shapes.values())) if schema else 0
+    encoding = {"encoders": encoders, "context": [], "missing_codes": {}, "whole_views": {}, "width": width}
+    alarm = {"calibrator": None, "gap_rows": None, "gap_seconds": None, "least_rows": 1} | more.pop("alarm", {})
+    state = {
+        "estimator": old["estimator"],
+        "source": source,
+        "encoding": restore("model.encoding", 1, encoding),
+        "alarm": restore("model.alarm", 1, alarm),
+        "normal": old.get("normal_", []),
+        "trained_on": old.get("trained_on_"),
+    }
+    return restore(kind, 1, state | more)
+
+
+def _table_model(old: State) -> Any:
+    if not (features := old.get("extractor")):
+        schema = old["estimator"].schema_
+        fitted = {"schema_": schema, "label_": old.get("label_"), "origin_": old.get("origin_", "")}
+        arrays = {"columns": list(schema.shapes), "view": "", "feature_names": schema.columns}
+        source = restore("tables.array-source", 1, {"options": old["options"], **fitted})
+        return _model(old, source, [restore("tables.arrays", 1, arrays)])
+    layout, window = features["layout"], features["window"]
+    encoders = [one for view, names in layout.views.items() for one in _table_encoders(features, view, names)]
+    source = restore("tables.source", 1, {"options": old["options"], "layout_": layout})
+    return _model(old, source, encoders, alarm={"gap_rows": max(2, (window or 0) // 2), "least_rows": 3})
+
+
+def _table_encoders(features: State, view: str, names: list[str]) -> Iterator[Any]:
+    window, values = (
+        features["window"],
+        {name: own for name in names if (own := features["categories"].get(name)) is not None},
+    )
+    if numeric := [name for name in names if name not in values]:
+        numbers = {"columns": numeric, "view": view}
+        yield restore("tables.numbers", 1, numbers)
+        if window:
+            yield restore("tables.windows", 1, numbers | {"window": window, "length": window, "longest_step": None})
+    if values:
+        learnt = {"values": values, "open_ended": features["open_ended"], "most_own": 50}
+        yield restore("tables.one-hot", 1, {"columns": list(values), "view": view, **learnt})
+
+
+def _layout(old: State) -> Any:
+    categorical = old.pop("categorical")
+    kinds = {name: "category" if name in categorical else "number" for names in old["views"].values() for name in names}
+    return restore("tables.layout", 1, old | {"kinds": kinds, "time_style": "", "context": [], "only": []})
+
+
+def _image_model(old: State) -> Any:
+    images = {"columns": ["image"], "view": "", "transformer": old["extractor"], "galleries": old.get("galleries_", {})}
+    return _model(old, restore("images.source", 1, {"options": old["options"]}), [restore("images.encoder", 1, images)])
+
+
+def _video_model(old: State) -> Any:
+    source = restore("video.source", 1, {"options": old["options"], "objects_": old["extractor"]})
+    alarm = {"calibrator": old["calibrator_"], "gap_seconds": 1.0}
+    return _model(old, source, [], "video.pipeline", alarm=alarm, still_score=old["still_score_"])
+
+
 # Objects that have another shape today. A function gets the old attributes and returns what takes the object's
 # place: a part from `restore`, or anything that its parent's function reads.
-_REBUILT: dict[str, Callable[[State], Any]] = {"video.VideoObjects": _video_objects}
+_REBUILT: dict[str, Callable[[State], Any]] = {
+    "images.ImageModel": _image_model,
+    "tables.Features": dict,
+    "tables.Layout": _layout,
+    "tables.TableModel": _table_model,
+    "video.VideoModel": _video_model,
+    "video.VideoObjects": _video_objects,
+}

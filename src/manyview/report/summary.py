@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 from scipy.special import bdtrc
@@ -14,19 +15,19 @@ from manyview.core.text import counted, time_text
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import listing
-from manyview.model.base import Model
 from manyview.model.evaluation import Outcomes
-from manyview.model.kinds import unit_of
-from manyview.model.moved import MovedColumn, moved_columns
-from manyview.model.row_sample import RowSample
-from manyview.model.scores import Scores, concatenate_columns
-from manyview.model.timeline import Timeline
+from manyview.model.events import Event, event_table
+from manyview.model.model import Model
+from manyview.model.scores import Scores
+from manyview.report.moved import MovedColumn, moved_columns
+from manyview.report.row_sample import RowSample
+from manyview.report.timeline import Timeline
 
 MOST_SHOWN = 12
 # More are kept than shown, because events join across batches.
 _MOST_PEAKS = 10 * MOST_SHOWN
 _EVENTS_TOLD = 5
-_MOST_ROWS_UNASKED = 500_000
+_MOST_EVENTS_UNASKED = 10_000
 
 
 @dataclass
@@ -42,22 +43,23 @@ class Notable:
 class Summary:
     """Counts, the strangest rows and small samples of features.
 
-    `for_report` keeps a few numbers of every row too. Events are found unasked only while they take little memory.
+    `for_report` keeps a few numbers of every row too.
+    Unless it or `for_events` asks for all events, only the strongest are kept.
     """
 
     def __init__(self, model: Model, for_report: bool = False, for_events: bool = False):
         self.model, self.for_report = model, for_report
-        self.rows = self.scored = self.flagged = 0
+        self.rows = self.scored = self.flagged = self.idle = self._dropped_events = 0
         self.unscored_ids: list[str] = []
-        self.in_time_order = False
-        self.unit = unit_of(model.options)
+        self.tracker, self.unit = model.event_tracker(), model.source.unit
         # A detector's flagged rows by their top view, or a classifier's rows by their prediction.
         self.counts: Counter[str] = Counter()
         # A detector's flagged rows, or any of a classifier's.
         self.sample = RowSample()
         self.timeline = Timeline()
-        self._event_parts: list[dict[str, Array]] = []
-        self._room_for_events = np.inf if for_report or for_events else _MOST_ROWS_UNASKED
+        self._events: list[Event] = []
+        self._places: list[str] = []
+        self._keeps_all_events = for_report or for_events
         self._outcomes: list[Outcomes] = []
         self._strangest: list[Notable] = []
         self._peaks: list[Notable] = []
@@ -70,15 +72,13 @@ class Summary:
         if batch.views is not None and (self.for_report or not self.model.classifies):
             labels = batch.samples.labels
             self.sample.add(batch.views, tallied, columns.get("prediction") if labels is None else labels)
-        if not self.rows:
-            self.in_time_order = not self.model.classifies and self.model.events(columns) is not None
-        if self.in_time_order and self._room_for_events >= 0:
-            self._event_parts.append(self.model.event_columns(columns, self.rows))
-            self._room_for_events -= len(self._event_parts[-1]["is_anomaly"])
+        if self.tracker:
+            self._add_events(batch, self.tracker.add(columns)[1])
         if self.for_report:
             self._add_for_report(batch)
-        self.unscored_ids += batch.samples.ids[~scored][: 5 - len(self.unscored_ids)].tolist()
+        self.unscored_ids += batch.samples.ids[~scored & ~batch.idle][: 5 - len(self.unscored_ids)].tolist()
         self.rows += len(batch)
+        self.idle += int(batch.idle.sum())
         self.scored += int(scored.sum())
         self.flagged += 0 if self.model.classifies else len(verdicts)
 
@@ -87,21 +87,31 @@ class Summary:
         self.timeline.add(
             columns["p_value" if self.model.classifies else "anomaly_score"],
             columns.get("video", columns.get("source")),
-            columns.get(self.model.time_column or ""),
+            columns.get(self.model.source.time_column or ""),
         )
         self._outcomes.append(Outcomes.of(self.model, batch))
         rows = np.flatnonzero(batch.scored)
         strangeness = -columns["p_value"] if self.model.classifies else columns["anomaly_score"]
         self._strangest = self._best(self._strangest, batch, rows, strangeness[rows], MOST_SHOWN)
-        if self.in_time_order and (events := self.model.events(columns)):
-            self._peaks = self._best(self._peaks, batch, events["peak_row"], self._strength(events), _MOST_PEAKS)
+
+    def _add_events(self, batch: Scores, closed: list[Event]) -> None:
+        assert self.tracker
+        self._places = self.model.source.places(batch.columns)
+        self._events += closed
+        if len(self._events) > _MOST_EVENTS_UNASKED and not self._keeps_all_events:
+            self._dropped_events += len(self._events) - _EVENTS_TOLD
+            self._events = sorted(self._events, key=self._strength)[-_EVENTS_TOLD:]
+        if self.for_report:
+            peaks = event_table(event for event in closed + self.tracker.open if event["peak_row"] >= self.rows)
+            rows = peaks["peak_row"] - self.rows
+            self._peaks = self._best(self._peaks, batch, rows, self._strength(peaks), _MOST_PEAKS)
 
     def _best(self, kept: list[Notable], batch: Scores, rows: Array, strengths: Array, most: int) -> list[Notable]:
         best = np.argsort(-strengths, kind="stable")[:most]
         new = [Notable(self.rows + int(rows[i]), float(strengths[i]), batch[[rows[i]]]) for i in best]
         return sorted(kept + new, key=lambda notable: -notable.strength)[:most]
 
-    def _strength(self, events: dict[str, Array]) -> Array:
+    def _strength(self, events: dict[str, Any]) -> Any:
         """Length counts as well as height, since a long run gives many short events by chance."""
         return (events["peak_score"] - self.model.threshold) * np.sqrt(events["rows"])
 
@@ -112,10 +122,7 @@ class Summary:
 
     @cached_property
     def events(self) -> dict[str, Array] | None:
-        if not self.in_time_order or self._room_for_events < 0:
-            return None
-        parts, self._event_parts = self._event_parts, []
-        return self.model.events(concatenate_columns(parts))
+        return event_table(self._events + self.tracker.open, self._places) if self.tracker else None
 
     def strongest_events(self, most: int) -> Array:
         """Indices into `events`."""
@@ -163,7 +170,9 @@ class Summary:
 
     def tell(self) -> None:
         """Log the findings."""
-        if missed := self.rows - self.scored:
+        if self.idle:
+            log.info(f"{counted(self.idle, self.unit)} did not meet the conditions of `only`, and got no score.")
+        if missed := self.rows - self.scored - self.idle:
             log.warning(
                 f"{counted(missed, self.unit)} could not be scored, for lack of values: {listing(self.unscored_ids)}."
             )
@@ -182,9 +191,7 @@ class Summary:
         self._tell_events()
 
     def _tell_events(self) -> None:
-        if self._room_for_events < 0:
-            log.info("The run is too long to list its events here: ask for them with `events`.")
-        if (events := self.events) is None or not (count := len(events["rows"])):
+        if (events := self.events) is None or not (count := len(events["rows"]) + self._dropped_events):
             return
         log.info(f"{counted(count, 'event')}{', the strongest' if count > _EVENTS_TOLD else ''}:")
         for i in sorted(self.strongest_events(_EVENTS_TOLD).tolist()):

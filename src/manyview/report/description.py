@@ -3,18 +3,16 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from manyview.core.calibration import NEVER
 from manyview.core.text import label_order, percent
 from manyview.core.types import Array
 from manyview.errors import listing
-from manyview.io.dataset import Dataset
 from manyview.io.labels import label_texts
-from manyview.model.base import Model
-from manyview.model.kinds import input_kind
-from manyview.options.changes import flag, given
+from manyview.model.model import Model
+from manyview.model.sources.base import Source
+from manyview.options.changes import given
 
 Facts = dict[str, str]
 _MOST_LABELS = 30
@@ -31,18 +29,19 @@ FIGURE_NAMES = {
 }
 
 
-def describe_data(model: Model, paths: list[Path]) -> tuple[Facts, list[str]]:
-    """What `fit` would understand, and the reader's notes."""
-    samples = model.read_training(paths)
-    facts = {"Input": input_kind(model.options), "Samples": f"{len(samples):,}"}
-    if isinstance(samples, Dataset):
-        shapes = {name: block.shape[1:] for name, block in samples.views.blocks.items()}
-        facts |= _view_facts(shapes, samples.views.columns)
+def describe_data(source: Source, data: Any) -> tuple[Facts, list[str]]:
+    """Return what `fit` would understand, and the notes on it."""
+    samples = source.read_training(data)
+    facts, notes = {"Input": source.name, "Samples": f"{len(samples):,}"}, samples.notes
+    if encoding := source.preview():
+        views = encoding.fit_encode(samples)
+        facts |= _view_facts({name: block.shape[1:] for name, block in views.blocks.items()}, views.columns)
+        notes = notes + encoding.notes()
     if samples.labels is not None:
         facts["Labels"] = _counts(label_texts(samples.labels), samples.class_names or {})
     if samples.split is not None:
         facts["Split"] = _counts(samples.split, {})
-    return facts, samples.notes
+    return facts, notes
 
 
 def describe_model(saved: Any) -> Facts:
@@ -51,10 +50,10 @@ def describe_model(saved: Any) -> Facts:
     estimator = model.estimator if model else saved
     facts = {"Estimator": " ".join(repr(estimator).split())}
     if model:
-        facts["Input"] = f"{input_kind(model.options)} {shlex.join(_flags(model.options))}".strip()
-        if model.trained_on_:
-            labelled = f" labelled {listing(model.normal_)}" if model.normal_ else ""
-            facts["Trained on"] = f"{model.trained_on_.count:,} samples{labelled}"
+        facts["Input"] = f"{model.source.name} {shlex.join(_flags(model.options))}".strip()
+        if model.trained_on:
+            labelled = f" labelled {listing(model.normal)}" if model.normal else ""
+            facts["Trained on"] = f"{model.trained_on.count:,} samples{labelled}"
     if schema := getattr(estimator, "schema_", None):
         facts |= _view_facts(schema.shapes, schema.columns, getattr(estimator, "view_contributions_", None))
     if hasattr(estimator, "classes_"):
@@ -82,7 +81,7 @@ def describe_figures(figures: dict[str, Any]) -> Facts:
 def _flags(options: Any) -> Iterator[str]:
     for name, value in given(options).items():
         for item in value if isinstance(value, list) else [value]:
-            yield flag(f"no_{name}" if item is False else name)
+            yield ("--no-" if item is False else "--") + name.replace("_", "-")
             if not isinstance(item, bool):
                 yield str(item)
 

@@ -7,7 +7,8 @@ import numpy as np
 from manyview.core import blocks as ops
 from manyview.core.text import numbers
 from manyview.core.views import Views
-from manyview.model.base import Model
+from manyview.model.model import Model
+from manyview.model.sources.arrays import ArraySource
 
 _MOST_NAMED = 5
 # Normal rows are outside the range 1% of the time on each side.
@@ -39,7 +40,7 @@ class MovedColumn:
 def has_readable_features(model: Model, view: str) -> bool:
     """Whether a view's features mean something to a person, as a file's columns do and an image's codes do not."""
     schema = model.estimator.schema_
-    return view in schema.columns or (model.extractor is None and len(schema.shapes[view]) == 1)
+    return view in schema.columns or (isinstance(model.source, ArraySource) and len(schema.shapes[view]) == 1)
 
 
 def moved_columns(model: Model, flagged: Views) -> list[MovedColumn]:

@@ -1,0 +1,35 @@
+"""The encoder for each kind of column."""
+
+from manyview.core.types import Array
+from manyview.extract.base import Encoder
+from manyview.extract.categories import CategoryCodes, OneHot
+from manyview.extract.dates import Dates
+from manyview.extract.encoding import Encoding
+from manyview.extract.numbers import Numbers
+from manyview.io.tables.layout import Layout
+from manyview.options.tables import TableOptions
+
+# A view's features come in this order. A column of text goes to the first encoder that recognises it.
+ENCODERS: dict[str, type[Encoder]] = {
+    "number": Numbers,
+    "category": CategoryCodes,
+    "blank": CategoryCodes,
+    "date": Dates,
+}
+
+
+def recognise(cells: Array) -> str | None:
+    """Return the kind of a column of text, given some of its filled cells, if an encoder claims it."""
+    return next((kind for kind, encoder in ENCODERS.items() if encoder.recognises(cells)), None)
+
+
+def table_encoding(layout: Layout, options: TableOptions, *, codes: bool) -> Encoding:
+    """Return the unfitted encoders for a table. Without `codes`, a category gets one feature per value."""
+    encoders = []
+    for view, names in layout.views.items():
+        for kind, encoder in ENCODERS.items():
+            if columns := [name for name in names if layout.kinds[name] == kind]:
+                encoders += (OneHot if encoder is CategoryCodes and not codes else encoder).for_columns(
+                    columns, view, options
+                )
+    return Encoding(encoders, layout.context)

@@ -1,0 +1,98 @@
+"""Tables as views, for `mv.read` and for estimators that are given a frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from manyview.core.inputs import columns_by_view
+from manyview.core.records import Records, concatenate, known_about
+from manyview.core.stored import stored
+from manyview.core.views import Views
+from manyview.errors import InputError, listing
+from manyview.extract.encoding import Encoding
+from manyview.extract.registry import recognise, table_encoding
+from manyview.io.arrays.reader import read_arrays
+from manyview.io.dataset import Dataset
+from manyview.io.label_file import with_labels
+from manyview.io.labels import as_numbers_if_whole
+from manyview.io.tables.frame import FrameTable
+from manyview.io.tables.inputs import array_files, table_inputs
+from manyview.io.tables.layout import Layout
+from manyview.io.tables.reader import find_layout, read_in_batches, read_training
+from manyview.options.changes import options_from
+from manyview.options.tables import TableOptions
+
+
+@stored("tables.views", layout=Layout, encoding=Encoding)
+@dataclass
+class TableViews:
+    """How a table's columns become views: what each column is for, and the fitted encoders."""
+
+    layout: Layout
+    encoding: Encoding
+
+    @classmethod
+    def of_frame(cls, frame: Any, views: Mapping[str, Any], codes: bool) -> tuple["TableViews", Views]:
+        """Learn from a frame, and return its views too. Its rows stay in their order, and stand alone."""
+        options = TableOptions()
+        layout, tables = find_layout(FrameTable(frame, options, index=False), options, recognise)
+        layout = replace(layout, time=[], group=None, id=None)
+        if chosen := columns_by_view(views, layout.names):
+            layout.views = {view: [name for name in names if name in layout.kinds] for view, names in chosen.items()}
+            if empty := [view for view, names in layout.views.items() if not names]:
+                raise InputError(f"The view {listing(empty)} has no column to learn from, only ids or the like.")
+            layout.kinds = {name: layout.kinds[name] for names in layout.views.values() for name in names}
+        encoding = table_encoding(layout, options, codes=codes)
+        return cls(layout, encoding), encoding.fit_encode(read_training(tables, layout, options))
+
+    def read(self, data: Any, options: TableOptions) -> tuple[Records, Views]:
+        """Return a later table's records and views."""
+        batches = read_in_batches(table_inputs(data, options), self.layout, options, 0, self.encoding.remembers)
+        records = _active(concatenate(list(batches)))
+        return records, self.encoding.encode(records, {})
+
+
+@dataclass(kw_only=True)
+class TableDataset(Dataset):
+    """A table's data set, which can show how to read another table."""
+
+    table_views: TableViews
+
+
+def read(paths: Any, *, like: Dataset | None = None, **options: Any) -> Dataset:
+    """Read tables or research files, and return their views, labels and ids.
+
+    Args:
+        paths: A file, a folder, a list of files, a pandas or Polars frame, or a list of dicts.
+        like: The result of an earlier call. A table then gets its views, categories and windows.
+        options: The fields of `TableOptions`. `view` may be a dict of name to columns.
+    """
+    settings = options_from(TableOptions(), options)
+    if isinstance(like, TableDataset):
+        data = _dataset(like.table_views, *like.table_views.read(paths, settings))
+    elif files := array_files(paths, settings):
+        (data,) = with_labels([read_arrays(files, settings)], settings.labels)
+    else:
+        layout, tables = find_layout(table_inputs(paths, settings), settings, recognise)
+        records, encoding = read_training(tables, layout, settings), _plain_encoding(layout, settings)
+        views = encoding.fit_encode(records := _active(records))
+        data = _dataset(TableViews(layout, encoding), replace(records, notes=records.notes + encoding.notes()), views)
+    return data if data.labels is None else replace(data, labels=as_numbers_if_whole(data.labels))
+
+
+def _plain_encoding(layout: Layout, options: TableOptions) -> Encoding:
+    """Only what any estimator can take, and a data set file can hold."""
+    views = {
+        view: [n for n in names if layout.kinds[n] not in ("date", "blank")] for view, names in layout.views.items()
+    }
+    return table_encoding(replace(layout, views=views), options, codes=False)
+
+
+def _dataset(table_views: TableViews, records: Records, views: Views) -> Dataset:
+    return TableDataset(views=views, table_views=table_views, **known_about(records))
+
+
+def _active(records: Records) -> Records:
+    if records.active is not None and not records.active.any():
+        raise InputError("No row meets the conditions of `only`.")
+    return records if records.active is None else records[records.active]

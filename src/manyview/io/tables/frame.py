@@ -1,0 +1,129 @@
+"""A table that is in memory: a pandas or Polars frame, or dicts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+from decimal import Decimal
+from itertools import islice
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from manyview.core.blocks import as_frame, is_frame
+from manyview.core.inputs import is_table
+from manyview.core.types import Array
+from manyview.errors import InputError
+from manyview.io.labels import label_text
+from manyview.io.tables.cells import Kind
+from manyview.io.tables.header import HEAD_ROWS, unique_names
+from manyview.io.tables.table import Batch, Table
+from manyview.options.tables import TableOptions
+
+_UNNAMED_TIME = "timestamp"
+
+
+def is_in_memory(data: Any) -> bool:
+    """Return whether this is a frame, one dict, or a list of dicts."""
+    return isinstance(data, Mapping) or is_table(data)
+
+
+class FrameTable(Table):
+    """Gives what the same table would give from a file.
+
+    Durations are seconds, and a column of equally long lists is as many columns as they have items. A pandas index
+    counts as a column if it has a name or holds times. One dict is one row.
+    """
+
+    def __init__(self, data: Any, options: TableOptions, *, index: bool = True):
+        super().__init__(Path("The data"), options)
+        given = (
+            _frame_columns(data, index)
+            if is_frame(data)
+            else _dict_columns([data] if isinstance(data, Mapping) else data)
+        )
+        columns = [item for name, values in given for item in _unpacked(name, values)]
+        if not columns or not len(columns[0][1]):
+            raise InputError("The data has no rows." if columns else "The data has no columns.")
+        self.names = unique_names([" ".join(name.split()) for name, _ in columns])
+        self._columns = [values for _, values in columns]
+        self.kinds = list(map(self._kind, self._columns))
+
+    def _kind(self, values: Array) -> Kind:
+        if values.dtype != object:
+            return Kind.NUMBER
+        filled = (cell for cell in map(_cell, values) if cell != "")
+        return self.cell_reader.column_kind(islice(filled, HEAD_ROWS))
+
+    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
+        batch = Batch.empty(len(self._columns[0]), len(numbers), len(texts))
+        for k, j in enumerate(numbers):
+            batch.numbers[:, k] = self._numbers(j)
+        for k, j in enumerate(texts):
+            batch.texts[:, k] = np.fromiter(map(_text, self._columns[j].tolist()), object, len(batch))
+        yield batch
+
+    def _numbers(self, column: int) -> Array:
+        values = self._columns[column]
+        if values.dtype != object and not np.isinf(values).any():
+            return values
+        cells = list(map(_cell, values.tolist()))
+        return self.cell_reader.numbers(cells, lambda row: f"In row {row + 1}, the column {self.names[column]!r}")
+
+
+def _frame_columns(data: Any, with_index: bool) -> list[tuple[str, Array]]:
+    if with_index and nw.dependencies.is_pandas_like_dataframe(data):
+        index = data.index
+        names = [_UNNAMED_TIME] if index.dtype.kind == "M" and index.name is None else list(index.names)
+        if None not in names and set(names).isdisjoint(data.columns):
+            data = data.reset_index(names=names)
+    return [(str(column.name), _values(column)) for column in as_frame(data, "The data").iter_columns()]
+
+
+def _values(column: Any) -> Array:
+    if column.dtype.is_integer() and not column.null_count():
+        return column.to_numpy()
+    if column.dtype.is_numeric() and not column.dtype.is_integer():
+        return column.cast(nw.Float64).to_numpy()
+    cells = np.fromiter(column.to_list(), object, len(column))
+    cells[column.is_null().to_numpy()] = None
+    return cells
+
+
+def _dict_columns(rows: Sequence[Any]) -> list[tuple[str, Array]]:
+    if strays := [i for i, row in enumerate(rows) if not isinstance(row, Mapping)]:
+        raise InputError(f"Row {strays[0] + 1} is not a dict of column to value.")
+    names = dict.fromkeys(name for row in rows for name in row)
+    return [(str(name), np.fromiter((row.get(name) for row in rows), object, len(rows))) for name in names]
+
+
+def _unpacked(name: str, values: Array) -> list[tuple[str, Array]]:
+    lists = [cell for cell in values if cell is not None] if values.dtype == object else []
+    if not lists or not all(isinstance(cell, list | tuple | np.ndarray) for cell in lists):
+        return [(name, values)]
+    if len(set(map(len, lists))) > 1 or not all(isinstance(item, Real) for item in lists[0]):
+        return [(name, values)]
+    table = np.array([np.full(len(lists[0]), np.nan) if cell is None else cell for cell in values], float)
+    return [(f"{name}_{i}", column) for i, column in enumerate(table.T, 1)]
+
+
+def _cell(value: Any) -> str | float:
+    """Return a number, or else the text that a file would hold."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]").item()
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
+        return "" if value != value else float(value)
+    return str(value)
+
+
+def _text(value: Any) -> str:
+    # A long id would lose its last digits as a float.
+    cell = str(value) if isinstance(value, int | np.integer) else _cell(value)
+    return label_text(cell) if isinstance(cell, float) else cell

@@ -1,0 +1,104 @@
+"""Make a model: choose its source from the data, or wrap an estimator that was fitted in Python."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from manyview.core.calibration import check_rate
+from manyview.core.files import as_paths
+from manyview.core.inputs import Schema
+from manyview.errors import InputError, needs_extra
+from manyview.estimator import classifies
+from manyview.io.images import holds_images
+from manyview.io.tables.frame import is_in_memory
+from manyview.io.tables.inputs import array_files
+from manyview.io.tables.layout import Layout
+from manyview.io.video import holds_video
+from manyview.model.estimators import build_estimator
+from manyview.model.model import Model
+from manyview.model.sources.arrays import ArraySource
+from manyview.model.sources.tables import TableSource
+from manyview.options.changes import options_from
+from manyview.options.images import ImageOptions
+from manyview.options.tables import TableOptions
+from manyview.options.video import VideoOptions
+
+
+def fit(
+    data: Any,
+    *,
+    task: str = "detect",
+    method: str = "auto",
+    normal: Sequence[str] = (),
+    false_alarm_rate: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = 0,
+    **options: Any,
+) -> Model:
+    """Learn what is normal, or learn classes, as `manyview fit` does. Returns the fitted `Model`.
+
+    Args:
+        data: A path, a list of paths, a pandas or Polars frame, or a list of dicts.
+        task: "detect" finds anomalies, given normal samples. "classify" tells labelled classes apart.
+        method: "auto", one of the deep detectors, or a classifier's metric.
+        normal: The label, or labels, of the rows to learn from.
+        false_alarm_rate: The share of normal rows to flag; by default 0.05.
+        settings: Parameters of the method or its estimator, such as `{"epochs": 50}`.
+        seed: The same seed and data give the same model.
+        options: How to read the data, such as `group="machine"`: the command line's options, as keywords.
+    """
+    estimator = new_estimator(task, method, settings or {}, seed, false_alarm_rate, normal)
+    return new_model(data, estimator, options).fit(data, normal)
+
+
+def new_estimator(
+    task: str, method: str, settings: Mapping[str, Any], seed: int | None, rate: float | None, normal: Any
+) -> Any:
+    """Return the unfitted estimator for the arguments of `fit`."""
+    if task == "classify" and (normal not in ((), []) or rate is not None):
+        raise InputError("`normal` and `false_alarm_rate` are for detectors, not for `task=classify`.")
+    if rate is not None:
+        check_rate(rate)
+    return build_estimator(task, method, {**settings, **({} if rate is None else {"false_alarm_rate": rate})}, seed)
+
+
+def new_model(data: Any, estimator: Any, options: Mapping[str, Any]) -> Model:
+    """Return an unfitted model for this kind of data. `options` are fields of that kind's class of options."""
+    paths = [] if is_in_memory(data) else as_paths(data)
+    # A folder of numbered images is a video only if the user gives it a frame rate.
+    if paths and ("frame_rate" in options or holds_video(paths)):
+        with needs_extra("vision", "Video"):
+            from manyview.model.video import VideoModel
+        return VideoModel(estimator, options_from(VideoOptions(), options))
+    if holds_images(paths):
+        with needs_extra("vision", "Reading images"):
+            from manyview.model.sources.images import ImageSource
+        return Model(estimator, ImageSource(options_from(ImageOptions(), options)))
+    tables = options_from(TableOptions(), options)
+    return Model(estimator, (ArraySource if array_files(data, tables) else TableSource)(tables))
+
+
+def as_model(saved: Any) -> Model:
+    """Return a Model as it is, or one that reads files for a fitted detector or classifier."""
+    if isinstance(saved, Model):
+        return saved
+    if not hasattr(saved, "schema_") or not (classifies(saved) or hasattr(saved, "anomaly_score")):
+        raise InputError("This file holds no fitted detector or classifier: open it with mv.load.")
+    schema, options = saved.schema_, TableOptions()
+    source: Any = TableSource(options)
+    if saved.table_views_:
+        source.layout_, encoding = saved.table_views_.layout, saved.table_views_.encoding
+    elif schema.columns.keys() == schema.shapes.keys():
+        source.layout_ = _layout_of_numbers(schema)
+        encoding = source.preview()
+    else:
+        source = ArraySource(options)
+        source.schema_, source.label_, source.origin_ = schema, None, ""
+        encoding = source.preview()
+    model = Model(saved, source)
+    model.encoding = encoding
+    return model
+
+
+def _layout_of_numbers(schema: Schema) -> Layout:
+    kinds = {name: "number" for names in schema.columns.values() for name in names}
+    return Layout(names=list(kinds), has_header=True, views=dict(schema.columns), kinds=kinds)

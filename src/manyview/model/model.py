@@ -1,0 +1,197 @@
+"""Model: from files, frames or dicts to scored rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from manyview.core.calibration import NEVER, Calibrator
+from manyview.core.progress import log
+from manyview.core.records import Records
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+from manyview.estimator import classifies
+from manyview.extract.base import Memory
+from manyview.extract.encoding import Encoding
+from manyview.io.labels import label_texts, normal_rows
+from manyview.model.alarm import Alarm
+from manyview.model.events import EventTracker
+from manyview.model.fingerprints import TrainingRows
+from manyview.model.results import Results
+from manyview.model.scores import Scores, classifier_columns, detector_columns, with_gaps
+from manyview.model.sources.base import Source
+from manyview.model.stream import Stream
+
+
+@stored(
+    "model.pipeline",
+    estimator=object,
+    source=Source,
+    encoding=Encoding,
+    alarm=Alarm,
+    normal=[str],
+    trained_on=(TrainingRows, None),
+)
+class Model:
+    """How the input is read, the encoders that make its views, an estimator, and the rule for alarms.
+
+    `mv.fit` makes one, and `mv.load` opens one that was saved.
+
+    Args:
+        estimator: A detector or a classifier.
+        source: What reads the input, with the user's `options`.
+
+    Attributes:
+        encoding: The fitted encoders.
+        alarm: Which rows are flagged, and which runs of them are events.
+        normal: The labels of the rows that were trained on as normal.
+        trained_on: Hashes by which training rows are known again.
+
+    Example:
+        >>> rows = [{"flow": 30 + i * 7 % 5, "mode": "run"} for i in range(100)]
+        >>> mv.fit(rows).score({"flow": 3, "mode": "run"}).columns["is_anomaly"]
+        array([1], dtype=int8)
+    """
+
+    def __init__(self, estimator: Any, source: Source):
+        self.estimator, self.source = estimator, source
+        self.encoding, self.alarm = Encoding([]), Alarm()
+        self.normal: Sequence[str] = ()
+        self.trained_on: TrainingRows | None = None
+
+    @property
+    def options(self) -> Any:
+        """How the input is read."""
+        return self.source.options
+
+    @options.setter
+    def options(self, options: Any) -> None:
+        self.source.options = options
+
+    @property
+    def extractor(self) -> Any:
+        """For images, the fitted `Backbones` or `Descriptors`. Otherwise the `encoding`."""
+        return getattr(self.encoding.encoders[0], "transformer", self.encoding)
+
+    @property
+    def classifies(self) -> bool:
+        return classifies(self.estimator)
+
+    @property
+    def threshold(self) -> float:
+        """Rows with a higher `anomaly_score` are flagged. It is `NEVER` without enough calibration."""
+        return NEVER if self.classifies else self.alarm.threshold(self.estimator)
+
+    def fit(self, data: Any, normal: Sequence[str] = ()) -> Self:
+        """Fit on the data's training rows; for a detector, on those whose label is one of `normal`."""
+        records, rows = self.read_for_fit(data, normal)
+        self.fit_records(records if rows.all() else records[rows])
+        return self
+
+    def score(self, data: Any) -> Results:
+        """Return the results for files, a frame or dicts. They are computed as they are asked for."""
+        return Results(self, data)
+
+    def stream(self) -> Stream:
+        """Return a scorer for rows that come one by one, which keeps windows, groups and open events."""
+        return Stream(self)
+
+    def read_for_fit(self, data: Any, normal: Sequence[str] = ()) -> tuple[Records, Array]:
+        """Return all the records, and a mask of those to train on."""
+        self.normal = [str(label) for label in (normal if isinstance(normal, list | tuple) else [normal])]
+        records = self.source.read_training(data, self.normal, self.classifies)
+        if not self.classifies:
+            self.source.label_training(records, self.normal)
+        for note in records.notes:
+            log.info(note)
+        rows = self._training_rows(records)
+        if not rows.any():
+            raise InputError("No rows are left to train on: check the labels, the file's split and `only`.")
+        if not rows.all():
+            which = f" with the label {listing(self.normal)}" if self.normal else ""
+            where = "" if records.split is None else " in the training split"
+            meeting = "" if records.active is None else " that meet `only`"
+            log.info(f"Using the {rows.sum():,} of {len(rows):,} samples{which}{where}{meeting}.")
+        kept = np.ones(len(records), bool)
+        kept[rows] = ~self.source.copies(records if rows.all() else records[rows])
+        return (records, rows) if kept.all() else (records[kept], rows[kept])
+
+    def fit_records(self, records: Records) -> None:
+        """Fit the encoders and then the estimator. Rows that are not among the records leave no trace."""
+        training = self.source.prepare(records, self.estimator)
+        for note in training.encoding.notes():
+            log.info(note)
+        records, views, groups = training.records, training.views, training.groups
+        if not (usable := views.present.any(1)).all():
+            log.warning(
+                f"{(~usable).sum():,} samples have no values and are left out: {listing(records.ids[~usable], 5)}."
+            )
+            records, views, groups = records[usable], views[usable], None if groups is None else groups[usable]
+        labels = [label_texts(records.labels)] if self.classifies and records.labels is not None else []
+        self.estimator = training.estimator.fit(views, *labels, groups=groups)
+        self.encoding, self.alarm = training.encoding, training.alarm
+        self.trained_on = TrainingRows(self.source.fingerprints(records, views, self.encoding))
+
+    def read(self, data: Any) -> Iterator[Records]:
+        """Yield new data's records, read as the training data was, in batches of bounded size."""
+        return self.source.read(data, self.encoding, self.normal)
+
+    def score_batches(self, batches: Iterable[Records]) -> Iterator[Scores]:
+        """Score what `read` yields. Each file starts with no memory of the one before."""
+        file, memory = None, Memory()
+        for records in batches:
+            if records.files is not None and file != (file := records.files[0]):
+                memory = {}
+            yield self.score_records(records, memory)
+
+    def score_records(self, records: Records, memory: Memory) -> Scores:
+        """Score one batch. `memory` holds what the encoders keep of earlier rows, and is updated."""
+        active = np.ones(len(records), bool) if records.active is None else records.active
+        # With no active row, one that is encoded apart gives the views their shape.
+        views = self.encoding.encode(records if active.all() else records[active], memory) if active.any() else None
+        views = (views or self.encoding.encode(records[:1], {})[:0]).spread(active)
+        scored = np.asarray(views.present.any(1))
+        usable = views if scored.all() else views[scored]
+        if self.classifies:
+            columns = classifier_columns(self.estimator, usable)
+        else:
+            columns = detector_columns(self.estimator, usable, self.alarm)
+        return Scores({"id": records.ids, **records.carried, **with_gaps(columns, scored)}, records, views)
+
+    def event_tracker(self, state: dict[str, Any] | None = None) -> EventTracker | None:
+        """Return what finds events in the results; None for a classifier, or where rows have no order."""
+        has_events = self.source.in_time_order and not self.classifies
+        return EventTracker(self.alarm, self.source, state) if has_events else None
+
+    def set_normal_scores(self, scores: Array) -> None:
+        """Reset the threshold from the `anomaly_score` of normal rows that were not trained on."""
+        self.estimator.calibrator_ = Calibrator(scores)
+
+    def _training_rows(self, records: Records) -> Array:
+        rows = np.ones(len(records), bool) if records.split is None else records.split == "train"
+        if records.active is not None:
+            rows &= records.active
+        if records.labels is None:
+            if self.classifies or self.normal:
+                raise InputError("The data has no labels: say where they are with `label`.")
+            return rows
+        texts = label_texts(records.labels)
+        _check_labels(texts)
+        if self.classifies:
+            return rows & (texts != "")
+        if not self.normal:
+            self.normal = np.unique(texts[rows]).tolist()
+            if len(self.normal) > 1:
+                raise InputError(f"The data has the labels {listing(self.normal)}: say which is normal with `normal`.")
+        return rows & normal_rows(records.labels, self.normal, records.class_names)
+
+
+def _check_labels(texts: Array) -> None:
+    if unlabelled := np.count_nonzero(texts == ""):
+        log.info(f"{unlabelled:,} of the samples have no label, and are not trained on.")
+    labels = np.unique(texts).tolist()
+    spellings = Counter(map(str.casefold, labels))
+    if alike := [label for label in labels if len(label) > 1 and spellings[label.casefold()] > 1]:
+        log.warning(f"The labels {listing(alike)} count as different labels, though some differ only in case.")

@@ -1,0 +1,57 @@
+"""A model's results for some data: in batches, or as one table."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from manyview.core.blocks import is_frame
+from manyview.core.types import Array
+from manyview.errors import InputError
+from manyview.model.events import event_table
+from manyview.model.scores import Scores, as_frame, concatenate_columns
+
+
+class Results:
+    """Iterating gives a `Scores` per batch, so that a file of any size takes little memory."""
+
+    def __init__(self, model: Any, data: Any):
+        self._model, self._data = model, data
+
+    def __iter__(self) -> Iterator[Scores]:
+        return iter(self._model.score_batches(self._model.read(self._data)))
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """The whole table that the command line would write, as arrays."""
+        return self._whole[0]
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """Return the table as a "pandas" or "polars" frame: by default of the input's kind, or else pandas.
+
+        A log's rows are in time order. With a pandas frame as input, each keeps its index.
+        """
+        frame = as_frame(self.columns, self._backend(backend))
+        if all(map(nw.dependencies.is_pandas_like_dataframe, (self._data, frame))) and len(frame) == len(self._data):
+            frame.index = self._data.index[self._whole[1]]
+        return frame
+
+    def events(self, backend: str | None = None) -> Any:
+        """Return the runs of flagged rows of a log or a video, as a frame like that of `to_frame`."""
+        if (tracker := self._model.event_tracker()) is None:
+            raise InputError("Events take a detector of video, or of a table with a time column.")
+        _, closed = tracker.add(self.columns)
+        table = event_table(closed + tracker.finish(), self._model.source.places(self.columns))
+        return as_frame(table, self._backend(backend))
+
+    def _backend(self, given: str | None) -> Any:
+        return given or (nw.from_native(self._data).implementation if is_frame(self._data) else "pandas")
+
+    @cached_property
+    def _whole(self) -> tuple[dict[str, Array], Array]:
+        """The columns, and each row's position in its input."""
+        parts = [(batch.columns, getattr(batch.samples, "positions", None)) for batch in self]
+        positions = [own for _, own in parts if own is not None]
+        return concatenate_columns([columns for columns, _ in parts]), np.concatenate([np.empty(0, int), *positions])

@@ -1,0 +1,94 @@
+"""What every source offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from manyview.core.fingerprints import row_fingerprints
+from manyview.core.records import Records
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import InputError
+from manyview.extract.encoding import Encoding
+from manyview.io.dataset import Dataset
+from manyview.model.alarm import Alarm
+from manyview.model.scores import Picture
+
+
+@dataclass
+class Training:
+    """A fitted encoding, and what the estimator is then to be fitted on. `groups` are held out together."""
+
+    encoding: Encoding
+    estimator: Any
+    records: Records
+    views: Views
+    groups: Array | None
+    alarm: Alarm
+
+
+class Source(ABC):
+    """Reads one kind of input with the user's `options`, and remembers how the training input was laid out."""
+
+    name: ClassVar[str]
+    # What a row of results stands for.
+    unit: ClassVar[str] = "row"
+
+    def __init__(self, options: Any):
+        self.options = options
+
+    @abstractmethod
+    def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
+        """Return all the records. Labels are wanted if there are `normal` ones, or `classes` to learn."""
+
+    @abstractmethod
+    def read(self, data: Any, encoding: Encoding, normal: Sequence[str] = ()) -> Iterator[Records]:
+        """Yield new input's records, in batches that the encoding can take. Labels come too, if there are any."""
+
+    def prepare(self, records: Records, estimator: Any) -> Training:
+        """Choose the encoders for the training records, and fit them."""
+        raise NotImplementedError
+
+    def preview(self) -> Encoding | None:
+        """Return unfitted encoders for the records just read, if fitting them is quick enough to show their views."""
+        return None
+
+    def label_training(self, records: Records, normal: Sequence[str]) -> None:  # noqa: B027 (few sources need it)
+        """Fill in the labels that a detector's training records have by the convention of this kind of input."""
+
+    def copies(self, records: Records) -> Array:
+        """Return a mask of the training records to leave out, because they repeat an earlier file."""
+        return np.zeros(len(records), bool)
+
+    def fingerprints(self, records: Records, views: Views, encoding: Encoding) -> Array:
+        """Return a 64-bit number per record, by which a training row is known again."""
+        return row_fingerprints(views)
+
+    def extract(self, data: Any) -> Dataset:
+        """Return the input's views, from encoders that are fitted on its training split alone."""
+        raise InputError("Only images and videos have views to extract.")
+
+    def pictures(self, model: Any, record: Records) -> list[Picture]:
+        """Return what the report shows of one record."""
+        return []
+
+    @property
+    def in_time_order(self) -> bool:
+        """Whether rows follow one another, so that a run of flagged rows is an event."""
+        return False
+
+    @property
+    def time_column(self) -> str | None:
+        """The column of results that holds each row's time."""
+        return None
+
+    def places(self, results: dict[str, Array]) -> list[str]:
+        """Return the columns of results that name a file, machine or video. An event stays within one."""
+        return []
+
+    def spans(self, results: dict[str, Array], rows: Array) -> tuple[Array, Array]:
+        """Return when these rows of results start and end, as an event shows it."""
+        return results["id"][rows], results["id"][rows]

@@ -1,0 +1,163 @@
+"""Images: descriptors or backbones turn them into views."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from manyview.core.calibration import evenly_spaced
+from manyview.core.progress import log
+from manyview.core.records import Records, known_about
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.errors import InputError
+from manyview.estimator import classifies
+from manyview.extract.encoding import Encoding
+from manyview.extract.images import Backbones, Descriptors
+from manyview.extract.images.base import measure_cameras
+from manyview.extract.images.descriptors import DICTIONARY_IMAGES, SMALL_SIDE
+from manyview.extract.images.encoder import Images
+from manyview.extract.images.gallery import Gallery, overlaid, shown
+from manyview.io.dataset import Dataset, origin_of
+from manyview.io.digests import digest, later_copies
+from manyview.io.images import read_images
+from manyview.io.labels import label_texts
+from manyview.model.alarm import Alarm
+from manyview.model.scores import Picture
+from manyview.model.sources.base import Source, Training
+from manyview.options.images import ImageOptions
+
+stored("images.options")(ImageOptions)
+
+IMAGE = "image"
+_BATCH = 512
+_DICTIONARY_SHARE = 0.2
+
+
+@stored("images.source", options=ImageOptions)
+class ImageSource(Source):
+    """Records have one column, `IMAGE`: a path or an array, or with cameras a dict of camera to path."""
+
+    name, unit = "images", "image"
+
+    def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
+        records = _read(data, self.options.cameras)
+        if records.labels is None and (normal or classes):
+            # The images of a single folder have no labels, unless the user asks for that folder by name.
+            records.labels = _folder_names(records)
+        return records
+
+    def label_training(self, records: Records, normal: Sequence[str]) -> None:
+        """Where only the test images are sorted into folders, the others are normal."""
+        if records.split is not None and records.labels is not None:
+            training, labels = records.split == "train", label_texts(records.labels)
+            if (labels[training] == "").all():
+                records.labels = np.where(training, [*normal, "normal"][0], labels)
+
+    def read(self, data: Any, encoding: Encoding, normal: Sequence[str] = ()) -> Iterator[Records]:
+        records = _read(data, [camera for camera in _encoder(encoding).transformer.levels_ if camera])
+        if records.labels is None and (folders := _folder_names(records))[0] in normal:
+            records.labels = folders
+        return (records[start : start + _BATCH] for start in range(0, len(records), _BATCH))
+
+    def copies(self, records: Records) -> Array:
+        labels = np.zeros(len(records)) if records.labels is None else records.labels
+        return later_copies(list(zip(map(digest, records.columns[IMAGE]), labels, strict=True)), records.ids)
+
+    def prepare(self, records: Records, estimator: Any) -> Training:
+        detects = not classifies(estimator)
+        encoder = self._new_encoder(records, detects)
+        if detects and isinstance(encoder.transformer, Descriptors):
+            # A dictionary fits its own images too well, so they would set the threshold too low.
+            aside = _for_dictionaries(len(records))
+            log.info(f"{aside.sum():,} of the images are used for the descriptors' dictionaries alone.")
+            encoder.fit(records[aside])
+            views = encoder.encode(records := records[~aside], {})
+        else:
+            views = encoder.fit_encode(records)
+        for roll in encoder.transformer.rolls(records.columns[IMAGE]) if detects else []:
+            encoder.galleries[roll.camera] = Gallery(roll, encoder.transformer.sizes_[roll.camera], views, records.ids)
+        return Training(Encoding([encoder]), estimator, records, views, records.groups, Alarm())
+
+    def extract(self, data: Any, describe: Callable[[Images, Records], Views] | None = None) -> Dataset:
+        """`describe` may stand in for the encoder's `encode`, to spread the work."""
+        describe = describe or (lambda encoder, records: encoder.encode(records, {}))
+        records = self.read_training(data)
+        training = np.ones(len(records), bool) if records.split is None else records.split == "train"
+        # Patches are compared with normal ones, which only a training split of one class supplies.
+        labels = set() if records.labels is None else set(label_texts(records.labels[training]))
+        encoder = self._new_encoder(records[training], detects=not training.all() and len(labels) < 2)
+        if has_patches := getattr(encoder.transformer, "patches", False):
+            views = Views.concatenate([encoder.fit_encode(records[training]), describe(encoder, records[~training])])
+            views = views[np.argsort(np.argsort(~training, kind="stable"))]
+        else:
+            views = describe(encoder.fit(records[training]), records)
+        learns = has_patches or isinstance(encoder.transformer, Descriptors)
+        origin = origin_of(_digests(records[training])) if learns else ""
+        return Dataset(views=views, origin=origin, **known_about(records))
+
+    def fingerprints(self, records: Records, views: Views, encoding: Encoding) -> Array:
+        """From the images' bytes, since features differ in their last digits between machines."""
+        return _digests(records)
+
+    def pictures(self, model: Any, record: Records) -> list[Picture]:
+        """For each camera: the image and, for a detector, the nearest normal one and where they differ."""
+        encoder, images, pictures = _encoder(model.encoding), record.columns[IMAGE], []
+        views = encoder.encode(record, {})
+        for roll in encoder.transformer.rolls(images):
+            size, prefix = encoder.transformer.sizes_[roll.camera], f"{roll.camera}: " if roll.camera else ""
+            if (image := shown(roll, size)) is None:
+                continue
+            pictures.append(Picture(f"{prefix}This image", image))
+            if gallery := encoder.galleries.get(roll.camera):
+                name, nearest = gallery.nearest(views, size)
+                heat = _heat(encoder.transformer, images, roll.camera, image, nearest)
+                pictures.append(Picture(f"{prefix}Nearest normal: {name}", nearest))
+                pictures.append(Picture(f"{prefix}Where it differs", overlaid(image, heat)))
+        return pictures
+
+    def _new_encoder(self, records: Records, detects: bool) -> Images:
+        options = self.options
+        if options.descriptors and options.backbone:
+            raise InputError("Choose `descriptors` or `backbone`, not both.")
+        small = all(max(size) <= SMALL_SIDE for size, _ in measure_cameras(records.columns[IMAGE]).values())
+        if options.descriptors or (small and not options.backbone):
+            return Images([IMAGE], Descriptors())
+        return Images([IMAGE], Backbones(options.backbone or "default", patches=detects, precision=options.precision))
+
+
+def _read(data: Any, cameras: bool | list[str]) -> Records:
+    found = read_images(data, cameras)
+    return Records(columns={IMAGE: found.images}, **known_about(found))
+
+
+def _encoder(encoding: Encoding) -> Images:
+    return cast(Images, encoding.encoders[0])
+
+
+def _digests(records: Records) -> Array:
+    return np.frombuffer(b"".join(digest(source)[:8] for source in records.columns[IMAGE]), "<u8")
+
+
+def _heat(transformer: Any, images: Array, camera: str, image: Array, nearest: Array) -> Array:
+    """From 0 to 1. Descriptors have no patch features, so there the pixels themselves are compared."""
+    if isinstance(transformer, Descriptors):
+        heat = gaussian_filter(np.abs(image.astype(float) - nearest).mean(2), 4) / 16
+    else:
+        heat = transformer.heat_maps(images, image.shape[:2])[camera][0]
+    low = max(1.0, heat.max() / 3)
+    return (heat - low) / max(heat.max() - low, 0.5)
+
+
+def _folder_names(records: Records) -> Array:
+    return np.array([path.parent.name if isinstance(path, Path) else "" for path in records.columns[IMAGE]])
+
+
+def _for_dictionaries(count: int) -> Array:
+    if count < 3:
+        raise InputError(f"Fitting on descriptors takes at least 3 images, but there are {count}.")
+    chosen = evenly_spaced(count, min(DICTIONARY_IMAGES, max(1, int(_DICTIONARY_SHARE * count))))
+    return np.isin(np.arange(count), chosen)
