@@ -35,7 +35,7 @@ def find_missing_codes(columns: Mapping[str, Array]) -> dict[str, list[float]]:
 
 def _outermost_code(values: Array) -> float | None:
     for end in (float(np.fmin.reduce(values)), float(np.fmax.reduce(values))):
-        is_usual = abs(end) >= _OVERFLOW or end in _TYPE_LIMITS or bool(_ALL_NINES.fullmatch(f"{end:.12g}"))
+        is_usual = _is_usual(end)
         # Zero and other positive numbers may be a stopped machine, a set point or a cap.
         if not (is_usual or (end < 0 and end.is_integer())):
             continue
@@ -43,16 +43,22 @@ def _outermost_code(values: Array) -> float | None:
         is_sure = is_usual and end <= -999
         if np.count_nonzero(values == end) < (1 if is_sure else _FEWEST_REPEATS) or not len(rest):
             continue
-        if (is_sure or len(np.unique(rest)) >= _FEWEST_READINGS) and _is_apart(end, rest):
+        distinct = np.unique(rest)
+        # A second code, such as -999 beside -9999, is no reading either.
+        readings = distinct[1:] if len(distinct) > 1 and distinct[0] <= -999 and _is_usual(distinct[0]) else distinct
+        if (is_sure or len(readings) >= _FEWEST_READINGS) and _is_apart(end, readings):
             return end
     return None
 
 
+def _is_usual(number: float) -> bool:
+    return abs(number) >= _OVERFLOW or number in _TYPE_LIMITS or bool(_ALL_NINES.fullmatch(f"{number:.12g}"))
+
+
 def _is_apart(code: float, values: Array) -> bool:
-    """Far from the readings, or well below zero where they never are. Other codes do not count as readings."""
+    """Far from the readings, or well below zero where they never are."""
     values = values[~np.isnan(values)]
-    if not len(values) or values.min() <= code <= values.max():
+    if not len(values):
         return False
-    values = values[values > -99] if code <= -99 and np.median(values) >= 0 else values
     low, high = values.min(), values.max()
     return bool(max(low - code, code - high) > _FAR * (high - low) or code <= -99 < -1 <= low)
