@@ -12,13 +12,17 @@ from manyview.extract.sound import Sound
 from manyview.io.sound import Recording
 
 
+def signals(cells, rate=RATE):
+    return records_of([{"array": c, "sampling_rate": rate} if isinstance(c, list | np.ndarray) else c for c in cells])
+
+
 def fitted(channels=1, seconds=0.5):
     rng = np.random.default_rng(0)
-    return Sound(["cell"], "mic", RATE).fit(records_of([hum(rng, seconds, channels=channels) for _ in range(3)]))
+    return Sound(["cell"], "mic").fit(signals([hum(rng, seconds, channels=channels) for _ in range(3)]))
 
 
 def features(encoder, *cells):
-    views = encoder.encode(records_of(cells), {})
+    views = encoder.encode(signals(cells), {})
     return {name: values for view in views.names for name, values in zip(views.columns[view], views[view].T)}  # noqa: B905
 
 
@@ -80,7 +84,7 @@ def test_bands_that_a_lower_rate_cannot_hold_are_missing(caplog):
 def test_files_bytes_and_arrays_agree(tmp_path):
     samples = np.round(hum(np.random.default_rng(1)) * 2**15) / 2**15
     wav, flac = (save_sound(tmp_path / name, samples) for name in ("a.wav", "a.flac"))
-    cells = [samples, samples.T, samples[:, 0].tolist(), {"array": samples, "sampling_rate": RATE}]
+    cells = [samples, samples.T, samples[:, 0].tolist()]
     found = features(fitted(), *cells, wav, flac, flac.read_bytes())
     assert max(np.ptp(values) for values in found.values()) < 0.05
 
@@ -89,7 +93,7 @@ def test_what_cannot_be_read_is_a_missing_view_and_text_is_never_opened(tmp_path
     good = save_sound(tmp_path / "good.wav", hum(np.random.default_rng(1)))
     (tmp_path / "bad.wav").write_bytes(b"RIFF1234WAVEnonsense")
     cells = [good, None, tmp_path / "bad.wav", Path("absent.wav"), tmp_path, str(good), np.zeros(3), ["a"], b""]
-    present = fitted().encode(records_of(cells), {}).present
+    present = fitted().encode(signals(cells), {}).present
     assert present[0].all() and not present[1:].any()
     assert "7 recordings" in caplog.text
 
@@ -113,16 +117,16 @@ def test_numbers_need_a_rate():
 def test_only_recordings_that_change_get_a_course():
     rng = np.random.default_rng(0)
     words = [np.r_[hum(rng, 0.2, 300), hum(rng, 0.2, 1500) * 0.1] for _ in range(3)]
-    assert "mic.course" in Sound(["cell"], "mic", RATE).fit_encode(records_of(words)).names
+    assert "mic.course" in Sound(["cell"], "mic").fit_encode(signals(words)).names
     assert "course" not in fitted().groups_
 
 
 @given(st.integers(16, 3000), st.integers(16, 3000), st.sampled_from([0, 1e-9, 1, 1e9]), st.sampled_from([1, 8000]))
 def test_features_are_finite_at_any_length_scale_and_rate(trained, length, scale, rate):
     rng = np.random.default_rng(0)
-    encoder = Sound(["cell"], "mic", rate).fit(records_of([rng.normal(size=trained)]))
+    encoder = Sound(["cell"], "mic").fit(signals([rng.normal(size=trained)], rate))
     samples = scale * rng.normal(size=length)
     samples[length // 2] = np.nan
-    views = encoder.encode(records_of([samples]), {})
+    views = encoder.encode(signals([samples], rate), {})
     assert np.isfinite(np.asarray(views)).all()
     assert all(len(set(names)) == len(names) for names in views.columns.values())

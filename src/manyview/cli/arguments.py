@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from manyview.errors import InputError
 from manyview.options.changes import given as given
 from manyview.options.changes import options_from
-from manyview.options.images import ImageOptions
+from manyview.options.images import ImageOptions, NetworkOptions
 from manyview.options.tables import FILE_OPTIONS, TableOptions
 from manyview.options.video import VideoOptions
 
@@ -22,7 +22,9 @@ Force = Annotated[bool, Parameter(help="Replace a file that is not of the kind t
 Normal = Annotated[tuple[str, ...], Parameter(show_default=False)]
 Settings = Annotated[tuple[str, ...], Parameter(name="--set", metavar="NAME=VALUE", show_default=False)]
 
-Tables = Annotated[TableOptions | None, Parameter(name="*", group="Tables", negative_bool="no-")]
+# Tables share the networks' options with images, under which they are listed.
+_OWN = f"^(?!({'|'.join(vars(NetworkOptions()))})$)"
+Tables = Annotated[TableOptions | None, Parameter(name="*", group="Tables", negative_bool="no-", parse=_OWN)]
 Images = Annotated[ImageOptions | None, Parameter(name="*", group="Images")]
 Video = Annotated[VideoOptions | None, Parameter(name="*", group="Video")]
 
@@ -34,7 +36,7 @@ NewVideo = Annotated[VideoOptions | None, Parameter(name="*", group="Video", par
 
 def inputs(paths: list[Path], options: dict[str, Any]) -> list[Path]:
     """Everything that a command reads: its paths, and those in `--labels FILE:COLUMN` and the like."""
-    named = [options[name] for name in ("labels", "masks", "object_detector") if name in options]
+    named = [options[name] for name in ("labels", "masks", "object_detector", "text_model") if name in options]
     named += [backbone.partition("=")[2] for backbone in options.get("backbone", ())]
     return paths + [Path(path) for text in named for path in (text, text.rpartition(":")[0]) if path]
 

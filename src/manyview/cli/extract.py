@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from manyview.cli.arguments import Force, Images, Output, Video, given, inputs
+from manyview.cli.arguments import Force, Images, Output, Tables, Video, given, inputs
 from manyview.core.progress import log
 
 
@@ -13,13 +13,14 @@ def extract(
     output: Output,
     scheduler: str | None = None,
     force: Force = False,
+    tables: Tables = None,
     images: Images = None,
     video: Video = None,
 ) -> None:
-    """Compute the views of images or video once, and keep them as a data set that fit and benchmark can read.
+    """Compute the views of images, video, sound or records once, as a data set that fit and benchmark can read.
 
     Args:
-        data: Images or videos.
+        data: Images, videos, recordings or tables.
         output: The .npz or .mat file to write.
         scheduler: The address of a Dask scheduler, whose workers share the images.
     """
@@ -29,7 +30,7 @@ def extract(
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model.fitting import new_model
 
-    paths, options = as_paths(data), given(images, video)
+    paths, options = as_paths(data), given(tables, images, video)
     prepare_outputs({DATA_SET: output}, inputs(paths, options), force)
     check_suffix(output, ".npz", ".mat")
     model = new_model(paths, None, options)

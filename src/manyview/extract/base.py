@@ -59,6 +59,10 @@ class Encoder(ABC):
         """Fit, and return the training records' views. An encoder that would flatter them returns held-out ones."""
         return self.fit(records).encode(records, {})
 
+    def glance(self, records: Records) -> str:
+        """Return what the columns hold, for `inspect`, if encoding them would take long. Otherwise return ""."""
+        return ""
+
     def notes(self) -> list[str]:
         """Return sentences that tell the user what the fit understood."""
         return []

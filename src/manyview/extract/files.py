@@ -5,13 +5,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from hashlib import sha256
-from pathlib import Path, PurePath
+from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar
 
 import numpy as np
 from cachetools import LRUCache
 
+from manyview.core.calibration import evenly_spaced
 from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.core.stored import state_of
@@ -20,8 +21,8 @@ from manyview.core.types import Array, Block
 from manyview.errors import InputError
 from manyview.extract.base import Encoder
 from manyview.io.sound import Segment
+from manyview.io.tables.attachments import is_url
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.I)
 _REMEMBERED_BYTES = 2**27
 _MOST_WARNINGS = 3
 
@@ -36,7 +37,7 @@ class FileEncoder(Encoder):
     rows are scored, or when a report shows it.
     """
 
-    names_files = True
+    repeatable = True
     suffixes: ClassVar[tuple[str, ...]]
     # A pattern for the first bytes of such a file.
     signature: ClassVar[re.Pattern[bytes]]
@@ -48,10 +49,11 @@ class FileEncoder(Encoder):
     @classmethod
     def recognises(cls, cells: Array) -> bool:
         def is_own(cell: Any) -> bool:
-            if isinstance(cell, str | PurePath):
-                return str(cell).strip().lower().endswith(cls.suffixes) and not is_url(str(cell))
+            if isinstance(cell, str):
+                return cell.lower().endswith(cls.suffixes) and not is_url(cell)
             return bool(cls.signature.match(cell)) if isinstance(cell, bytes) else cls._holds(cell)
 
+        cells = cells[evenly_spaced(len(cells), 100)]
         return 2 * sum(map(is_own, cells)) > len(cells)
 
     @classmethod
@@ -98,10 +100,6 @@ class FileEncoder(Encoder):
     def _none_readable(self, faults: Sequence[InputError]) -> InputError:
         cause = f" {faults[0]}" if faults else ""
         return InputError(f"No {self.noun} in {self.columns[0]!r} can be read.{cause}")
-
-
-def is_url(text: str) -> bool:
-    return bool(_URL.match(text.strip()))
 
 
 def identity(cell: Any) -> Hashable:

@@ -6,7 +6,11 @@ from manyview.extract.categories import CategoryCodes, OneHot
 from manyview.extract.dates import Dates
 from manyview.extract.encoding import Encoding
 from manyview.extract.numbers import Numbers
+from manyview.extract.photographs import Photographs
+from manyview.extract.sound import Sound
+from manyview.extract.text import Text
 from manyview.io.tables.layout import Layout
+from manyview.io.tables.roles import DEFAULT_VIEW
 from manyview.options.tables import TableOptions
 
 # A view's features come in this order. A column of text goes to the first encoder that recognises it.
@@ -15,6 +19,9 @@ ENCODERS: dict[str, type[Encoder]] = {
     "category": CategoryCodes,
     "blank": CategoryCodes,
     "date": Dates,
+    "image": Photographs,
+    "sound": Sound,
+    "text": Text,
 }
 
 
@@ -32,4 +39,7 @@ def table_encoding(layout: Layout, options: TableOptions, *, codes: bool) -> Enc
                 encoders += (OneHot if encoder is CategoryCodes and not codes else encoder).for_columns(
                     columns, view, options
                 )
+        # A column that would be a view under its own name takes the name that the user gave it.
+        if len(names) == 1 and view != DEFAULT_VIEW:
+            encoders[-1].view = view
     return Encoding(encoders, layout.context)

@@ -24,11 +24,16 @@ def origin_of(fingerprints: Array) -> str:
     return sha256(fingerprints.tobytes()).hexdigest()[:16]
 
 
+def origin_of_names(views: Views) -> str:
+    """Return the origin of views whose features' names say all that was learnt, such as bands or categories."""
+    return sha256(repr(views.columns).encode()).hexdigest()[:16]
+
+
 def check_same_origin(*origins: str) -> None:
     if len(set(origins) - {""}) > 1:
         raise InputError(
             "These views were extracted in separate runs, which learnt different features: "
-            "extract train and test folders in one run, or fit on the images or videos themselves."
+            "extract train and test folders in one run, or fit on the files themselves."
         )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -69,12 +69,12 @@ def walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield from walk(child, (*above, real))
 
 
-def list_entries(roots: list[Path]) -> list[Entry]:
+def list_entries(roots: list[Path], wanted: Callable[[Path], bool] = is_image_file) -> list[Entry]:
     """An entry an image, with its path below the roots' common folder as its id."""
     roots = [Path(os.path.abspath(root)) for root in roots]  # noqa: PTH100 (resolve would rename links)
     homes = [root if root.is_dir() else root.parent for root in roots]
     common = Path(os.path.commonpath(homes))
-    found = {file: home for root, home in zip(roots, homes, strict=True) for file in walk(root) if is_image_file(file)}
+    found = {file: home for root, home in zip(roots, homes, strict=True) for file in walk(root) if wanted(file)}
     flat = all(file.parent == common for file in found)
     entries = []
     for file, home in found.items():

@@ -12,6 +12,8 @@ import numpy as np
 from manyview.core.types import Array
 from manyview.errors import InputError
 
+# The column of records that are recordings and nothing else.
+SOUND = "sound"
 SOUND_SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".w64", ".rf64")
 MOST_CHANNELS = 64
 
@@ -59,24 +61,22 @@ def is_sound_file(path: Path) -> bool:
 
 
 @contextmanager
-def opened(cell: Any, rate: float | None = None) -> Iterator[Recording]:
-    """Open a `Path`, a file's bytes, a `Recording`, a dict of `array` and `sampling_rate`, or numbers at `rate` Hz.
+def opened(cell: Any) -> Iterator[Recording]:
+    """Open a `Path`, a file's bytes, a `Recording`, or a dict of `array` and `sampling_rate`.
 
     Only the header is read until samples are asked for. Text is never taken for a path.
     """
     name = str(cell) if isinstance(cell, Path) else "A recording"
-    if isinstance(cell, Mapping):
-        cell, rate = cell.get("array", cell.get("bytes")), cell.get("sampling_rate", rate)
     try:
         if isinstance(cell, Path | bytes):
             with _file(cell, name) as recording:
                 yield recording
         elif isinstance(cell, Recording):
             yield cell
-        elif rate is None:
-            raise InputError("A signal that is given as numbers needs `sample_rate`, in Hz.")
+        elif isinstance(cell, Mapping):
+            yield Recording.of(cell["array"], checked_rate(cell["sampling_rate"]))
         else:
-            yield Recording.of(cell, checked_rate(rate))
+            raise ValueError("it is no file, and numbers need `sample_rate`")
     except InputError:
         raise
     except (RuntimeError, ValueError, TypeError, OSError) as error:

@@ -3,19 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from manyview.core.calibration import check_rate
 from manyview.core.files import as_paths
 from manyview.core.inputs import Schema
 from manyview.errors import InputError, needs_extra
 from manyview.estimator import classifies
 from manyview.io.images import holds_images
+from manyview.io.recordings import column_of_recordings, holds_sound
+from manyview.io.tables.files import open_table
 from manyview.io.tables.frame import is_in_memory
-from manyview.io.tables.inputs import array_files
+from manyview.io.tables.inputs import array_files, table_inputs
 from manyview.io.tables.layout import Layout
 from manyview.io.video import holds_video
 from manyview.model.estimators import build_estimator
 from manyview.model.model import Model
 from manyview.model.sources.arrays import ArraySource
+from manyview.model.sources.sound import SoundSource
 from manyview.model.sources.tables import TableSource
 from manyview.options.changes import options_from
 from manyview.options.images import ImageOptions
@@ -63,18 +68,31 @@ def new_estimator(
 
 def new_model(data: Any, estimator: Any, options: Mapping[str, Any]) -> Model:
     """Return an unfitted model for this kind of data. `options` are fields of that kind's class of options."""
-    paths = [] if is_in_memory(data) else as_paths(data)
+    paths = [] if is_in_memory(data) or isinstance(data, np.ndarray) else as_paths(data)
     # A folder of numbered images is a video only if the user gives it a frame rate.
     if paths and ("frame_rate" in options or holds_video(paths)):
         with needs_extra("vision", "Video"):
             from manyview.model.video import VideoModel
         return VideoModel(estimator, options_from(VideoOptions(), options))
+    if holds_sound(paths) or ("sample_rate" in options and _holds_signals(data, options)):
+        return Model(estimator, SoundSource(options_from(TableOptions(), options)))
     if holds_images(paths):
         with needs_extra("vision", "Reading images"):
             from manyview.model.sources.images import ImageSource
         return Model(estimator, ImageSource(options_from(ImageOptions(), options)))
     tables = options_from(TableOptions(), options)
+    if tables.segment is not None:
+        raise InputError("`segment` is for sound files and long signals; a signal in a table also needs `sample_rate`.")
     return Model(estimator, (ArraySource if array_files(data, tables) else TableSource)(tables))
+
+
+def _holds_signals(data: Any, options: Mapping[str, Any]) -> bool:
+    """Return whether the columns are channels of long signals, as they are unless a cell holds a whole recording."""
+    settings = options_from(TableOptions(), options)
+    if isinstance(data, np.ndarray) or array_files(data, settings):
+        return True
+    inputs = table_inputs(data, settings)
+    return column_of_recordings(open_table(inputs[0], settings) if isinstance(inputs, list) else inputs) is None
 
 
 def as_model(saved: Any) -> Model:

@@ -5,14 +5,22 @@ from typing import Literal
 
 
 @dataclass(kw_only=True)
-class ImageOptions:
-    """With neither `backbone` nor `descriptors`, images of up to 64 pixels get descriptors and others backbones."""
+class NetworkOptions:
+    """What describes images, be they in folders or named in a table."""
 
     backbone: list[str] = field(default_factory=list)
     """A pretrained network, a view each: a timm name, NAME@PIXELS, NAME=WEIGHTS_FILE, 'default' or 'paper'."""
     descriptors: bool = False
     """Use the six descriptors (colour, GIST, HOG2x2, HOG3x3, LBP, SIFT), which need no download."""
-    cameras: bool = False
-    """There is a folder a camera, and files of one name show one object."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The backbones' arithmetic; auto is bfloat16 where the processor has it."""
+    bundle: bool = False
+    """Keep the pretrained networks' weights in the model, so that scoring needs no download."""
+
+
+@dataclass(kw_only=True)
+class ImageOptions(NetworkOptions):
+    """With neither `backbone` nor `descriptors`, images of up to 64 pixels get descriptors and others backbones."""
+
+    cameras: bool = False
+    """There is a folder a camera, and files of one name show one object."""

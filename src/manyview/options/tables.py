@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from manyview.options.images import NetworkOptions
+
 
 @dataclass(kw_only=True)
-class TableOptions:
+class TableOptions(NetworkOptions):
     """COLUMNS is a comma-separated list of names, globs such as `Accel*`, or positions from 1 such as `2-7`."""
 
     label: str | None = None
@@ -20,6 +22,14 @@ class TableOptions:
     """Columns, or a data set's views, to leave out."""
     categorical: list[str] = field(default_factory=list)
     """Columns to read as categories although they hold numbers."""
+    text: list[str] = field(default_factory=list)
+    """Columns to read as free text, if they are not found unaided."""
+    text_model: str | None = None
+    """Also describe free text by a pretrained sentence encoder: its name on Hugging Face, or its folder."""
+    sample_rate: float | None = None
+    """The data is sound or vibration at this many Hz: long signals in columns, or a list of numbers per cell."""
+    segment: float | None = None
+    """Cut long recordings into segments of this many seconds; by default 1, or less if there is little to train on."""
     group: str | None = None
     """The column that says which machine or subject a row is from. Windows and calibration keep groups apart."""
     time: str | None = None
@@ -51,4 +61,4 @@ class TableOptions:
 
 
 # These describe one file, not the model, so a later file may need others.
-FILE_OPTIONS = ("sep", "encoding", "decimal", "header", "sheet", "transpose", "missing", "date_format")
+FILE_OPTIONS = ("sep", "encoding", "decimal", "header", "sheet", "transpose", "missing", "date_format", "sample_rate")

@@ -34,8 +34,12 @@ def describe_data(source: Source, data: Any) -> tuple[Facts, list[str]]:
     samples = source.read_training(data)
     facts, notes = {"Input": source.name, "Samples": f"{len(samples):,}"}, samples.notes
     if encoding := source.preview():
-        views = encoding.fit_encode(samples)
-        facts |= _view_facts({name: block.shape[1:] for name, block in views.blocks.items()}, views.columns)
+        slow = {encoder: text for encoder in encoding.encoders if (text := encoder.glance(samples))}
+        encoding.encoders = [encoder for encoder in encoding.encoders if encoder not in slow]
+        if encoding.encoders:
+            views = encoding.fit_encode(samples)
+            facts |= _view_facts({name: block.shape[1:] for name, block in views.blocks.items()}, views.columns)
+        facts |= {f"View {encoder.view}": text for encoder, text in slow.items()}
         notes = notes + encoding.notes()
     if samples.labels is not None:
         facts["Labels"] = _counts(label_texts(samples.labels), samples.class_names or {})

@@ -21,7 +21,7 @@ from manyview.errors import InputError, listing
 from manyview.extract.base import Memory
 from manyview.extract.files import Description, FileEncoder, attempt
 from manyview.extract.sound.analysis import FEWEST_SAMPLES, Analysis
-from manyview.io.sound import SOUND_SUFFIXES, Recording, Segment, UnreadableSoundError, opened
+from manyview.io.sound import SOUND, SOUND_SUFFIXES, Recording, Segment, UnreadableSoundError, opened
 
 _MEASURED = 100
 # Longer recordings are read and analysed in pieces, so memory does not grow with their length.
@@ -30,15 +30,7 @@ _PIECE_SAMPLES = 2**18
 _STEADY_DECIBELS = 2.0
 
 
-@stored(
-    "sound.encoder",
-    columns=[str],
-    view=str,
-    sample_rate=(float, None),
-    analysis_=Analysis,
-    channels_=[str],
-    groups_=[str],
-)
+@stored("sound.encoder", analysis_=Analysis, channels_=[str], groups_=[str])
 class Sound(FileEncoder):
     """Recordings of sound or vibration, as the views `VIEW.spectrum`, `VIEW.envelope` and `VIEW.levels`.
 
@@ -47,7 +39,6 @@ class Sound(FileEncoder):
     Args:
         columns: The name of the one column of recordings. A cell is anything that `io.sound.opened` takes.
         view: The start of the views' names.
-        sample_rate: The rate in Hz of cells that hold plain numbers. A file knows its own.
 
     Attributes:
         analysis_: The bands, and the training recordings' usual rate, to which others are resampled.
@@ -59,15 +50,9 @@ class Sound(FileEncoder):
     signature = re.compile(rb"(RIF[FX]|RF64)....WAVE|fLaC|OggS|ID3|FORM....AIF", re.S)
     noun = "recording"
 
-    def __init__(self, columns: Sequence[str], view: str, sample_rate: float | None = None):
-        super().__init__(columns, view)
-        self.sample_rate = sample_rate
-
     @classmethod
     def _holds(cls, cell: Any) -> bool:
-        if isinstance(cell, Mapping):
-            return "sampling_rate" in cell
-        return isinstance(cell, Recording | Segment)
+        return isinstance(cell, Mapping)
 
     def fit(self, records: Records) -> Self:
         drop_caches(self)
@@ -104,7 +89,7 @@ class Sound(FileEncoder):
 
     @cached_property
     def _names(self) -> dict[str, list[str]]:
-        owner = f"{self.view} " if self.columns[0] != "sound" else ""
+        owner = f"{self.view} " if self.columns[0] != SOUND else ""
         groups = self.analysis_.names().items()
         return {group: [f"{owner}{c} {name}" for c in self.channels_ for name in names] for group, names in groups}
 
@@ -116,7 +101,7 @@ class Sound(FileEncoder):
         }
 
     def _header(self, cell: Any) -> Recording:
-        with opened(_source(cell), self.sample_rate) as recording:
+        with opened(_source(cell)) as recording:
             return replace(recording, length=cell.stop - cell.start) if isinstance(cell, Segment) else recording
 
     def _describe(self, cells: Sequence[Any]) -> Iterator[Description | InputError]:
@@ -125,7 +110,7 @@ class Sound(FileEncoder):
         for run in track(runs, "Analysing sound", len(runs)):
             results: list[Description | InputError] = []
             try:
-                with opened(_source(run[0]), self.sample_rate) as recording:
+                with opened(_source(run[0])) as recording:
                     for cell in run:
                         start, stop = (cell.start, cell.stop) if isinstance(cell, Segment) else (0, recording.length)
                         results.append(self._analyse(recording, start, stop))

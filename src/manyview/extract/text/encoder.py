@@ -14,12 +14,13 @@ from manyview.core.views import Views
 from manyview.extract.base import Encoder, Memory
 from manyview.extract.text.grams import term_counts
 from manyview.extract.text.prose import is_prose
+from manyview.options.tables import TableOptions
 
 _FEWEST_BITS, _MOST_BITS = ops.WIDE_SPARSE.bit_length() - 1, 18
 _CHUNK_ROWS = 4096
 
 
-@stored("text.encoder", columns=[str], view=str, model=(str, None), bundle=bool, rarity_="float[_]", sentences_=object)
+@stored("text.encoder", model=(str, None), bundle=bool, rarity_="float[_]", sentences_=object)
 class Text(Encoder):
     """Free text in any language, as a sparse view of its words and character n-grams, weighted by TF-IDF.
 
@@ -35,13 +36,19 @@ class Text(Encoder):
         rarity_: The weight of each hashed term: the fewer training texts have it, the larger.
     """
 
+    repeatable = True
+
     def __init__(self, columns: Sequence[str], view: str, model: str | None = None, bundle: bool = False):
         super().__init__(columns, view)
         self.model, self.bundle = model, bundle
 
     @classmethod
     def recognises(cls, cells: Array) -> bool:
-        return all(isinstance(cell, str) for cell in cells) and is_prose(cells.tolist())
+        return set(map(type, cells)) == {str} and is_prose(cells.tolist())
+
+    @classmethod
+    def for_columns(cls, columns: Sequence[str], view: str, options: TableOptions) -> list[Encoder]:
+        return [cls([column], column, options.text_model, options.bundle) for column in columns]
 
     def fit(self, records: Records) -> Self:
         self._learn(records.columns[self.columns[0]])
@@ -54,6 +61,9 @@ class Text(Encoder):
     def encode(self, records: Records, memory: Memory) -> Views:
         texts = records.columns[self.columns[0]]
         return self._views(texts, term_counts(texts, len(self.rarity_).bit_length() - 1))
+
+    def glance(self, records: Records) -> str:
+        return f"free text, by its words and by {self.model}" if self.model else ""
 
     def notes(self) -> list[str]:
         meaning = f", and by {self.model}" if self.model else ""

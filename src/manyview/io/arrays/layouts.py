@@ -213,7 +213,10 @@ def _find_matrices(variables: Variables) -> tuple[dict[str, Block], list[str]]:
     if not holders and len(variables) == 1:
         holders = {name: value.reshape(-1, 1) for name, value in variables.items() if _is_numbers(value)}
     if not holders:
-        raise InputError(f"It holds no matrix of real numbers; its variables are {listing(variables) or 'none'}.")
+        raise InputError(
+            f"It holds no matrix of real numbers; its variables are {listing(variables) or 'none'}. "
+            "If they are signals, such as vibration, pass `sample_rate`."
+        )
     return holders, list(holders)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from manyview.core.types import Array
+from manyview.io.tables.attachments import attachment
 from manyview.io.tables.table import Batch
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -89,7 +90,7 @@ def _written_times(column: pa.Array) -> pa.Array:
 
 def _written(cell: Any) -> str:
     if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace").strip()
+        return attachment(cell) or cell.decode(errors="backslashreplace").strip()
     if isinstance(cell, list):
         return f"[{', '.join(map(_written, cell))}]"
     return "" if cell is None else str(cell).strip()

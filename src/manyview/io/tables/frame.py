@@ -16,6 +16,7 @@ from manyview.core.inputs import is_table
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.labels import label_text
+from manyview.io.tables.attachments import Attachment, attachment
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.header import HEAD_ROWS, unique_names
 from manyview.io.tables.table import Batch, Table
@@ -33,22 +34,27 @@ class FrameTable(Table):
     """Gives what the same table would give from a file.
 
     Durations are seconds, and a column of equally long lists is as many columns as they have items. A pandas index
-    counts as a column if it has a name or holds times. One dict is one row.
+    counts as a column if it has a name or holds times. One dict is one row. Paths in cells start from `folder`, and
+    with None there, none is opened.
     """
 
-    def __init__(self, data: Any, options: TableOptions, *, index: bool = True):
+    def __init__(self, data: Any, options: TableOptions, *, index: bool = True, folder: Path | None = Path()):
         super().__init__(Path("The data"), options)
+        self._folder = folder
         given = (
             _frame_columns(data, index)
             if is_frame(data)
             else _dict_columns([data] if isinstance(data, Mapping) else data)
         )
-        columns = [item for name, values in given for item in _unpacked(name, values)]
+        columns = [item for name, values in given for item in _unpacked(name, _attached(values, options))]
         if not columns or not len(columns[0][1]):
             raise InputError("The data has no rows." if columns else "The data has no columns.")
         self.names = unique_names([" ".join(name.split()) for name, _ in columns])
         self._columns = [values for _, values in columns]
         self.kinds = list(map(self._kind, self._columns))
+
+    def folder_of(self, column: int) -> Path | None:
+        return self._folder
 
     def _kind(self, values: Array) -> Kind:
         if values.dtype != object:
@@ -98,6 +104,13 @@ def _dict_columns(rows: Sequence[Any]) -> list[tuple[str, Array]]:
     return [(str(name), np.fromiter((row.get(name) for row in rows), object, len(rows))) for name in names]
 
 
+def _attached(values: Array, options: TableOptions) -> Array:
+    """Return the column with stand-ins for the files' bytes, images and signals in it."""
+    if values.dtype != object or set(map(type, values)) <= {str, float, int, bool, type(None)}:
+        return values
+    return np.fromiter((attachment(cell, options.sample_rate) or cell for cell in values), object, len(values))
+
+
 def _unpacked(name: str, values: Array) -> list[tuple[str, Array]]:
     lists = [cell for cell in values if cell is not None] if values.dtype == object else []
     if not lists or not all(isinstance(cell, list | tuple | np.ndarray) for cell in lists):
@@ -111,7 +124,7 @@ def _unpacked(name: str, values: Array) -> list[tuple[str, Array]]:
 def _cell(value: Any) -> str | float:
     """Return a number, or else the text that a file would hold."""
     if isinstance(value, str):
-        return value.strip()
+        return value if isinstance(value, Attachment) else value.strip()
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.kind}8[us]").item()
     if value is None or type(value).__name__ in ("NAType", "NaTType"):

@@ -36,7 +36,7 @@ def data_files(paths: list[Path], options: TableOptions) -> list[Path]:
     files: list[Path] = []
     for path in paths:
         if path.is_dir():
-            inside = [file for file in path.rglob("*") if _is_data_file(file, path) and file.resolve() != not_data]
+            inside = [file for file in path.rglob("*") if _is_visible_data(file, path) and file.resolve() != not_data]
             if not inside:
                 raise InputError(f"The folder {path} holds no tables or data sets.")
             files += naturally_sorted(inside)
@@ -51,7 +51,11 @@ def data_files(paths: list[Path], options: TableOptions) -> list[Path]:
     return files
 
 
-def _is_data_file(file: Path, folder: Path) -> bool:
+def is_data_file(file: Path) -> bool:
+    """Return whether a file in a folder is, by its name, a table or a file of arrays."""
+    return holds_arrays(file) or file.suffix.lower() in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES)
+
+
+def _is_visible_data(file: Path, folder: Path) -> bool:
     hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(folder).parts)
-    known = holds_arrays(file) or file.suffix.lower() in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES)
-    return known and not hidden and file.is_file()
+    return is_data_file(file) and not hidden and file.is_file()

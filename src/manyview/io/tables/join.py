@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
@@ -51,6 +52,10 @@ class JoinedTable(Table):
                 homes.setdefault(identity, {})[t] = j
         self.names, self._homes = unique_names(names), list(homes.values())
         self.id = self.names[list(homes).index("")] if self._keys else None
+
+    def folder_of(self, column: int) -> Path | None:
+        table, own_column = next(iter(self._homes[column].items()))
+        return self._tables[table].folder_of(own_column)
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
         parts = [self._read_part(t, numbers, texts) for t in range(len(self._tables))]

@@ -12,6 +12,8 @@ from manyview.io.tables.table import Table
 
 # Kinds of feature that a later table may lack.
 _OPTIONAL = ("date", "blank")
+# Kinds of feature whose cells name or hold files.
+FILE_KINDS = ("image", "sound")
 
 
 @stored(

@@ -14,6 +14,7 @@ from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.limits import Allowance, refusing_damage
 from manyview.io.tables.arrow import is_number, matrix_of, texts_of
+from manyview.io.tables.attachments import attachment
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.header import HEAD_ROWS, unique_names
 from manyview.io.tables.table import Batch, Table
@@ -35,10 +36,14 @@ class _Source(NamedTuple):
 
 
 class ParquetTable(Table):
-    """A column of lists, such as an embedding, is as many columns as its lists have items. A struct is its fields."""
+    """A column of lists, such as an embedding, is as many columns as its lists have items. A struct is its fields.
+
+    With `sample_rate`, each list of numbers is a signal, and stays whole.
+    """
 
     def __init__(self, path: Path, options: TableOptions):
         super().__init__(path, options)
+        self._sample_rate = options.sample_rate
         with refusing_damage(path, "a Parquet file"), ParquetFile(path) as file:
             self._measure(file.metadata)
             self._intervals = {leaf.path for leaf in file.schema if leaf.logical_type.type == "INTERVAL"}
@@ -75,8 +80,7 @@ class ParquetTable(Table):
             return [source for field in dtype for source in self._sources((*path, field.name), field.type)]
         if ".".join(path) in self._intervals:
             return [_Source(path, pa.float64())]
-        is_list = types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype)
-        if is_list and is_number(dtype.value_type):
+        if _is_list(dtype) and is_number(dtype.value_type) and self._sample_rate is None:
             parts = self._arrays([path], 0)
             lengths = {n for (lists,) in parts for n in lists.value_lengths().unique().to_pylist()} - {None}
             if len(lengths) == 1:
@@ -125,8 +129,17 @@ class ParquetTable(Table):
             batch.numbers[:, k] = unpacked[source][:, item] if source in unpacked else matrix_of([arrays[source]])[:, 0]
         for k, (source, item) in enumerate(self._columns[j] for j in texts):
             values = unpacked[source][:, item].tolist() if source in unpacked else None
-            batch.texts[:, k] = texts_of(arrays[source]) if values is None else [repr(v) * (v == v) for v in values]
+            batch.texts[:, k] = self._texts(arrays[source]) if values is None else [repr(v) * (v == v) for v in values]
         return batch
+
+    def _texts(self, column: Any) -> Sequence[str] | Array:
+        items = column.type
+        while _is_list(items):
+            items = items.value_type
+        if self._sample_rate is None or items is column.type or not is_number(items):
+            return texts_of(column)
+        signals = (attachment(_signal(cell), self._sample_rate) if cell.is_valid else "" for cell in column)
+        return np.fromiter(signals, object, len(column))
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
         typed = [j for j in numbers if self._typed[j]]
@@ -145,6 +158,15 @@ class ParquetTable(Table):
 
     def _place(self, column: int, row: int) -> str:
         return f"{self.path}, row {self._rows_read + row + 1}: the column {self.names[column]!r}"
+
+
+def _is_list(dtype: Any) -> bool:
+    return bool(pa.types.is_list(dtype) or pa.types.is_large_list(dtype) or pa.types.is_fixed_size_list(dtype))
+
+
+def _signal(cell: Any) -> Any:
+    """Return a list's numbers as an array, or a list of lists as it is."""
+    return cell.as_py() if _is_list(cell.values.type) or not len(cell) else matrix_of([cell.values])[:, 0]
 
 
 def _field(array: Any, path: tuple[str, ...]) -> Any:

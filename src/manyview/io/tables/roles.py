@@ -1,7 +1,9 @@
 """Decide what each column of the training tables is for."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,10 +13,11 @@ from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.selection import parse_views, select, select_one
 from manyview.io.tables import names as looks
+from manyview.io.tables.attachments import Attachment, contents
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.conditions import parse_conditions
 from manyview.io.tables.join import JoinedTable
-from manyview.io.tables.layout import Layout, is_unnamed, match_names
+from manyview.io.tables.layout import FILE_KINDS, Layout, is_unnamed, match_names
 from manyview.io.tables.table import Batch, Table
 from manyview.io.tables.time_columns import TimeColumns
 from manyview.io.tables.times import has_date
@@ -26,6 +29,7 @@ Recognise: TypeAlias = Callable[[Array], str | None]
 MOST_CATEGORIES = 1000
 DEFAULT_VIEW = "table"
 _SAMPLE_ROWS = 2000
+_KIND_FOR_OPTION = {"backbone": "image", "descriptors": "image", "text_model": "text", "sample_rate": "sound"}
 
 
 class LoadedTable(Table):
@@ -39,6 +43,9 @@ class LoadedTable(Table):
 
     def column(self, j: int) -> Array:
         return self.batch.numbers[:, self._numbers[j]] if j in self._numbers else self.batch.texts[:, self._texts[j]]
+
+    def folder_of(self, column: int) -> Path | None:
+        return self._table.folder_of(column)
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
         if not (self._numbers.keys() >= set(numbers) and self._texts.keys() >= set(texts)):
@@ -62,6 +69,7 @@ class Roles:
         self._load(tables)
         self._find_time()
         self._find_views(widest)
+        self._check_options_apply()
         self._point_out_labels()
         self.notes += [f"Left out {listing(names)}: {why}." for why, names in self._left_out.items()]
 
@@ -75,6 +83,7 @@ class Roles:
         layout.time = [roles["time"]] if "time" in roles else []
         self._given = set(roles.values())
         self._categorical = {names[j] for j in select(options.categorical, names)}
+        self._text = {names[j] for j in select(options.text, names)}
         ignored = {names[j] for j in select(options.ignore, names)}
         self._views = {view: [names[j] for j in select([at], names)] for view, at in parse_views(options.view).items()}
         layout.only = parse_conditions(options.only, names)
@@ -83,7 +92,7 @@ class Roles:
             self._views.setdefault("context", []).extend(name for name in layout.context if name in apart)
         # A column that is named alone is a feature whatever it looks like.
         parts = (part for columns in parse_views(options.view).values() for part in columns.split(","))
-        self._insisted = self._categorical | set(match_names(names, list(parts)))
+        self._insisted = self._categorical | self._text | set(match_names(names, list(parts)))
         in_views = {name for columns in self._views.values() for name in columns}
         self._free: list[str] = []
         for name, kind in zip(names, table.kinds, strict=True):
@@ -102,7 +111,9 @@ class Roles:
     def _load(self, tables: Sequence[Table]) -> None:
         pairs = list(zip(tables, self._places, strict=True))
         plain = [
-            n for n in self._free if n not in self._categorical and not (looks.is_id_name(n) or looks.is_time_name(n))
+            n
+            for n in self._free
+            if n not in self._categorical | self._text and not (looks.is_id_name(n) or looks.is_time_name(n))
         ]
         self._numeric = {name for name in plain if any(table.kinds[at[name]] == Kind.NUMBER for table, at in pairs)}
         texts = [name for name in (*self._free, *self._given) if name not in self._numeric]
@@ -114,9 +125,9 @@ class Roles:
     def _columns(self, name: str) -> list[Array]:
         return [table.column(at[name]) for table, at in zip(self.tables, self._places, strict=True) if name in at]
 
-    def _sample(self, name: str) -> list[str]:
+    def _sample(self, name: str, most: int = _SAMPLE_ROWS // 4) -> list[str]:
         filled = np.concatenate([column[column != ""] for column in self._columns(name)])
-        return list(filled[evenly_spaced(len(filled), _SAMPLE_ROWS // 4)])
+        return list(filled[evenly_spaced(len(filled), most)])
 
     def _kind(self, name: str) -> Kind:
         if name in self._numeric:
@@ -173,6 +184,9 @@ class Roles:
             return None if unnamed else self._leave_out(name, "empty") if describes_row else "blank"
         if name in self._categorical:
             return "category"
+        recognised = "text" if name in self._text else self._recognised(name) if kind == Kind.WORD else None
+        if recognised in FILE_KINDS or name in self._text:
+            return self._as_recognised(name, recognised)
         if kind == Kind.TIME or name in self._other_times:
             self._carry(name, "dates")
             return "date" if self._holds_dates(name) else None
@@ -183,13 +197,39 @@ class Roles:
                 return self._leave_out(name, "it counts the rows")
         if kind == Kind.NUMBER:
             return "number"
-        if recognised := self._recognise(np.array(self._sample(name), object)):
-            return recognised
+        if recognised or isinstance(self._sample(name, 1)[0], Attachment):
+            return self._as_recognised(name, recognised)
+        return self._carry(name, "text that seldom repeats") if self._seldom_repeats(name) else "category"
+
+    def _recognised(self, name: str) -> str | None:
+        # Enough cells for each of the most categories that a column may have to come several times.
+        return self._recognise(contents(np.array(self._sample(name, 10 * MOST_CATEGORIES), object), None))
+
+    def _as_recognised(self, name: str, kind: str | None) -> str | None:
+        """Text and paths are features, and still go to the output, where they tell a reader which row is which."""
+        if isinstance(self._sample(name, 1)[0], Attachment):
+            return kind or self._leave_out(name, "neither images nor sound; signals need `sample_rate`")
+        if kind in FILE_KINDS and name not in self._insisted and not self._names_files(name):
+            if not self._seldom_repeats(name):
+                return "category"
+            return self._carry(name, "names of files that are not found from the table's folder")
+        if self._seldom_repeats(name):
+            self.layout.carried.append(name)
+        return kind
+
+    def _names_files(self, name: str) -> bool:
+        """Return whether any of some cells is the path of a file."""
+        for table, at in zip(self.tables, self._places, strict=True):
+            cells = (column := table.column(at[name]))[column != ""]
+            paths = contents(cells[evenly_spaced(len(cells), _SAMPLE_ROWS)], table.folder_of(at[name]))
+            if any(isinstance(path, Path) and os.path.isfile(path) for path in paths):  # noqa: PTH113 (never raises)
+                return True
+        return False
+
+    def _seldom_repeats(self, name: str) -> bool:
         values = np.concatenate(self._columns(name))
         distinct, filled = len(set(values.tolist()) - {""}), np.count_nonzero(values != "")
-        if distinct > MOST_CATEGORIES or distinct == len(values) or distinct > max(filled / 2, 20):
-            return self._carry(name, "text that seldom repeats")
-        return "category"
+        return bool(distinct > MOST_CATEGORIES or distinct == len(values) or distinct > max(filled / 2, 20))
 
     def _holds_dates(self, name: str) -> bool:
         return self._kinds[name] == Kind.TIME and all(map(has_date, self._sample(name)[:20]))
@@ -208,6 +248,11 @@ class Roles:
 
     def _leave_out(self, name: str, why: str) -> Any:
         self._left_out.setdefault(why, []).append(name)
+
+    def _check_options_apply(self) -> None:
+        for option, kind in _KIND_FOR_OPTION.items():
+            if getattr(self.options, option) and kind not in self.layout.kinds.values():
+                raise InputError(f"`{option}` does not apply to tables with no {kind} column, and none was found.")
 
     def _point_out_labels(self) -> None:
         for name in filter(self._looks_like_label, self.layout.features):

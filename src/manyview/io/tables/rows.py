@@ -11,7 +11,8 @@ from manyview.core.progress import log
 from manyview.core.records import Records, row_numbers
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.tables.layout import Layout
+from manyview.io.tables.attachments import contents
+from manyview.io.tables.layout import FILE_KINDS, Layout
 from manyview.io.tables.table import Batch, Table
 from manyview.io.tables.times import backward_share, joined_stamps, parse_times, time_order, time_style
 from manyview.options.tables import TableOptions
@@ -102,6 +103,8 @@ class RowStream:
         """A feature's text, empty where it is absent."""
         if name not in self.found:
             return self._text(batch, name)
+        if self.layout.kinds.get(name) in FILE_KINDS:
+            return contents(self._blanked(self._text(batch, name)), self.table.folder_of(self.found[name]))
         if self.layout.kinds.get(name) in ("date", "blank"):
             return self._blanked(self._text(batch, name))
         return self._values(batch, self.found[name])

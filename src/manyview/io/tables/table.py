@@ -59,6 +59,10 @@ class Table(ABC):
         self.empty_rows: list[int] = []
         self._rows_read = 0
 
+    def folder_of(self, column: int) -> Path | None:
+        """Return the folder from which the paths in a column start, or None if no path is to be opened."""
+        return self.path.parent
+
     @abstractmethod
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]: ...
 

@@ -17,7 +17,8 @@ _FAMILIES = {
     "images": ["model.sources.images", "extract.images.network", "extract.images.patches"],
     "video": ["model.video"],
     "text": ["extract.text", "extract.text.sentences"],
-    "sound": ["extract.sound"],
+    "sound": ["extract.sound", "model.sources.sound"],
+    "photographs": ["extract.photographs"],
 }
 
 

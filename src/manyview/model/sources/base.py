@@ -69,7 +69,7 @@ class Source(ABC):
 
     def extract(self, data: Any) -> Dataset:
         """Return the input's views, from encoders that are fitted on its training split alone."""
-        raise InputError("Only images and videos have views to extract.")
+        raise InputError("This file holds views already, so there are none to extract.")
 
     def pictures(self, model: Any, record: Records) -> list[Picture]:
         """Return what the report shows of one record."""

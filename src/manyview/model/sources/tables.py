@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from scipy import sparse
+
 from manyview.core.fingerprints import row_fingerprints
+from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.core.splitter import in_time_order, several_groups
 from manyview.core.stored import stored
@@ -13,7 +16,9 @@ from manyview.core.views import Views
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
 from manyview.extract.registry import recognise, table_encoding
+from manyview.extract.tables import read
 from manyview.extract.windows import Windows
+from manyview.io.dataset import Dataset, origin_of, origin_of_names
 from manyview.io.tables.inputs import table_inputs
 from manyview.io.tables.layout import Layout
 from manyview.io.tables.reader import find_layout, read_in_batches, read_training
@@ -61,6 +66,15 @@ class TableSource(Source):
             groups = in_time_order(len(records), groups) if self.in_time_order else groups
         alarm = Alarm(gap_rows=max(_EVENT_GAP, windows.length // 2 if windows else 0), least_rows=_EVENT_ROWS)
         return Training(encoding, estimator, records, views, groups, alarm)
+
+    def extract(self, data: Any) -> Dataset:
+        dataset = read(data, **vars(self.options))
+        for note in dataset.notes:
+            log.info(note)
+        # Sparse views are weighted or coded by what these very rows hold.
+        learnt = any(map(sparse.issparse, dataset.views.blocks.values()))
+        origin = origin_of(row_fingerprints(dataset.views)) if learnt else origin_of_names(dataset.views)
+        return replace(dataset, origin=origin)
 
     def fingerprints(self, records: Records, views: Views, encoding: Encoding) -> Array:
         """From the numbers alone, where a training row's views differ from those that it gets in its file."""

@@ -1,0 +1,137 @@
+"""Sound and vibration: sound files, or long signals in tables and files of arrays."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from manyview.core.records import Records, concatenate, known_about
+from manyview.core.splitter import in_time_order
+from manyview.core.stored import stored
+from manyview.core.text import counted
+from manyview.core.types import Array
+from manyview.estimator import classifies
+from manyview.extract.encoding import Encoding
+from manyview.extract.sound import Sound
+from manyview.io.dataset import Dataset, origin_of_names
+from manyview.io.digests import digest, later_copies
+from manyview.io.label_file import with_labels
+from manyview.io.labels import label_texts
+from manyview.io.recordings import END, SOURCE, START, recordings_by_file
+from manyview.io.segments import Segments
+from manyview.io.sound import SOUND
+from manyview.model.alarm import Alarm
+from manyview.model.sources.base import Source, Training
+from manyview.options.tables import TableOptions
+
+_BATCH = 512
+_EVENT_GAP, _EVENT_SEGMENTS = 2, 2
+
+
+@stored("sound.source", options=TableOptions, segments_=Segments, labelled_by_=str)
+class SoundSource(Source):
+    """A row is a short recording or a segment of a long one, as `segments_` says.
+
+    `labelled_by_` is "folder" or "file" if labels were wanted, and those names were all that could supply them.
+    """
+
+    name = "sound"
+
+    def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
+        whole = concatenate(list(self._recordings(data)))
+        self.labelled_by_ = ""
+        if whole.labels is None and (normal or classes):
+            folders = set(_names(whole, "folder"))
+            self.labelled_by_ = "folder" if folders & set(normal) or (classes and len(folders) > 1) else "file"
+            whole.labels = _names(whole, self.labelled_by_)
+        training = np.ones(len(whole), bool) if whole.split is None else whole.split == "train"
+        if normal and whole.labels is not None and (own := training & np.isin(label_texts(whole.labels), normal)).any():
+            training = own
+        self.segments_ = Segments.suiting(whole[training], self.options.segment)
+        self.options = replace(self.options, labels=None)
+        records = self.segments_.cut(whole)
+        if len(records) > len(whole):
+            length = f"{self.segments_.seconds:.3g} s"
+            records.notes = [f"Cut into {counted(len(records), 'segment')} of {length}; `segment` sets another length."]
+        return records
+
+    def read(self, data: Any, encoding: Encoding, normal: Sequence[str] = ()) -> Iterator[Records]:
+        held: list[Records] = []
+        for whole in self._recordings(data):
+            if whole.labels is None and (self.labelled_by_ or _names(whole, "folder")[0] in normal):
+                whole.labels = _names(whole, self.labelled_by_ or "folder")
+            held.append(self.segments_.cut(whole))
+            # A signal from a table or a file of arrays is in memory, so it is not kept waiting.
+            if sum(map(len, held)) >= _BATCH or not isinstance(whole.columns[SOUND][0].source, Path):
+                yield concatenate(held)
+                held = []
+        if held:
+            yield concatenate(held)
+
+    def preview(self) -> Encoding:
+        return Encoding([Sound([SOUND], SOUND)])
+
+    def prepare(self, records: Records, estimator: Any) -> Training:
+        views = (encoding := self.preview()).fit_encode(records)
+        groups = None if self.segments_.clips else _held_out_together(records, classifies(estimator))
+        alarm = Alarm(gap_rows=_EVENT_GAP, least_rows=_EVENT_SEGMENTS)
+        return Training(encoding, estimator, records, views, groups, alarm)
+
+    def extract(self, data: Any) -> Dataset:
+        records = self.read_training(data)
+        encoder = Sound([SOUND], SOUND).fit(records if records.split is None else records[records.split == "train"])
+        views = encoder.encode(records, {})
+        return Dataset(views=views, origin=origin_of_names(views), **known_about(records))
+
+    def copies(self, records: Records) -> Array:
+        file_digest = cache(digest)
+        labels = np.zeros(len(records)) if records.labels is None else records.labels
+        keys = [
+            (file_digest(cell.source) if isinstance(cell.source, Path) else id(cell.source), cell.start, label)
+            for cell, label in zip(records.columns[SOUND], labels, strict=True)
+        ]
+        return later_copies(keys, records.ids)
+
+    @property
+    def unit(self) -> str:  # type: ignore[override]
+        return "segment" if self.in_time_order else "recording"
+
+    @property
+    def in_time_order(self) -> bool:
+        return not self.segments_.clips
+
+    @property
+    def time_column(self) -> str | None:
+        return START if self.in_time_order else None
+
+    def places(self, results: dict[str, Array]) -> list[str]:
+        return [SOURCE]
+
+    def spans(self, results: dict[str, Array], rows: Array) -> tuple[Array, Array]:
+        return results[START][rows], results[END][rows]
+
+    def _recordings(self, data: Any) -> Iterator[Records]:
+        return with_labels(recordings_by_file(data, self.options), self.options.labels)
+
+
+def _names(records: Records, of: str) -> Array:
+    """Return the name of each recording's "folder", or of its "file"."""
+    if of == "file":
+        return np.array([PurePosixPath(name).stem for name in records.carried[SOURCE]], object)
+    sources = [cell.source for cell in records.columns[SOUND]]
+    return np.array([source.parent.name if isinstance(source, Path) else "" for source in sources], object)
+
+
+def _held_out_together(records: Records, classes: bool) -> Array:
+    """Return whole recordings. Where there is only one, or a class has only one, return stretches of them."""
+    names = records.carried[SOURCE]
+    if not classes or records.labels is None:
+        return in_time_order(len(records), names)
+    groups, labels = np.empty(len(records), object), label_texts(records.labels)
+    for label in np.unique(labels):
+        rows = labels == label
+        groups[rows] = [f"{label} {group}" for group in in_time_order(int(rows.sum()), names[rows])]
+    return groups
