@@ -28,7 +28,7 @@ def test_unicode_is_read_as_written(tmp_path, word, encoding):
 @pytest.mark.parametrize("name", ["late.csv", "late.csv.gz"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_first_accent_late_in_a_large_file(tmp_path, encoding, name):
-    content = ("place,x\n" + f"{'Bern' * 50},1.5\n" * 15_000 + "Zürich €,2\n").encode(encoding)
+    content = ("place,x\n" + f"{'Bern' * 50},1.5\n" * 25_000 + "Zürich €,2\n").encode(encoding)
     (path := tmp_path / name).write_bytes(gzip.compress(content, 1) if name.endswith("gz") else content)
     batches = list(open_table(path, TableOptions()).batches([1], [0]))
     assert len(batches) > 1

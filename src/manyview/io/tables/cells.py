@@ -23,7 +23,8 @@ MISSING_WORDS = (
     *("", "NA", "N/A", "n/a", "n.a.", "NaN", "nan", "null", "NULL", "None", "<NA>", "NaT", "\\N", "?", "-", "--", "."),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV"),
 )
-_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?")
+_PLAIN_NUMBERS = re.compile(rf"(?:{_PLAIN_NUMBER.pattern}\0)++", re.ASCII)
 _DIGITS = r"(?:\d[\d.,]*(?:[ ']\d{3}[\d.,]*)*|[.,]\d+)(?:[eEdD][-+]?\d+)?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner_sign>-?)(?P<digits>{_DIGITS}|(?i:inf(?:inity)?)$)"
@@ -55,6 +56,11 @@ def cell_of(value: object) -> Cell:
     if isinstance(value, int) and abs(value) <= 2**53:
         return float(value)
     return "" if value is None else str(value)
+
+
+def _are_plain(cells: Iterable[Cell]) -> bool:
+    """Whether all the cells that are text are numbers such as -1.5e3, and some are. One match is quicker than many."""
+    return bool(_PLAIN_NUMBERS.fullmatch("\0".join([*(cell for cell in cells if isinstance(cell, str) and cell), ""])))
 
 
 def _match_number(text: str) -> re.Match[str] | None:
@@ -101,9 +107,9 @@ class CellReader:
 
     def column_kind(self, cells: Iterable[Cell]) -> Kind:
         """The kind of half or more of the filled cells. Varied numbers beside a word such as OFF are numbers."""
-        counts = Counter(cells)
-        if counts and all(isinstance(cell, str) and _PLAIN_NUMBER.fullmatch(cell) for cell in counts):
+        if _are_plain(cells := list(cells)):
             return Kind.NUMBER
+        counts = Counter(cells)
         unit = self.shared_unit(counts)
         kinds: Counter[Kind] = Counter()
         distinct: Counter[Kind] = Counter()
@@ -118,7 +124,11 @@ class CellReader:
         return next((kind for kind in (Kind.NUMBER, Kind.TIME) if 2 * kinds[kind] >= filled), Kind.WORD)
 
     def learn_decimal(self, cells: Iterable[Cell]) -> None:
-        marked = islice((cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)), 2000)
+        marked = list(islice((cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)), 2000))
+        # Only a point before three digits could group thousands.
+        if _are_plain(marked) and re.search(r"\.(?!\d{3}(?!\d))", " ".join(marked)):
+            self.decimal = "."
+            return
         digits = [match["digits"] for match in map(_match_number, marked) if match]
         points, commas = (sum(bool(form.fullmatch(text)) for text in digits) for form in _WRITTEN_WITH.values())
         if points != commas:

@@ -11,6 +11,7 @@ from manyview.io.tables.header import is_blank, usual_width
 # Any run of spaces, and a run of two or more, as between aligned names of several words.
 SPACES, GAPS = " ", "  "
 _SEPARATORS = ("\t", ";", ",", "|", SPACES, GAPS)
+_BEST_MERIT = 2
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES}
 _SPACED_FIELD = re.compile(r'"([^"]*)"|([\d./-]{8,10} \d\d?:\d\d\S*|\S+)')
 
@@ -39,6 +40,9 @@ def find_separator(head: str, given: str | None) -> str:
         return regular + 1 - kinds.count(Kind.WORD) / len(kinds)
 
     present = [separator for separator in _SEPARATORS if separator in head]
+    # Spaces are seldom the separator, and slow to try.
+    if len(marks := [s for s in present if s.strip(" ")]) == 1 and merit(marks[0]) > 0.8 * _BEST_MERIT:
+        return marks[0]
     merits = {separator: merit(separator) for separator in present}
     if delimiters := [s for s in present if s.strip(" ") and merits[s] > 0.8 * max(merits.values())]:
         return max(delimiters, key=merits.__getitem__)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, pairwise
+from itertools import dropwhile, islice, pairwise
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Header:
 
 def is_blank(row: Row) -> bool:
     """An empty row, a comment or a code fence."""
-    filled = _filled(row)
+    filled = list(islice(filter(None, map(text_of, row)), 2))
     return not filled or (len(filled) == 1 and str(row[0]).startswith(("```", "# ")))
 
 

@@ -94,30 +94,48 @@ def stamp_parts(texts: Array) -> dict[str, Array]:
     The names are those of the date's parts, `clock` (seconds since midnight) and `offset` (seconds ahead of UTC).
     `zone` is there only where a place such as Europe/Berlin stands for the offset.
     """
-    if len(longest := max(texts, key=len)) > LONGEST_STAMP:
-        raise NotATime(longest)
-    letters = texts.astype(f"U{len(longest)}").view(np.uint32).reshape(len(texts), -1)
-    shapes = np.where(letters - np.uint32(48) < 10, np.uint32(48), letters)
-    starts = np.flatnonzero(np.r_[True, (shapes[1:] != shapes[:-1]).any(axis=1)])
+    letters = _letters(texts)
+    digits = letters - 48
+    shapes = letters - digits * (digits < 10)
+    starts = np.flatnonzero(np.r_[True, (shapes[:, 1:] != shapes[:, :-1]).any(axis=0)])
     numbered: dict[str, int] = {}
-    codes = [numbered.setdefault(shape, len(numbered)) for shape in shapes[starts].view(f"U{len(longest)}").flat]
+    written = np.ascontiguousarray(shapes[:, starts].T, np.uint32).view(f"U{len(letters)}")
+    codes = [numbered.setdefault(shape, len(numbered)) for shape in written.flat]
+    if len(numbered) == 1 and (match := _match_shape(written[0, 0])):
+        return {
+            name: np.full(len(texts), values, object if name == "zone" else float)
+            for name, values in _read_shape(match, digits).items()
+        }
     shape_of_row = np.repeat(codes, np.diff(starts, append=len(texts)))
     by_shape = np.split(np.argsort(shape_of_row, kind="stable"), np.cumsum(np.bincount(shape_of_row))[:-1])
     parts: dict[str, Array] = defaultdict(lambda: np.full(len(texts), np.nan))
     for shape, rows in zip(numbered, by_shape, strict=True):
         if not (match := _match_shape(shape)):
             raise NotATime(texts[rows[0]])
-        for name, values in _read_shape(match, letters if len(numbered) == 1 else letters[rows]).items():
+        for name, values in _read_shape(match, digits[:, rows]).items():
             if name == "zone" and name not in parts:
                 parts[name] = np.full(len(texts), "", object)
             parts[name][rows] = values
     return dict(parts)
 
 
-def _read_shape(match: re.Match[str], letters: Array) -> dict[str, Any]:
+def _letters(texts: Array) -> Array:
+    """Returns the characters' codes, with one row per position in the text and one column per cell."""
+    cells = texts.tolist()
+    joined, width = "\0".join(cells) + "\0", len(cells[0]) + 1
+    if joined.isascii() and len(joined) == width * len(cells) and width <= LONGEST_STAMP:
+        letters = np.frombuffer(joined.encode(), np.uint8).reshape(-1, width)
+        if not letters[:, -1].any():
+            return letters.T.copy()
+    if len(longest := max(cells, key=len)) > LONGEST_STAMP:
+        raise NotATime(longest)
+    return texts.astype(f"U{len(longest)}").view(np.uint32).reshape(len(texts), -1).T.copy()
+
+
+def _read_shape(match: re.Match[str], digits: Array) -> dict[str, Any]:
     found = {name: text for name, text in match.groupdict().items() if text}
     numbers = {
-        name: (letters[:, slice(*match.span(name))] - 48.0) @ 10.0 ** np.arange(len(text))[::-1]
+        name: np.einsum("i,ij", 10.0 ** np.arange(len(text))[::-1], digits[slice(*match.span(name))])
         for name, text in found.items()
         if name not in _WORDS
     }

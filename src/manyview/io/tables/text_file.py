@@ -15,7 +15,7 @@ from manyview.errors import InputError
 from manyview.io.encodings import encoding_of
 from manyview.io.limits import Allowance
 
-CHUNK_BYTES = 2**21
+CHUNK_BYTES = 2**22
 _LONGEST_LINE = 2**26
 _MOST_LINES_IN_A_FIELD = 1000
 
