@@ -1,5 +1,6 @@
 """Text, photographs and sounds in a table, from the file to the results."""
 
+import html
 import shutil
 
 import numpy as np
@@ -139,3 +140,24 @@ def test_files_stored_in_parquet_are_found(shop, tmp_path):
 
 def test_a_segment_length_without_a_signal_is_refused(shop, tmp_path):
     assert "--sample-rate" in refusal("fit", shop, "--segment", 1, "-o", tmp_path / "m.mv")
+
+
+def test_the_report_shows_a_record_whole_and_no_file_is_decoded_twice(shop, tmp_path, monkeypatch):
+    decoded, read_image, read_sound = [], image_pixels._read_file, soundfile.SoundFile.read
+    monkeypatch.setattr(image_pixels, "_read_file", lambda file, *how: decoded.append(file) or read_image(file, *how))
+    monkeypatch.setattr(
+        soundfile.SoundFile, "read", lambda f, *a, **k: decoded.append(f.name) or read_sound(f, *a, **k)
+    )
+    run("fit", shop, "--descriptors", "--holdout", 0.2, "--label", "colour", "--normal", "red", "-o", tmp_path / "m.mv")
+    assert len(decoded) == len(set(decoded)) == 120
+
+    decoded.clear()
+    title = "<b>gold</b> ring " + "with a long description " * 20 + "and its end"
+    rows = pd.read_csv(shop).iloc[[0, 1, 0]].assign(title=title)
+    rows.assign(photo=shop.parent / rows.photo, mic=shop.parent / rows.mic).to_csv(tmp_path / "new.csv", index=False)
+    run("score", tmp_path / "m.mv", tmp_path / "new.csv", "--report", tmp_path / "page.html")
+    files = [file for file in decoded if not isinstance(file, bytes)]
+    assert len(files) == len(set(files)) == 4
+    page = (tmp_path / "page.html").read_text()
+    assert html.escape(title) in page and str(shop.parent) not in page
+    assert page.count('alt="photo"') == page.count('alt="mic spectrum"') == 3

@@ -52,7 +52,7 @@ def test_knocks_show_in_the_envelope_at_their_own_rate():
 
 def test_level_statistics_of_a_sine_wave():
     found = features(fitted(), 5 + np.sin(2 * np.pi * 437 * np.arange(RATE) / RATE))
-    measured = [found[f"mic channel 1 {name}"][0] for name in ("level (dB)", "crest factor (dB)", "kurtosis")]
+    measured = [found[f"mic {name}"][0] for name in ("level (dB)", "crest factor (dB)", "kurtosis")]
     assert measured == pytest.approx([-3.01, 3.01, 1.5], abs=0.01)
 
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup, escape
 
 from manyview.core.records import Records
 from manyview.core.text import counted
 from manyview.io.labels import label_texts
 from manyview.report.embedded import picture_url
 from manyview.report.moved import has_readable_features
+from manyview.report.record import WholeRecord, whole_record
 from manyview.report.summary import Notable, Summary, event_span
 
 _MOST_PICTURES = 9
@@ -44,6 +46,8 @@ class Case:
     row: dict[str, Any]
     readings: list[Reading] = field(default_factory=list)
     pictures: list[tuple[str, str]] = field(default_factory=list)
+    cells: dict[str, Markup] = field(default_factory=dict)
+    spectra: list[tuple[str, str]] = field(default_factory=list)
 
 
 def cases(summary: Summary) -> list[Case]:
@@ -54,18 +58,24 @@ def _case(summary: Summary, notable: Notable) -> Case:
     model, samples = summary.model, notable.scores.samples
     values = {name: column[0] for name, column in notable.scores.columns.items()}
     title = str(values["id"]) if "id" in values else f"{values['video']}, frame {values['frame']}"
-    subtitle = ", ".join(str(column[0]) for column in list(samples.carried.values())[:3]) if "id" in values else ""
+    whole, shown = WholeRecord(), []
+    if isinstance(samples, Records) and notable.scores.views is not None:
+        whole = whole_record(model, samples, notable.scores.views)
+        shown = (model.source.pictures(model, samples) + whole.pictures)[:_MOST_PICTURES]
+    carried = [str(column[0]) for name, column in samples.carried.items() if name not in whole.cells]
+    subtitle = ", ".join(carried[:3]) if "id" in values and model.source.name != "sound" else ""
     if notable.event is not None and summary.events is not None:
         peak = f"row {title}" if "id" in values else f"frame {values['frame']}"
         title = event_span(summary.events, notable.event)
         subtitle = f"{counted(summary.events['rows'][notable.event], summary.unit)}, peak at {peak}"
     label = "" if samples.labels is None else str(label_texts(samples.labels)[0])
-    shown = model.source.pictures(model, samples)[:_MOST_PICTURES] if isinstance(samples, Records) else []
     pictures = [
         (picture.caption, picture_url(picture.pixels, _PICTURE_BYTES_A_CASE // len(shown))) for picture in shown
     ]
     label = (samples.class_names or {}).get(label, label)
-    return Case(title, subtitle, label, values, _readings(summary, notable), pictures)
+    # The page shortens all text but markup, and a record's text is to be read whole.
+    cells = {name: escape(text) for name, text in whole.cells.items()}
+    return Case(title, subtitle, label, values, _readings(summary, notable), pictures, cells, whole.spectra)
 
 
 def _readings(summary: Summary, notable: Notable) -> list[Reading]:

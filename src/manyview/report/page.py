@@ -107,7 +107,7 @@ def _timeline(summary: Summary, has_labels: bool, ax: Axes) -> None:
         known = np.array(list(timeline.times))
         rows = np.unique(known[np.abs(known[:, None] - np.linspace(0, summary.rows - 1, 6)).argmin(0)])
         ax.set_xticks(rows, [plain(time_text(timeline.times[row]), 26).replace(" ", "\n", 1) for row in rows])
-        ax.set_xlabel("Seconds" if summary.unit == "frame" else "")
+        ax.set_xlabel("Seconds" if summary.unit in ("frame", "segment") else "")
 
 
 def _mark_sources(ax: Axes, sources: dict[int, str], rows: int) -> None:

@@ -206,4 +206,4 @@ def event_span(events: dict[str, Array], index: int) -> str:
     start, end = time_text(events["start"][index]), time_text(events["end"][index])
     if start[10:11] == " " and start[:11] == end[:11]:
         end = end[11:]
-    return f"{where}{start} to {end}{' s' if 'video' in events else ''}"
+    return f"{where}{start} to {end}{' s' if isinstance(events['start'][index], float) else ''}"

@@ -59,7 +59,7 @@ class Analysis:
             "spectrum": [f"level at {band} (dB)" for band in self.spectrum.names(self.rate)],
             "envelope": [f"envelope at {band} (dB)" for band in self.envelope.names(self.rate)],
             "levels": ["level (dB)", "crest factor (dB)", "kurtosis", *(f"burst at {band} (dB)" for band in wide)],
-            "course": [f"{band} in part {i + 1} of {self.parts} (dB)" for i in range(self.parts) for band in wide],
+            "course": [f"level at {band} in part {i + 1} (dB)" for i in range(self.parts) for band in wide],
         }
 
     def __call__(self, pieces: Iterable[Array], own_rate: float) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any, Self
@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from manyview.core.calibration import evenly_spaced
+from manyview.core.columns import quantiles
 from manyview.core.fields import Field
 from manyview.core.progress import log, track
 from manyview.core.records import Records
@@ -30,7 +31,18 @@ _PIECE_SAMPLES = 2**18
 _STEADY_DECIBELS = 2.0
 
 
-@stored("sound.encoder", analysis_=Analysis, channels_=[str], groups_=[str])
+@dataclass
+class Spectrum:
+    """One channel's `levels` in dB, in the bands between `edges` in Hz, and their usual range in training."""
+
+    name: str
+    edges: Array
+    levels: Array
+    low: Array
+    high: Array
+
+
+@stored("sound.encoder", analysis_=Analysis, channels_=[str], groups_=[str], usual_={str: "float[2, _]"})
 class Sound(FileEncoder):
     """Recordings of sound or vibration, as the views `VIEW.spectrum`, `VIEW.envelope` and `VIEW.levels`.
 
@@ -44,6 +56,7 @@ class Sound(FileEncoder):
         analysis_: The bands, and the training recordings' usual rate, to which others are resampled.
         channels_: The names of the training recordings' usual channels.
         groups_: The groups of features that become views.
+        usual_: The lowest and highest usual level in each band of the spectrum and the envelope, for the report.
     """
 
     suffixes = SOUND_SUFFIXES
@@ -68,6 +81,8 @@ class Sound(FileEncoder):
             raise self._none_readable([])
         changes = np.nanmedian([np.nanmean(np.abs(own["course"])) for own in known])
         self.groups_ = [group for group in self._names if group != "course" or changes > _STEADY_DECIBELS]
+        ranges = {group: [own[group] for own in known] for group in ("spectrum", "envelope")}
+        self.usual_ = {group: quantiles(np.array(own), [0.01, 0.99], len(own)) for group, own in ranges.items()}
         return self
 
     def encode(self, records: Records, memory: Memory) -> Views:
@@ -80,6 +95,18 @@ class Sound(FileEncoder):
             columns[view], fields[view] = names, self._fields[group]
         return Views.trusted(blocks, columns, fields=fields)
 
+    def spectra(self, views: Views) -> list[Spectrum]:
+        """Return the first row's spectrum and envelope spectrum, each of the channel in which it is least usual."""
+        found = []
+        for group, bands in (("spectrum", self.analysis_.spectrum), ("envelope", self.analysis_.envelope)):
+            rows = np.vstack([views[f"{self.view}.{group}"][:1], self.usual_[group]])
+            levels, low, high = rows.reshape(3, len(self.channels_), -1)
+            excess = np.nan_to_num(np.maximum(levels - high, low - levels), nan=-np.inf).max(1)
+            if np.isfinite(levels[worst := int(excess.argmax())]).any():
+                name = f"{self._titles[worst]} {group}"
+                found.append(Spectrum(name, bands.hertz(self.analysis_.rate), levels[worst], low[worst], high[worst]))
+        return found
+
     def notes(self) -> list[str]:
         edges = self.analysis_.spectrum.hertz(self.analysis_.rate)
         return [
@@ -87,11 +114,17 @@ class Sound(FileEncoder):
             f"measured in {len(edges) - 1} bands up to {edges[-1]:,.0f} Hz."
         ]
 
+    @property
+    def _titles(self) -> list[str]:
+        """What to call each channel. A column's only channel goes by the column's name."""
+        if self.view == SOUND:
+            return self.channels_
+        return [f"{self.view} {channel}" for channel in self.channels_] if len(self.channels_) > 1 else [self.view]
+
     @cached_property
     def _names(self) -> dict[str, list[str]]:
-        owner = f"{self.view} " if self.columns[0] != SOUND else ""
         groups = self.analysis_.names().items()
-        return {group: [f"{owner}{c} {name}" for c in self.channels_ for name in names] for group, names in groups}
+        return {group: [f"{title} {name}" for title in self._titles for name in names] for group, names in groups}
 
     @cached_property
     def _fields(self) -> dict[str, list[Field]]:
