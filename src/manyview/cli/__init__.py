@@ -17,6 +17,7 @@ _COMMANDS = {
     "demo": "Fit, score and report on bundled real data.",
     "fit": "Learn what is normal, or learn classes, and save a model.",
     "score": "Score new data with a model.",
+    "serve": "Score rows, images or sounds that are sent over HTTP.",
     "evaluate": "Measure a model on labelled data.",
     "inspect": "Say what was understood of some data or of a model.",
     "calibrate": "Reset a detector's threshold from new normal data.",
@@ -33,7 +34,7 @@ app = App(
     print_error=False,
     exit_on_error=False,
     suppress_keyboard_interrupt=False,
-    result_action="return_none",
+    result_action="return_value",
 )
 for position, (name, summary) in enumerate(_COMMANDS.items()):
     app.command(f"manyview.cli.{name}:{name}", help=summary, sort_key=position)
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)
     try:
         with messages_to_stderr(), stop_cleanly_when_terminated(), privacy_scope():
-            app(sys.argv[1:] if arguments is None else list(arguments))
+            status = app(sys.argv[1:] if arguments is None else list(arguments))
             sys.stdout.flush()
     except (InputError, MissingExtraError, CycloptsError, PermissionError) as error:
         return complain(error, 2)
@@ -59,4 +60,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return complain("There is not enough memory for this data.", 1)
     except KeyboardInterrupt:
         return complain("Interrupted.", 130)
-    return 0
+    return status or 0

@@ -3,11 +3,14 @@
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
 
 from manyview.cli.arguments import Force, NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
 from manyview.cli.terminal import write_results
 from manyview.core.progress import log
+from manyview.core.text import counted
 from manyview.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,6 +18,9 @@ if TYPE_CHECKING:
 
     from manyview.io.results.table_file import WriteRows
     from manyview.model.scores import Scores
+
+_STANDARD = Path("-")
+_EVENT_STATUS = 3
 
 
 def score(
@@ -26,6 +32,10 @@ def score(
     report: Path | None = None,
     events: Path | None = None,
     annotate: Path | None = None,
+    follow: bool = False,
+    state: Path | None = None,
+    form: Annotated[Literal["csv", "jsonl"], Parameter(name="--format")] = "csv",
+    fail_on_event: bool = False,
     false_alarm_rate: float | None = None,
     false_discovery_rate: float | None = None,
     normal: Normal = (),
@@ -33,33 +43,55 @@ def score(
     force: Force = False,
     tables: NewTables = None,
     video: NewVideo = None,
-) -> None:
+) -> int:
     """Score new data with a model.
 
     Args:
         model: A file from manyview fit.
-        data: Input of the kind that the model was fitted on.
-        output: A .csv or .parquet file. Without it, CSV goes to standard output.
+        data: Input of the kind that the model was fitted on; or - for CSV or JSON Lines on standard input.
+        output: A .csv, .jsonl or .parquet file. Without it, results go to standard output.
         report: Write an HTML page of the findings.
-        events: Write the runs of flagged rows of a log or video to a .csv or .parquet file.
+        events: Write the runs of flagged rows of a log or video to a .csv, .jsonl or .parquet file.
         annotate: Write a copy of the video, with the flagged objects boxed, to an .mp4 file.
+        follow: Keep reading the file as it grows or is rotated.
+        state: Go on from where the last run with this file stopped, and add to its outputs.
+        form: The format of standard output.
+        fail_on_event: Exit with status 3 if an event opened.
         false_alarm_rate: The share of normal rows to flag, for this run only.
         false_discovery_rate: Flag so that at most about this share of the flags are false. Scores the data twice.
         normal: The label of the normal rows, for the report, if it is not the fitted one.
         scheduler: The address of a Dask scheduler, whose workers score a file each.
     """
     from manyview.core.files import as_paths, check_suffix
-    from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, REPORT, SCORES
+    from manyview.io.live.lines import is_pipe
+    from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, REPORT, SCORES, STATE
     from manyview.io.results.outputs import prepare_outputs
     from manyview.io.results.table_file import TABLE_SUFFIXES, table_writer
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
     from manyview.report.summary import Summary
 
-    output = None if output == Path("-") else output
-    options = given(tables, video)
-    fitted, paths = open_model(model, options), as_paths(data)
-    outputs = {SCORES: output, REPORT: report, EVENTS: events, ANNOTATED_VIDEO: annotate}
+    is_live = follow or state or any(path == _STANDARD or is_pipe(path) for path in data)
+    live_events, events = events, None if is_live and events == _STANDARD else events
+    output = None if output == _STANDARD else output
+    fitted = open_model(model, given(tables, video))
+    paths = as_paths(path for path in data if path != _STANDARD)
+    outputs = {SCORES: output, REPORT: report, EVENTS: events, ANNOTATED_VIDEO: annotate, STATE: state}
     prepare_outputs(outputs, inputs([model, *paths], given(fitted.options)), force)
+    if fail_on_event and not fitted.event_tracker():
+        raise InputError("--fail-on-event takes a detector of video, or of a table with a time column.")
+    if is_live:
+        from manyview.cli.live import LiveOutputs, score_live
+
+        whole = {"report": report, "annotate": annotate, "false_discovery_rate": false_discovery_rate}
+        if names := [name for name, value in (whole | {"scheduler": scheduler}).items() if value is not None]:
+            raise InputError(f"`{names[0]}` takes whole files, and not standard input, --follow or --state.")
+        set_false_alarm_rate(fitted, false_alarm_rate)
+        run = score_live(fitted, data, follow, LiveOutputs(output or _STANDARD, live_events, state, form, force))
+        if fail_on_event and run.events:
+            return _EVENT_STATUS
+        if run.refused:
+            raise InputError(f"{counted(run.refused, 'line')} could not be read. The others were scored.")
+        return 0
     check_suffix(events, *TABLE_SUFFIXES)
     check_suffix(report, ".html", ".htm")
     if annotate and not hasattr(fitted, "annotating"):
@@ -74,7 +106,7 @@ def score(
 
         scores = partial(score_on_cluster, fitted, paths, scheduler)
     summary = Summary(fitted, for_report=bool(report), for_events=bool(events))
-    with _rows_to(output) as write:
+    with _rows_to(output, form) as write:
         if false_discovery_rate is not None:
             set_false_discovery_rate(fitted, scores(), false_discovery_rate)
         for batch in fitted.annotating(scores(), annotate) if annotate else scores():  # type: ignore[attr-defined]
@@ -94,9 +126,10 @@ def score(
         write_report(summary, report, title_for(paths), model.name)
     if written := [str(path) for path in (output, events, report, annotate) if path]:
         log.info(f"Wrote {', '.join(written)}.")
+    return _EVENT_STATUS if fail_on_event and summary.events and len(summary.events["rows"]) else 0
 
 
-def _rows_to(output: Path | None) -> "AbstractContextManager[WriteRows]":
-    from manyview.io.results.table_file import CsvRows, table_writer
+def _rows_to(output: Path | None, form: str) -> "AbstractContextManager[WriteRows]":
+    from manyview.io.results.table_file import table_writer, text_rows
 
-    return table_writer(output) if output else nullcontext(CsvRows(write_results))
+    return table_writer(output) if output else nullcontext(text_rows(write_results, form))

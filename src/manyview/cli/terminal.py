@@ -1,12 +1,14 @@
 """Results to standard output and messages to standard error. Users' text never controls the terminal."""
 
 import logging
+import os
 import re
 import signal
 import sys
+import time
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TextIO
 
 from manyview.core.progress import log
@@ -14,6 +16,8 @@ from manyview.core.text import printable
 
 # A setting as the library's messages name it. Text in quotes is the user's, and stays as it is.
 _SETTING = re.compile(r"""(?<!\w)'[^']*'|`([a-z_]+)(?:=([^`]+))?`""")
+_MOST_REMEMBERED = 1000
+_STOPPING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
 
 
 def as_options(message: str) -> str:
@@ -65,11 +69,13 @@ class _Messages(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.told: set[str] = set()
+        self.told: dict[str, None] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self.told:
-            self.told.add(message)
+            self.told[message] = None
+            if len(self.told) > _MOST_REMEMBERED:
+                del self.told[next(iter(self.told))]
             show(
                 printable(("Warning: " if record.levelno >= logging.WARNING else "") + as_options(message)), sys.stderr
             )
@@ -99,11 +105,38 @@ def stop_cleanly_when_terminated() -> Iterator[None]:
     def stop(number: int, _: Any) -> None:
         raise SystemExit(128 + number)
 
-    # A signal that is ignored, as under nohup, stays so.
-    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
-    previous = {number: signal.signal(number, stop) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+    with _handling(_STOPPING, stop):
+        yield
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off a signal to stop until the block has ended. One that comes a second or more later is not put off."""
+    received: list[tuple[int, float]] = []
+
+    def note(number: int, _: Any) -> None:
+        received.append((number, time.monotonic()))
+        if received[-1][1] - received[0][1] >= 1:
+            os._exit(128 + number)
+
+    with _handling([signal.SIGINT, *_STOPPING], note):
+        yield
+    if received:
+        signal.raise_signal(received[0][0])
+
+
+def hangup_as_termination() -> AbstractContextManager[None]:
+    """A server knows how to stop on SIGTERM, but not on the other signals."""
+    others = [number for number in _STOPPING if number != signal.SIGTERM]
+    return _handling(others, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+@contextmanager
+def _handling(numbers: Iterable[signal.Signals], handler: Any) -> Iterator[None]:
+    """A signal that is ignored, as under nohup, stays so."""
+    previous = {one: signal.signal(one, handler) for one in numbers if signal.getsignal(one) != signal.SIG_IGN}
     try:
         yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

@@ -100,9 +100,17 @@ def _create(temporary: Path, target: Path) -> int:
     earlier = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
     most = (0o666 if earlier is None else earlier | stat.S_IRUSR | stat.S_IWUSR) & ~_privacy.denied
     temporary.touch(most, exist_ok=False)
+    keep_private(temporary)
     status = temporary.stat()
-    mode = stat.S_IMODE(status.st_mode) if earlier is None else earlier & ~_privacy.denied
-    if _privacy.groups - {status.st_gid}:
-        mode &= ~stat.S_IRWXG
-        temporary.chmod(most & ~stat.S_IRWXG)
-    return mode
+    return stat.S_IMODE(status.st_mode) if earlier is None else earlier & ~_denied_to(status)
+
+
+def keep_private(path: Path) -> None:
+    """Take from an existing file the permissions that outputs must not have."""
+    status = path.stat()
+    if status.st_mode & _denied_to(status):
+        path.chmod(stat.S_IMODE(status.st_mode) & ~_denied_to(status))
+
+
+def _denied_to(output: os.stat_result) -> int:
+    return _privacy.denied | (stat.S_IRWXG if _privacy.groups - {output.st_gid} else 0)

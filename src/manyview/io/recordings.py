@@ -85,6 +85,11 @@ def recordings_by_file(data: Any, options: TableOptions) -> Iterator[Records]:
         yield replace(records, split=split, files=np.full(len(records), index))
 
 
+def one_recording(cell: Any, name: str) -> Records:
+    """Return the record of anything that `opened` takes."""
+    return _records([(*_whole(cell), "", None)], name)
+
+
 def column_of_recordings(table: Table) -> int | None:
     """Return the position of the first column whose cells hold or name recordings, if there is one."""
     words = [j for j, kind in enumerate(table.kinds) if kind == Kind.WORD]

@@ -37,6 +37,9 @@ class EventTracker:
         """Take the next batch of results, and return the events that opened in it and those that closed."""
         flagged, places = results["is_anomaly"] == 1, self.source.places(results)
         keys, steps, last_rows = self._steps([results[name] for name in places], len(flagged))
+        if not flagged.any() and self.state["runs"].keys().isdisjoint(keys):
+            self.state["rows"] += len(flagged)
+            return [], []
         rows = np.union1d(np.flatnonzero(flagged), last_rows)
         starts, ends = self.source.spans(results, rows)
         runs, opened, closed = self.state["runs"], [], []
@@ -64,7 +67,7 @@ class EventTracker:
     def _steps(self, places: list[Array], n: int) -> tuple[list[str], Any, list[int]]:
         """Return each row's place, its position among that place's rows, and each place's last row."""
         seen = self.state["steps"]
-        if all((column == column[0]).all() for column in places):
+        if n == 1 or all((column == column[0]).all() for column in places):
             key = "\0".join(str(column[0]) for column in places)
             seen[key] = seen.get(key, 0) + n
             return [key] * n, np.arange(seen[key] - n, seen[key]), [n - 1]

@@ -94,9 +94,12 @@ class Model:
         """Return the results for files, a frame or dicts. They are computed as they are asked for."""
         return Results(self, data)
 
-    def stream(self) -> Stream:
-        """Return a scorer for rows that come one by one, which keeps windows, groups and open events."""
-        return Stream(self)
+    def stream(self, state: dict[str, Any] | None = None) -> Stream:
+        """Return a scorer for rows that come one by one, which keeps windows, groups and open events.
+
+        It goes on from `state`, if that of an earlier stream is given.
+        """
+        return Stream(self, state)
 
     def read_for_fit(self, data: Any, normal: Sequence[str] = ()) -> tuple[Records, Array]:
         """Return all the records, and a mask of those to train on."""

@@ -36,25 +36,29 @@ def _start(path: Path) -> bytes:
         return file.read(_GLANCE_BYTES)
 
 
-def _columns(path: Path) -> list[str]:
+def column_names(path: Path) -> list[str]:
     """Returns the column names of a table in one of the formats that results are written in."""
     start = _start(path)
     if start.startswith(b"PAR1"):
         return parquet_columns(path)
     if start.startswith(b"{"):
         return list(json.loads(start.partition(b"\n")[0]))
-    return next(csv.reader(io.StringIO(start.decode(errors="replace"), newline="")), [])
+    return header_names(start.decode(errors="replace"))
+
+
+def header_names(text: str) -> list[str]:
+    return next(csv.reader(io.StringIO(text, newline="")), [])
 
 
 def _holds_scores(path: Path) -> bool:
     """Results to which someone has added a column, such as their own verdicts, have become their data."""
-    names = _columns(path)
+    names = column_names(path)
     ending = list(dropwhile(lambda name: name not in ("anomaly_score", "prediction"), names))
     return any(verdicts <= set(ending) for verdicts in _VERDICTS) and all(map(_AFTER_VERDICTS.fullmatch, ending))
 
 
 def _holds_events(path: Path) -> bool:
-    names = _columns(path)
+    names = column_names(path)
     return {"start", "end", "peak_score", "top_view"} <= set(names) and names[-1] in ("top_view", "reason")
 
 
@@ -87,6 +91,8 @@ EVENTS = OutputKind("a table of manyview's events", _holds_events)
 REPORT = OutputKind("a manyview report", lambda path: " · manyview</title>".encode() in _start(path))
 DATA_SET = OutputKind("a data set from manyview", _is_data_set)
 ANNOTATED_VIDEO = OutputKind("a video that manyview annotated", _is_annotated_video)
-BENCHMARK_RESULTS = OutputKind("a benchmark's results", lambda path: {"method", "versions"} <= set(_columns(path)))
+BENCHMARK_RESULTS = OutputKind("a benchmark's results", lambda path: {"method", "versions"} <= set(column_names(path)))
 JOURNAL = OutputKind("a benchmark's journal", lambda path: re.match(rb'\n\{"', _start(path)))
-DEMO_TABLE = OutputKind("the demo's data", lambda path: _columns(path)[:3] == ["sample", "diagnosis", "mean radius"])
+DEMO_TABLE = OutputKind(
+    "the demo's data", lambda path: column_names(path)[:3] == ["sample", "diagnosis", "mean radius"]
+)

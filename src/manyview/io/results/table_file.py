@@ -1,4 +1,4 @@
-"""Write a table of results, a batch of rows at a time, as CSV or Parquet."""
+"""Write a table of results, a batch of rows at a time, as CSV, JSON Lines or Parquet."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from manyview.core.files import atomic_output, check_suffix
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.limits import refusing_damage
+from manyview.io.results.json_rows import JsonRows
 
 WriteRows: TypeAlias = Callable[[dict[str, Array]], None]
 
@@ -20,7 +21,7 @@ _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SUSPECT = re.compile(r"[\",;\t\r\n]|\0\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-TABLE_SUFFIXES = (".csv", ".parquet")
+TABLE_SUFFIXES = (".csv", ".parquet", ".jsonl")
 _ROWS_AT_ONCE = 20_000
 _PARQUET_TYPES = {"b": "bool", "i": "int64", "u": "uint64", "f": "float64", "M": "timestamp[us]"}
 
@@ -63,15 +64,20 @@ class CsvRows:
         return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
+def text_rows(write: Callable[[str], object], form: str) -> WriteRows:
+    """Return what turns batches of columns into "csv" or "jsonl" text."""
+    return JsonRows(write) if form == "jsonl" else CsvRows(write)
+
+
 @contextmanager
 def table_writer(path: Path) -> Iterator[WriteRows]:
     """A function that takes batches of columns. The file appears, whole, when the block succeeds."""
     check_suffix(path, *TABLE_SUFFIXES)
     with atomic_output(path) as temporary:
-        if path.suffix.lower() == ".csv":
+        if path.suffix.lower() != ".parquet":
             # A file name that is not valid Unicode may be an id.
             with temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                yield CsvRows(file.write)
+                yield text_rows(file.write, path.suffix.lower()[1:])
         else:
             with temporary.open("wb") as binary, closing(_ParquetRows(binary)) as rows:
                 yield rows

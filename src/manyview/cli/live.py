@@ -1,0 +1,206 @@
+"""manyview score on a pipe, on a growing file, or with a state."""
+
+import hashlib
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manyview.cli.terminal import uninterrupted, write_results
+from manyview.core.progress import log
+from manyview.core.records import Records
+from manyview.core.text import counted
+from manyview.errors import InputError
+from manyview.io.live.lines import Bookmarks, GrowingFile, Lines, has_more, is_pipe, is_plain_text, pipe_lines
+from manyview.io.live.parser import LineParser
+from manyview.io.results.kinds import EVENTS, SCORES, OutputKind
+from manyview.io.results.live_files import live_writer
+from manyview.io.results.table_file import WriteRows, text_rows
+from manyview.io.tables.inputs import data_files
+from manyview.model.events import Event
+from manyview.model.live_events import change_columns, change_text, event_changes
+from manyview.model.live_input import TableRows
+from manyview.model.model import Model
+from manyview.model.state_file import StateFile, identity_of
+from manyview.model.stream import Stream
+
+STANDARD_STREAM = Path("-")
+# Saving the state takes at most a tenth of a busy run's time.
+_SAVING_SHARE = 0.1
+_MOST_WHOLE_FILES = 10_000
+
+
+@dataclass
+class LiveOutputs:
+    """Where a run writes. `form` is "csv" or "jsonl", for standard output."""
+
+    scores: Path
+    events: Path | None
+    state: Path | None
+    form: str
+    force: bool
+
+
+def score_live(model: Model, paths: list[Path], follow: bool, outputs: LiveOutputs) -> "LiveRun":
+    """Score until the input ends or the run is stopped, and return the run with its counts."""
+    if follow and (len(paths) > 1 or paths[0].is_dir()):
+        raise InputError("--follow takes one file.")
+    if outputs.scores == outputs.events == STANDARD_STREAM:
+        raise InputError("Scores and events cannot both go to standard output: name a file with -o.")
+    with ExitStack() as stack:
+        run = LiveRun(model, outputs, stack)
+        try:
+            for path in paths:
+                run.read(path, follow)
+        except (KeyboardInterrupt, SystemExit):
+            run.finish()
+            raise
+        run.finish()
+    return run
+
+
+class LiveRun:
+    """Passes rows through one stream. A batch's results are written first, and then the state that follows them."""
+
+    def __init__(self, model: Model, outputs: LiveOutputs, stack: ExitStack):
+        self._state = outputs.state and stack.enter_context(StateFile(outputs.state))
+        self._identity = identity_of(model) if self._state else ""
+        saved = self._state.load(self._identity, outputs.force) if self._state else {}
+        self.stream = Stream(model, saved.get("stream"))
+        if not isinstance(self.stream.reader, TableRows):
+            raise InputError("Standard input, --follow and --state take a model of tables.")
+        if outputs.events and not self.stream.has_events:
+            raise InputError("--events takes a detector of a table with a time column.")
+        self._bookmarks, self._whole_files = Bookmarks(saved.get("bookmarks")), saved.get("whole_files", [])
+        self._parser = LineParser(model.source.layout_, model.options)  # type: ignore[attr-defined]
+        self._parser.go_on_with(saved.get("header"))
+        self._write_scores = self._writer(outputs.scores, SCORES, outputs, stack)
+        self._write_events = outputs.events and self._writer(outputs.events, EVENTS, outputs, stack)
+        self._is_saved, self._save_after = True, 0.0
+        self.rows = self.flagged = self.refused = self.events = 0
+
+    @staticmethod
+    def _writer(path: Path, kind: OutputKind, outputs: LiveOutputs, stack: ExitStack) -> WriteRows:
+        if path == STANDARD_STREAM:
+            return text_rows(write_results, outputs.form)
+        return stack.enter_context(live_writer(path, kind, append=outputs.state is not None))
+
+    def read(self, path: Path, follow: bool) -> None:
+        model = self.stream.model
+        if path == STANDARD_STREAM:
+            return self._read_pipe(sys.stdin.buffer, "Standard input")
+        if is_pipe(path):
+            with path.open("rb") as pipe:
+                return self._read_pipe(pipe, str(path))
+        for file in data_files([path], model.options):
+            if is_plain_text(file) and not model.options.transpose:
+                self._read_growing(file, follow)
+            elif follow:
+                raise InputError(f"--follow takes CSV or JSON Lines that is not compressed or UTF-16, not {file}.")
+            else:
+                self._read_whole(file)
+
+    def finish(self) -> None:
+        with uninterrupted():
+            if not self._state:
+                self._report(event_changes([], self.stream.close()))
+            self._save(now=True)
+        flagged = "" if self.stream.model.classifies else f", and flagged {self.flagged:,}"
+        log.info(f"Scored {counted(self.rows, 'row')}{flagged}.")
+        if self.stream.skipped:
+            log.info(f"Skipped {counted(self.stream.skipped, 'row')} that earlier runs had passed in time.")
+
+    def _read_pipe(self, pipe: Any, name: str) -> None:
+        self.stream.expect_replay()
+        for lines in pipe_lines(pipe, name):
+            with uninterrupted():
+                self._score_lines(lines)
+                self._save(now=not has_more(pipe))
+        self._parser.check_understood()
+
+    def _read_growing(self, path: Path, follow: bool) -> None:
+        with GrowingFile(path, self._bookmarks) as file:
+            self._parser.go_on_with(file.header)
+            self.stream.reader.folder = path.parent
+            # Past a bookmark every row is new, even a late one.
+            self.stream.expect_replay(not file.resumed)
+            batches: Iterable[Lines | None] = file.followed() if follow else file.present()
+            for lines in batches:
+                with uninterrupted():
+                    if lines:
+                        self._score_lines(lines)
+                        file.mark(lines, self._parser.header)
+                    self._save(now=not (lines and follow))
+        self._parser.check_understood()
+
+    def _read_whole(self, path: Path) -> None:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:24]
+        if digest in self._whole_files:
+            return
+        self.stream.expect_replay()
+        for records in self.stream.model.read(path):
+            with uninterrupted():
+                self._score(records)
+                self._save(now=True)
+        self._whole_files, self._is_saved = [*self._whole_files, digest][-_MOST_WHOLE_FILES:], False
+
+    def _score_lines(self, lines: Lines) -> None:
+        rows = []
+        for number, row in self._parser.rows(lines):
+            if isinstance(row, str):
+                self._refuse(f"{lines.name}, line {number}", row)
+            else:
+                rows.append((number, row))
+        self._score_rows(rows, lines.name)
+        self._is_saved = False
+
+    def _score_rows(self, rows: Sequence[tuple[int, dict[str, Any]]], name: str) -> None:
+        """A bad row must not stop the watch, so it is found by halving, and left out."""
+        if not rows:
+            return
+        reader = self.stream.reader
+        try:
+            records = reader.read([reader.with_blanks(row) for _, row in rows], self._parser.decimal)
+        except InputError as error:
+            if len(rows) == 1:
+                return self._refuse(f"{name}, line {rows[0][0]}", str(error).replace("In row 1, t", "T"))
+            self._score_rows(rows[: len(rows) // 2], name)
+            self._score_rows(rows[len(rows) // 2 :], name)
+        else:
+            self._score(records)
+
+    def _refuse(self, place: str, why: str) -> None:
+        self.refused += 1
+        log.warning(f"{place}, is left out. {why}")
+
+    def _score(self, records: Records) -> None:
+        scores, self._is_saved = self.stream.score_records(records), False
+        if scores is None:
+            return
+        self._write_scores(scores.columns)
+        self.rows += len(scores)
+        self.flagged += int(np.count_nonzero(scores.columns.get("is_anomaly", 0) == 1))
+        if self.stream.late.any():
+            log.warning("Some rows are earlier than one before them. They are scored, but join no window or event.")
+        self.events += len(self.stream.opened)
+        self._report(event_changes(self.stream.opened, self.stream.closed))
+
+    def _report(self, changes: list[Event]) -> None:
+        if changes and self._write_events:
+            self._write_events(change_columns(changes))
+        for change in changes:
+            log.info(change_text(change))
+
+    def _save(self, now: bool) -> None:
+        if not self._state or self._is_saved or not (now or time.monotonic() >= self._save_after):
+            return
+        start = time.monotonic()
+        places = {"bookmarks": self._bookmarks.state, "whole_files": self._whole_files, "header": self._parser.header}
+        self._state.save(self._identity, stream=self.stream.state, **places)
+        self._is_saved, self._save_after = True, start + (time.monotonic() - start) / _SAVING_SHARE

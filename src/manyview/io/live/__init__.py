@@ -1,0 +1,1 @@
+"""Rows from a pipe or a growing file, as they come."""
