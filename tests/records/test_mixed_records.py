@@ -100,6 +100,10 @@ def test_several_columns_are_several_views_and_take_the_users_names(shop):
     assert {"words", "front.levels", "both", "back.levels"} <= set(names)
 
 
+def test_a_column_with_the_default_views_name_stays_a_view_of_its_own():
+    assert mv.read(pd.DataFrame(listings(40)).rename(columns={"title": "table"})).views.names == ["table", "table.text"]
+
+
 def test_short_phrases_that_repeat_are_categories_unless_named_as_text():
     rows = [{"place": f"upper west side {chr(97 + i % 26)}{chr(97 + i % 23)}", "x": i * 7 % 11} for i in range(3000)]
     assert mv.read(rows).views.names == ["table"]

@@ -90,6 +90,16 @@ def test_a_file_per_class_can_be_classified(tmp_path):
     assert (results["prediction"] + ".wav" == results["source"]).all()
 
 
+@pytest.mark.parametrize("pattern", ["take{}.wav", "clips/take{}.wav", "take{}"])
+def test_a_file_of_labels_is_matched_by_name_not_by_order(tmp_path, pattern):
+    for i in range(8):
+        save_sound(tmp_path / "clips" / f"take{i}.wav", hum(np.random.default_rng(i), 0.1, 300 if i < 4 else 900))
+    labels = pd.DataFrame({"clip": map(pattern.format, range(8)), "label": ["low"] * 4 + ["high"] * 4})
+    labels[::-1].to_csv(tmp_path / "labels.csv", index=False)
+    model = mv.fit(tmp_path / "clips", task="classify", labels=tmp_path / "labels.csv")
+    assert list(model.score(tmp_path / "clips").columns["prediction"]) == list(labels.label)
+
+
 def test_labels_and_groups_in_a_table_bound_the_segments():
     frame = pd.DataFrame(machine(0, 3), columns=["a", "b"]).assign(state=np.repeat(["ok", "bad", "ok"], RATE))
     frame["unit"] = np.repeat(["p", "p", "q"], RATE)

@@ -89,7 +89,7 @@ class FileEncoder(Encoder):
             more = " …" if len(faults) > _MOST_WARNINGS else ""
             log.warning(
                 f"{counted(len(faults), self.noun)} in {self.columns[0]!r} cannot be used, and so will be missing. "
-                f"{' '.join(faults[:_MOST_WARNINGS])}{more}"
+                f"{' '.join(shortened(fault, 240) for fault in faults[:_MOST_WARNINGS])}{more}"
             )
         return [found.get(key) for key in keys]
 

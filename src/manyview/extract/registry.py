@@ -5,6 +5,7 @@ from manyview.extract.base import Encoder
 from manyview.extract.categories import CategoryCodes, OneHot
 from manyview.extract.dates import Dates
 from manyview.extract.encoding import Encoding
+from manyview.extract.files import FileEncoder
 from manyview.extract.numbers import Numbers
 from manyview.extract.photographs import Photographs
 from manyview.extract.sound import Sound
@@ -42,4 +43,8 @@ def table_encoding(layout: Layout, options: TableOptions, *, codes: bool) -> Enc
         # A column that would be a view under its own name takes the name that the user gave it.
         if len(names) == 1 and view != DEFAULT_VIEW:
             encoders[-1].view = view
+    for own in encoders:
+        # Such a column's features are not to be put beside those of a view that happens to have its name.
+        if isinstance(own, Text | FileEncoder) and layout.views.get(own.view, own.columns) != own.columns:
+            own.view = f"{own.view}.{layout.kinds[own.columns[0]]}"
     return Encoding(encoders, layout.context)

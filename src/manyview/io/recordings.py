@@ -178,8 +178,7 @@ def _in_table(table: Table, options: TableOptions) -> Iterator[_Found]:
     asked = {role: name for role in ("label", "group", "time", "id") if (name := getattr(options, role))}
     # A later file need not have the training file's labels.
     roles = {role: select_one(name, table.names, role) for role, name in asked.items() if role != "label"}
-    if options.label and (options.label in table.names or options.label.isdigit()):
-        roles["label"] = select_one(options.label, table.names, "label")
+    roles |= {"label": j for j in (_matches(options.label, table.names)[:1] if options.label else [])}
     numeric = [j for j, kind in enumerate(table.kinds) if kind == Kind.NUMBER and j not in roles.values()]
     if not numeric:
         raise InputError(f"{path} has no column of numbers, so `sample_rate` does not apply to it.")
@@ -217,7 +216,7 @@ def _chosen(channels: dict[str, Array], options: TableOptions) -> dict[str, Arra
 
 
 def _matches(pattern: str, names: list[str]) -> list[int]:
-    """A file may lack what is to be ignored."""
+    """Return the positions of the names that match, where there need be none."""
     try:
         return select([pattern], names)
     except InputError:

@@ -1,6 +1,6 @@
 """Sound and vibration: sound files, or long signals in tables and files of arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -13,6 +13,7 @@ from manyview.core.splitter import in_time_order
 from manyview.core.stored import stored
 from manyview.core.text import counted
 from manyview.core.types import Array
+from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
 from manyview.extract.sound import Sound
@@ -23,11 +24,17 @@ from manyview.io.labels import label_texts
 from manyview.io.recordings import END, SOURCE, START, recordings_by_file
 from manyview.io.segments import Segments
 from manyview.io.sound import SOUND
+from manyview.io.tables.layout import Layout
 from manyview.model.alarm import Alarm
 from manyview.model.sources.base import Source, Training
 from manyview.options.tables import TableOptions
 
 _BATCH = 512
+_SPELLINGS: dict[str, Callable[[Path], str]] = {
+    "folder and file": lambda path: f"{path.parent.name}/{path.name}",
+    "file": lambda path: path.name,
+    "name": lambda path: path.stem,
+}
 _EVENT_GAP, _EVENT_SEGMENTS = 2, 2
 
 
@@ -42,6 +49,8 @@ class SoundSource(Source):
 
     def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
         whole = concatenate(list(self._recordings(data)))
+        if self.options.label and whole.labels is None:
+            raise InputError(f"The data has no {self.options.label!r}: check `label`.")
         self.labelled_by_ = ""
         if whole.labels is None and (normal or classes):
             folders = set(_names(whole, "folder"))
@@ -114,7 +123,17 @@ class SoundSource(Source):
         return results[START][rows], results[END][rows]
 
     def _recordings(self, data: Any) -> Iterator[Records]:
-        return with_labels(recordings_by_file(data, self.options), self.options.labels)
+        # A file of labels may name each recording with or without its folder and its ending.
+        named = (replace(one, carried=one.carried | _spellings(one)) for one in recordings_by_file(data, self.options))
+        layout = Layout(names=[], has_header=True, id="recording", carried=list(_SPELLINGS))
+        for one in with_labels(named, self.options.labels, layout):
+            yield replace(one, carried={name: own for name, own in one.carried.items() if name not in _SPELLINGS})
+
+
+def _spellings(records: Records) -> dict[str, Array]:
+    sources = (cell.source for cell in records.columns[SOUND])
+    paths = [one if isinstance(one, Path) else Path(name) for one, name in zip(sources, records.ids, strict=True)]
+    return {name: np.array(list(map(spell, paths)), object) for name, spell in _SPELLINGS.items()}
 
 
 def _names(records: Records, of: str) -> Array:
