@@ -128,7 +128,7 @@ def test_other_files_are_views_joined_on_their_ids(tmp_path):
         ("id,z\n8,5\n9,6\n", "no id in common"),
         ("id,z\n1,5\n,6\n", "no id in its row 2"),
         ("w,z\n1,5\n", "a.csv has 2 and b.csv has 1"),
-        ("time,z\n2024-01-02,5\n2024-01-01,6\n", "has '2024-01-02' for 'time'"),
+        ("time,z\n2024-01-02,5\n2024-01-02,6\n", "has '2024-01-02' for 'time'"),
     ],
 )
 def test_files_that_cannot_be_joined(tmp_path, second, message):

@@ -80,3 +80,29 @@ def test_a_word_among_numbers_is_placed_in_a_later_batch(tmp_path, monkeypatch):
     table = opened(tmp_path, x=[*map(str, range(400)), "OVER"])
     with pytest.raises(mv.InputError, match="row 401: the column 'x' holds 'OVER'"):
         table.whole([0], [])
+
+
+def test_a_partitioned_folder_keeps_its_columns(tmp_path):
+    values = np.random.default_rng(0).normal(size=12)
+    columns = {"x": values, "machine": ["A/1"] * 6 + ["B"] * 6, "speed": [10, 10, 10, None, 20, 20] * 2}
+    pq.write_to_dataset(pa.table(columns), folder := tmp_path / "split=train", ["machine", "speed"])
+    data = mv.read(folder, group="machine")
+    assert data.views.columns == {"table": ["x", "speed"]}
+    rows = np.argsort(data.views["table"][:, 0])[np.argsort(np.argsort(values))]
+    assert data.groups[rows].tolist() == columns["machine"]
+    np.testing.assert_array_equal(data.views["table"][rows, 1], np.array(columns["speed"], float))
+    one = mv.read(folder / "machine=B" / "speed=20", like=data)
+    assert one.groups.tolist() == ["B", "B"]
+    assert one.views["table"].tolist() == [[values[10], 20], [values[11], 20]]
+    assert mv.read(folder / "machine=B", group="machine").groups.tolist() == ["B"] * 6
+
+
+def test_a_model_of_one_unit_scores_another_and_an_old_model_keeps_its_counts(tmp_path):
+    waits = np.random.default_rng(0).integers(1000, 2000, 50)
+    for unit in ("ns", "us"):
+        table = pa.table({"wait": waits.astype("m8[ms]").astype(f"m8[{unit}]")})
+        pq.write_table(table, tmp_path / f"{unit}.parquet")
+    like = mv.read(tmp_path / "ns.parquet")
+    np.testing.assert_array_equal(mv.read(tmp_path / "us.parquet", like=like).views["table"], like.views["table"])
+    like.table_views.layout.raw_durations = True
+    np.testing.assert_array_equal(mv.read(tmp_path / "ns.parquet", like=like).views["table"][:, 0], waits * 10**6)

@@ -42,7 +42,7 @@ def score_on_cluster(model: Any, paths: Paths, scheduler: str) -> Iterator[Score
     """Yield what `model.score(paths)` would, with one job per file. The features stay on the workers."""
     if model.source.name != "tables":
         raise InputError("A cluster scores tables only: leave out `scheduler`.")
-    if not isinstance(model.source, TableSource) or model.source.layout_.files or model.options.labels:
+    if not isinstance(model.source, TableSource) or model.source.layout_.reads_together or model.options.labels:
         raise InputError("These files must be read together, not a job each: leave out `scheduler`.")
     files = [file.absolute() for file in data_files(as_paths(paths), model.options)]
     for batches in _spread(partial(_score_file, files=files), model, files, scheduler, "Scoring files"):

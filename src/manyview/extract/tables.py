@@ -35,7 +35,7 @@ class TableViews:
     def of_frame(cls, frame: Any, views: Mapping[str, Any], codes: bool) -> tuple["TableViews", Views]:
         """Learn from a frame, and return its views too. Its rows stay in their order, and stand alone."""
         options = TableOptions()
-        layout, tables = find_layout(FrameTable(frame, options, index=False), options, recognise)
+        layout, tables = find_layout(FrameTable(frame, options, index=False), options, recognise, keep_rows=True)
         layout = replace(layout, time=[], group=None, id=None)
         if chosen := columns_by_view(views, layout.names):
             layout.views = {view: [name for name in names if name in layout.kinds] for view, names in chosen.items()}

@@ -34,6 +34,8 @@ class TableOptions(NetworkOptions):
     """The column that says which machine or subject a row is from. Windows and calibration keep groups apart."""
     time: str | None = None
     """The column that orders the rows, if it is not found unaided."""
+    tag: str | None = None
+    """In a table with a row per reading, the column that names the sensor, if it is not found unaided."""
     window: int | str | None = None
     """Add rolling features over this many rows, or over a duration such as 10min, from the past only."""
     only: list[str] = field(default_factory=list)

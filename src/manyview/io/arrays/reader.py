@@ -53,7 +53,7 @@ def load_variables(path: Path, notes: list[str]) -> Variables:
 
 def read_arrays(paths: list[Path], options: TableOptions) -> Dataset:
     """Files with the same views are more rows, and other files are more views."""
-    for name in ("id", "time", "window", "group", "categorical", "only", "context"):
+    for name in ("id", "time", "tag", "window", "group", "categorical", "only", "context"):
         if getattr(options, name):
             raise InputError(f"`{name}` is for tables, and {paths[0]} is a file of arrays.")
     sets = [_read_file(path, options) for path in paths]

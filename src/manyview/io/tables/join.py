@@ -1,7 +1,7 @@
 """Files that are a view each, side by side as one table."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
@@ -23,15 +23,18 @@ class JoinedTable(Table):
     """Joined on the id column, else by row order.
 
     Columns that describe the sample (id, label, group, time) are merged. Another name that several files use
-    becomes `view.name`. `files` lists each view's columns.
+    becomes `view.name`. `files` lists each view's columns, apart from those that are `skipped`.
     """
 
-    def __init__(self, tables: dict[str, Table], options: TableOptions):
+    must_agree = True
+
+    def __init__(self, tables: dict[str, Table], options: TableOptions, skipped: Mapping[str, list[str]] | None = None):
         super().__init__(next(iter(tables.values())).path, options)
         self._tables = list(tables.values())
-        self._keys = _key_columns(self._tables, options.id)
+        self._keys = key_columns(self._tables, options.id)
         given = {name_key(name) for name in (options.label, options.group, options.time) if name}
-        uses = Counter(name_key(name) for table in self._tables for name in table.names)
+        kept = {view: set(table.names).difference((skipped or {}).get(view, ())) for view, table in tables.items()}
+        uses = Counter(name_key(name) for names in kept.values() for name in names)
         # For each joined column, where it is in each table that has it.
         homes: dict[object, dict[int, int]] = {}
         names: list[str] = []
@@ -39,6 +42,8 @@ class JoinedTable(Table):
         self.files: dict[str, list[int]] = {view: [] for view in tables}
         for t, (view, table) in enumerate(tables.items()):
             for j, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True)):
+                if name not in kept[view]:
+                    continue
                 is_key = bool(self._keys) and self._keys[t] == j
                 merged = (
                     is_key or name_key(name) in given or is_id_name(name) or is_time_name(name) or kind == Kind.TIME
@@ -52,6 +57,7 @@ class JoinedTable(Table):
                 homes.setdefault(identity, {})[t] = j
         self.names, self._homes = unique_names(names), list(homes.values())
         self.id = self.names[list(homes).index("")] if self._keys else None
+        self.how, self.unit = (f"on {self.id!r}", "ids") if self.id else ("by row order", "rows")
 
     def folder_of(self, column: int) -> Path | None:
         table, own_column = next(iter(self._homes[column].items()))
@@ -59,23 +65,31 @@ class JoinedTable(Table):
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
         parts = [self._read_part(t, numbers, texts) for t in range(len(self._tables))]
-        batches = [part[0] for part in parts]
-        places = self._places_by_id(batches) if self._keys else self._places_by_order(list(map(len, batches)))
-        n = max(int(rows.max()) for rows in places) + 1
+        sources = self._sources([part[0] for part in parts])
+        n = len(sources[0])
         joined = Batch(np.full((n, len(numbers)), np.nan), np.full((n, len(texts)), "", object))
-        for table, rows, (batch, number_slots, text_slots) in zip(self._tables, places, parts, strict=True):
-            joined.numbers[rows[:, None], number_slots] = batch.numbers
-            for column, slot in zip(batch.texts.T, text_slots, strict=False):
+        self.notes += [*(note for table in self._tables for note in table.notes), f"Joined the files {self.how}."]
+        # Where files share a column, the one with the most rows comes first.
+        for t in sorted(range(len(parts)), key=lambda t: not self.must_agree and -len(parts[t][0])):
+            table, (batch, number_slots, text_slots), rows = self._tables[t], parts[t], np.flatnonzero(sources[t] >= 0)
+            joined.numbers[rows[:, None], number_slots] = batch.numbers[sources[t][rows]]
+            for column, slot in zip(batch.texts[sources[t][rows]].T, text_slots, strict=False):
                 earlier = joined.texts[rows, slot]
-                self._check_agreement(earlier, column, self.names[texts[slot]], table)
+                if self.must_agree:
+                    self._check_agreement(earlier, column, self.names[texts[slot]], table, sources[t][rows])
                 joined.texts[rows, slot] = np.where(earlier == "", column, earlier)
-            self.notes += table.notes
-        self.notes.append(f"Joined the files {f'on {self.id!r}' if self.id else 'by row order'}.")
-        for table, rows in zip(self._tables, places, strict=True):
             if len(rows) < n:
-                lacks = f"lacks {n - len(rows):,} of the {'ids' if self.id else 'rows'}"
+                lacks = f"lacks {n - len(rows):,} of the {self.unit}"
                 self.notes.append(f"{table.path.name} {lacks}, so its view is missing there.")
         yield joined
+
+    def _sources(self, batches: list[Batch]) -> list[Array]:
+        """Return, for each table, its row in each joined row; -1 where it has none."""
+        places = self._places_by_id(batches) if self._keys else self._places_by_order(list(map(len, batches)))
+        sources = np.full((len(places), max(int(rows.max()) for rows in places) + 1), -1)
+        for own, rows in zip(sources, places, strict=True):
+            own[rows] = np.arange(len(rows))
+        return list(sources)
 
     def _read_part(self, t: int, numbers: list[int], texts: list[int]) -> tuple[Batch, list[int], list[int]]:
         """One table's share of the columns, with its ids last, and the slots in which they belong."""
@@ -119,16 +133,16 @@ class JoinedTable(Table):
             places.append(np.array([row_of.setdefault(key, len(row_of)) for key in ids]))
         return places
 
-    def _check_agreement(self, earlier: Array, column: Array, name: str, table: Table) -> None:
+    def _check_agreement(self, earlier: Array, column: Array, name: str, table: Table, rows: Array) -> None:
         for row in np.flatnonzero((earlier != column) & (earlier != "") & (column != "")):
             if label_text(earlier[row]) != label_text(column[row]):
                 raise InputError(
-                    f"In its row {row + 1}, {table.path} has {column[row]!r} for {name!r} where an earlier file has "
-                    f"{earlier[row]!r}: join the files with `id`, or leave the column out with `ignore`."
+                    f"In its row {rows[row] + 1}, {table.path} has {column[row]!r} for {name!r} where an earlier "
+                    f"file has {earlier[row]!r}: join the files with `id`, or leave the column out with `ignore`."
                 )
 
 
-def _key_columns(tables: Sequence[Table], id_column: str | None) -> list[int]:
+def key_columns(tables: Sequence[Table], id_column: str | None) -> list[int]:
     """The id column's position in each table: the one given, or else one that all of them call `id`."""
     if id_column is None:
         positions = [position_of("id", table.names) for table in tables]

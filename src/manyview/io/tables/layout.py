@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.errors import InputError, listing
 from manyview.io.selection import name_key, select_one
 from manyview.io.tables.conditions import Condition
 from manyview.io.tables.header import unnamed
+from manyview.io.tables.pivot import Pivot
 from manyview.io.tables.table import Table
+from manyview.io.tables.timing import Timing
 
 # Kinds of feature that a later table may lack.
 _OPTIONAL = ("date", "blank")
@@ -31,6 +33,9 @@ FILE_KINDS = ("image", "sound")
     context=[str],
     only=[Condition],
     files=({str: [str]}, None),
+    timing=Added((Timing, None), None),
+    pivot=Added((Pivot, None), None),
+    raw_durations=Added(bool, True),
 )
 @dataclass(kw_only=True)
 class Layout:
@@ -54,6 +59,11 @@ class Layout:
     context: list[str] = field(default_factory=list)
     only: list[Condition] = field(default_factory=list)
     files: dict[str, list[str]] | None = None
+    # Set where the files were aligned on time, and where a long table was pivoted.
+    timing: Timing | None = None
+    pivot: Pivot | None = None
+    # Models of format 1 learnt Parquet's durations as counts of the file's own unit.
+    raw_durations: bool = False
 
     @property
     def features(self) -> list[str]:
@@ -72,6 +82,11 @@ class Layout:
         features = [name for name, kind in self.kinds.items() if kind != "number"]
         compared = [one.column for one in self.only if not one.compares_numbers]
         return [*features, *self.carried, *compared, *([self.id] if self.id else [])]
+
+    @property
+    def reads_together(self) -> bool:
+        """Whether several files are parts of the same rows, and not more rows."""
+        return bool(self.files or (self.pivot and self.pivot.one_log))
 
     def of_kind(self, kind: str) -> list[str]:
         return [name for name in self.features if self.kinds[name] == kind]

@@ -116,6 +116,8 @@ class ParquetTable(Table):
 
     def _batch(self, arrays: dict[_Source, Any], numbers: list[int], texts: list[int]) -> Batch:
         n = len(next(iter(arrays.values())))
+        if self.raw_durations:
+            arrays |= {s: array.view(pa.int64()) for s, array in arrays.items() if pa.types.is_duration(array.type)}
         unpacked = {
             source: _items(array, source.width) if source.width else _seconds(array)
             for source, array in arrays.items()

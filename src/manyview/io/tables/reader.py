@@ -1,9 +1,8 @@
 """Read training tables, and then read other tables the same way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,33 +13,52 @@ from manyview.errors import InputError, listing
 from manyview.io.dataset import source_names
 from manyview.io.label_file import with_labels
 from manyview.io.selection import best_pairs, first_that_works
+from manyview.io.tables.aligned import AlignedTable, side_by_side, side_by_side_like
 from manyview.io.tables.files import are_more_rows, open_table
 from manyview.io.tables.frame import FrameTable
 from manyview.io.tables.inputs import TableInputs
-from manyview.io.tables.join import JoinedTable
 from manyview.io.tables.layout import Layout, match_names
+from manyview.io.tables.partitions import keys_to_learn, with_partitions
+from manyview.io.tables.pivot import options_for, pivoted
 from manyview.io.tables.roles import Recognise, Roles
 from manyview.io.tables.rows import RowStream
 from manyview.io.tables.table import CellTable, Table
 from manyview.options.tables import TableOptions
 
 
-def find_layout(inputs: TableInputs, options: TableOptions, recognise: Recognise) -> tuple[Layout, list[Table]]:
-    """Return what each column of the training tables is for, and the tables, with their notes so far."""
-    tables: list[Table] = [open_table(path, options) for path in inputs] if isinstance(inputs, list) else [inputs]
+def find_layout(
+    inputs: TableInputs, options: TableOptions, recognise: Recognise, *, keep_rows: bool = False
+) -> tuple[Layout, list[Table]]:
+    """Return what each column of the training tables is for, and the tables, with their notes so far.
+
+    With `keep_rows`, a long table is not pivoted.
+    """
+    tables: list[Table] = _training_tables(inputs, options) if isinstance(inputs, list) else [inputs]
+    given, files, timing = tables, None, None
+    tables, pivot = (tables, None) if keep_rows else pivoted(tables, options)
+    if pivot:
+        options = options_for(pivot, next(table for table in given if table not in tables), options)
+    if not are_more_rows(tables, options):
+        views = dict(zip(source_names([table.path for table in tables], suffix=False), tables, strict=True))
+        joined, timing = side_by_side(views, options)
+        files, tables = {view: table.names for view, table in views.items()}, [joined]
+        if isinstance(joined, AlignedTable) and options.time:
+            options = replace(options, time=joined.time[0])
+    roles = Roles(tables, options, recognise)
+    tables[-1].notes += roles.notes
+    return replace(roles.layout, files=files, timing=timing, pivot=pivot), list(roles.tables)
+
+
+def _training_tables(paths: list[Path], options: TableOptions) -> list[Table]:
+    tables = [open_table(path, options) for path in paths]
     for table in tables:
         if options.transpose is None and isinstance(table, CellTable) and table.looks_transposed():
             raise InputError(
                 f"{table.path} seems to have a sample in each of its {len(table.names)} columns: "
                 "pass `transpose` if so, or else `transpose=False`."
             )
-    files = None
-    if not are_more_rows(tables, options):
-        views = dict(zip(source_names([table.path for table in tables], suffix=False), tables, strict=True))
-        files, tables = {view: table.names for view, table in views.items()}, [JoinedTable(views, options)]
-    roles = Roles(tables, options, recognise)
-    tables[-1].notes += roles.notes
-    return replace(roles.layout, files=files), list(roles.tables)
+    keys = keys_to_learn(paths, options)
+    return [with_partitions(table, keys) for table in tables]
 
 
 def read_training(tables: list[Table], layout: Layout, options: TableOptions) -> Records:
@@ -77,20 +95,41 @@ def read_in_batches(
 def _streams(inputs: TableInputs, layout: Layout, options: TableOptions, only: Path | None) -> Iterator[RowStream]:
     """One per file. Where the training views were a file each, all the files are joined into one."""
 
-    def opened(open_with: Callable[[TableOptions], Table], source: str | None = None, index: int = 0) -> RowStream:
+    def opened(paths: list[Path], source: str | None = None, index: int = 0) -> RowStream:
+        def attempt(how: TableOptions) -> RowStream:
+            table = _like_training([_later_table(path, layout, how) for path in paths], layout, how)
+            return RowStream(table, layout, options, source, index)
+
         # The training file may have needed options that this one does not.
         unaided = replace(options, sep=None, header=None, sheet=None, transpose=None)
-        attempts = [options] if unaided == options else [options, unaided]
-        return first_that_works(lambda how: RowStream(open_with(how), layout, options, source, index), *attempts)
+        return first_that_works(attempt, options, *([] if unaided == options else [unaided]))
 
     if not isinstance(inputs, list):
-        yield RowStream(inputs, layout, options)
-    elif len(inputs) == 1 or layout.files:
-        yield opened(partial(open_table, inputs[0]) if len(inputs) == 1 else partial(_joined, inputs, layout))
+        yield RowStream(_like_training([inputs], layout, options), layout, options)
+    elif len(inputs) == 1 or layout.reads_together:
+        yield opened(inputs)
     else:
         for index, (path, source) in enumerate(zip(inputs, source_names(inputs), strict=True)):
             if only in (None, path):
-                yield opened(partial(open_table, path), source, index)
+                yield opened([path], source, index)
+
+
+def _later_table(path: Path, layout: Layout, options: TableOptions) -> Table:
+    table = open_table(path, options)
+    table.raw_durations = layout.raw_durations
+    keys = [layout.pivot.tag, *layout.pivot.machine] if layout.pivot else []
+    return with_partitions(table, [*layout.names, *keys, options.label or ""])
+
+
+def _like_training(tables: list[Table], layout: Layout, options: TableOptions) -> Table:
+    """Return one table with the training table's columns. A long table is pivoted even if that one was not long."""
+    features = layout.features
+    if layout.pivot or (not layout.files and len(match_names(features, tables[0].names)) < len(features)):
+        how = replace(options, group=layout.group, ignore=options.ignore if layout.pivot else [])
+        tables = pivoted(tables, how, layout.pivot, layout.time_style)[0]
+    if len(tables) > 1 and not layout.files:
+        raise InputError("The model's files held tags of the same rows, so give it such files, or one table.")
+    return _joined(tables, layout, options) if len(tables) > 1 else tables[0]
 
 
 def _read_stream(stream: RowStream, width: int, in_order: bool) -> Iterator[Records]:
@@ -113,12 +152,12 @@ def _on_empty_cells(streams: list[RowStream]) -> list[str]:
     return [f"Empty cells: {empty.sum():,}, in {worst}. They are filled from the training rows."] if worst else []
 
 
-def _joined(paths: list[Path], layout: Layout, options: TableOptions) -> Table:
+def _joined(tables: list[Table], layout: Layout, options: TableOptions) -> Table:
     """Give each view the file with the most of its columns, and then with the name most like its own."""
     assert layout.files
+    paths = [table.path for table in tables]
     if len(paths) != len(layout.files):
         raise InputError(f"The model takes a file for each of the views {listing(layout.files)}, but got {len(paths)}.")
-    tables = [open_table(path, options) for path in paths]
     stems = source_names(paths, suffix=False)
 
     def likeness(view: str, names: list[str], t: int) -> tuple[float, float]:
@@ -132,4 +171,5 @@ def _joined(paths: list[Path], layout: Layout, options: TableOptions) -> Table:
     keyed = layout.id is not None and all(match_names([layout.id], names) for names in layout.files.values())
     key = options.id or (layout.id if keyed else None)
     options = replace(options, id=key, label=options.label or layout.label, group=layout.group)
-    return JoinedTable({view: tables[chosen[view]] for view in layout.files}, options)
+    views = {view: tables[chosen[view]] for view in layout.files}
+    return side_by_side_like(views, options, layout.timing, layout.time_style)

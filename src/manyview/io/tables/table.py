@@ -50,6 +50,7 @@ class Table(ABC):
     names: list[str]
     kinds: list[Kind]
     has_header = True
+    raw_durations = False
     _empty_rows_on_top = 0
 
     def __init__(self, path: Path, options: TableOptions):

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from manyview.core.blocks import has_nan
 from manyview.errors import InputError
-from manyview.io.tables.cells import CellReader
+from manyview.io.tables.cells import CellReader, Kind
 from manyview.io.tables.fields import GAPS, SPACES, find_separator, split_rows
 from manyview.io.tables.header import HEAD_ROWS
 from manyview.io.tables.table import SUMMARY_WORDS, Batch, CellTable, GridTable
@@ -51,7 +50,9 @@ def _split(chunk: Chunk, separator: str, path: Path) -> tuple[list[list[str]], l
     try:
         return split_rows(chunk.text, separator, chunk.first_line, strict=True)
     except csv.Error as error:
-        raise InputError(f"{path}, line {error.args[0]}, has a quote that is not closed, or text after one.") from None
+        raise InputError(
+            f"{path}, line {error.args[0]}, has a quote that is not closed, text after one, or an overlong field."
+        ) from None
 
 
 class TextTable(CellTable):
@@ -86,12 +87,20 @@ class TextTable(CellTable):
 
     def _read_fast(self, chunk: Chunk, numbers: list[int], texts: list[int]) -> Batch | None:
         """Return None if the chunk has anything that needs a closer look."""
-        if not numbers or set(numbers) & set(texts) or (chunk.last and _SUMMARY_ROW.search(chunk.data[-(2**14) :])):
+        # It takes a column of numbers to notice a row that is no data, such as the header again.
+        parsed = numbers or [j for j, kind in enumerate(self.kinds) if kind == Kind.NUMBER and j not in texts][:1]
+        if not parsed or set(parsed) & set(texts) or (chunk.last and _SUMMARY_ROW.search(chunk.data[-(2**14) :])):
             return None
-        batch = read_regular_text(chunk.data, self._separator, len(self.names), self.cell_reader, numbers, texts)
-        if batch is None or not has_nan(batch.numbers):
-            return batch
-        return None if np.isinf(batch.numbers).any() or np.isnan(batch.numbers).all(axis=1).any() else batch
+        batch = read_regular_text(chunk.data, self._separator, len(self.names), self.cell_reader, parsed, texts)
+        if batch is None or (not np.isfinite(batch.numbers).all() and _has_infinity_or_empty_row(batch)):
+            return None
+        return Batch(batch.numbers[:, : len(numbers)], batch.texts)
+
+
+def _has_infinity_or_empty_row(batch: Batch) -> bool:
+    """A row with no number passes only if it has text in two columns, which a remark or an empty row has not."""
+    texts = batch.texts[np.isnan(batch.numbers).all(axis=1)]
+    return bool(np.isinf(batch.numbers).any() or ((texts != "").sum(axis=1) < 2).any())
 
 
 def read_regular_text(

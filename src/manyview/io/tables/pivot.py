@@ -1,0 +1,305 @@
+"""A long table as an ordinary one, with a column per tag and a row per reading of the most frequent tag."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+from manyview.io.labels import label_text
+from manyview.io.selection import name_key
+from manyview.io.tables import names as looks
+from manyview.io.tables.cells import Kind
+from manyview.io.tables.header import unique_names
+from manyview.io.tables.long import Readings, is_long, is_quality, is_status, machine_columns, named, tag_and_value
+from manyview.io.tables.table import Batch, Table
+from manyview.io.tables.timing import Timing, coded, gaps_of, runs_of, unfolded
+from manyview.options.tables import TableOptions
+
+# A status such as "high" or "fail" describes the process, and must not hide its reading.
+_BAD = re.compile(
+    r"bad|invalid|time ?out|no.?data|comm\w*.?(fail|err|loss)|not.?conn|offline|out.?of.?serv|schlecht", re.I
+)
+_OPC_GOOD = range(192, 220)
+
+
+@stored("tables.pivot", tag=str, value=str, machine=[str], tags=[str], good={str: str}, one_log=bool, timing=Timing)
+@dataclass(kw_only=True)
+class Pivot:
+    """How the training tables were pivoted. `good` has the usual code of each column of qualities.
+
+    `one_log` says that the files held different tags of the same rows, and were not more rows.
+    """
+
+    tag: str
+    value: str
+    machine: list[str]
+    tags: list[str]
+    good: dict[str, str]
+    one_log: bool
+    timing: Timing
+
+
+def pivoted(
+    tables: Sequence[Table], options: TableOptions, known: Pivot | None = None, style: str = ""
+) -> tuple[list[Table], Pivot | None]:
+    """Return the tables with the long ones pivoted, and how; or the tables as they are, and None.
+
+    `known` is the training tables' pivot, and `style` how their dates were written.
+    """
+    found = [(table, columns) for table in tables if (columns := _columns(table, options, known))]
+    if not found:
+        return list(tables), None
+    first, columns = min(found, key=lambda pair: len(pair[0].names))
+    keys = set(map(name_key, first.names))
+    long = [table for table, _ in found if keys <= set(map(name_key, table.names)) and table is not first]
+    long = [table for table in tables if table is first or table in long]
+    readings = Readings(sorted(long, key=lambda table: table is not first), *columns, options, style)
+    if readings.time:
+        machine = machine_columns(readings) if known is None else named(known.machine, first.names)
+    if not readings.time or not (known or options.tag or is_long(readings, machine, columns[0])):
+        if options.tag:
+            raise InputError(f"`tag` needs the readings' times: name their column in {first.path} with `time`.")
+        return list(tables), None
+    if known and len(machine) < len(known.machine) and readings.repeats([readings.tag]) > len(readings.values) / 10:
+        raise InputError(f"{first.path} lacks the column {listing(known.machine)}, which keeps machines apart.")
+    pivot = known or _learn(readings, machine, beside_others=len(long) < len(tables))
+    parts = [np.arange(len(readings.values))] if pivot.one_log else list(runs_of(readings.files).values())
+    wide = {
+        (source := readings.tables[readings.files[rows[0]]]): PivotedTable(source, readings, rows, machine, pivot)
+        for rows in parts
+    }
+    return [wide.get(table, table) for table in tables if table in wide or table not in long], pivot
+
+
+def _columns(table: Table, options: TableOptions, known: Pivot | None) -> tuple[str, str] | None:
+    if known and len(names := named([known.tag, known.value], table.names)) > 1 and names[0] != names[-1]:
+        return names[0], names[-1]
+    return tag_and_value(table, replace(options, tag=None) if known else options)
+
+
+def options_for(pivot: Pivot, source: Table, options: TableOptions) -> TableOptions:
+    """Return the options with the machine as the group, and without the columns that pivoting used up."""
+    parts = (
+        part
+        for pattern in options.ignore
+        for part in (pattern.split(",") if named([pattern], source.names) else [pattern])
+    )
+    ignore = [part for part in parts if not named([part], source.names)]
+    return replace(options, group="/".join(pivot.machine) or options.group, ignore=ignore)
+
+
+def _series(readings: Readings, rows: Array, machine: list[str]) -> tuple[Array, dict[int, dict[str, Array]]]:
+    """Return these rows' times; and per machine and tag, the positions of its readings among them, earliest first."""
+    codes, tags = readings.coded(readings.tag)
+    runs = runs_of(readings.key(machine)[rows] * len(tags) + codes[rows])
+    times = unfolded(readings.times[rows], runs.values())
+    series: dict[int, dict[str, Array]] = {}
+    for key, run in runs.items():
+        if tag := tags[key % len(tags)]:
+            series.setdefault(key // len(tags), {})[tag] = run[np.argsort(times[run], kind="stable")]
+    return times, series
+
+
+def _learn(readings: Readings, machine: list[str], beside_others: bool) -> Pivot:
+    codes, tags = readings.coded(readings.tag)
+    files = list(runs_of(readings.files).values())
+    one_log = beside_others or not set.intersection(*(set(np.unique(codes[rows]).tolist()) for rows in files))
+    runs: dict[str, list[Array]] = {tag: [] for tag in tags if tag}
+    for rows in [np.arange(len(codes))] if one_log else files:
+        times, series = _series(readings, rows, machine)
+        for tag, run in (pair for own in series.values() for pair in own.items()):
+            runs[tag].append(times[run])
+    gaps = {tag: gaps_of(own) for tag, own in runs.items()}
+    if not any(map(len, gaps.values())):
+        raise InputError(f"{readings.tables[0].path} has no tag with readings at two times.")
+    ignored = named(readings.options.ignore, list(readings.texts))
+    qualities = [name for name in readings.texts if is_quality(name) and name not in ignored]
+    return Pivot(
+        tag=readings.tag,
+        value=readings.value,
+        machine=machine,
+        tags=list(runs),
+        good={name: _commonest(readings.texts[name]) for name in qualities},
+        one_log=one_log,
+        timing=Timing.of(max(gaps, key=lambda tag: len(gaps[tag])), gaps),
+    )
+
+
+def _commonest(texts: Array) -> str:
+    return label_text(Counter(texts.tolist()).most_common(1)[0][0]).casefold()
+
+
+def _is_code(text: str) -> bool:
+    return text.isdigit() or text in ("true", "false")
+
+
+def _bad_readings(readings: Readings, rows: Array, pivot: Pivot) -> Array:
+    """Return a mask. A quality in words says that it is bad, and one in codes is bad if it is not the usual code."""
+    options, bad = readings.options, np.zeros(len(rows), bool)
+    for name in filter(
+        is_status, readings.texts.keys() - named([options.label, *options.ignore], list(readings.texts))
+    ):
+        codes, written = readings.coded(name)
+        texts = [label_text(text).casefold() for text in written]
+        good = next(
+            (code for own, code in pivot.good.items() if name_key(own) == name_key(name) and _is_code(code)), None
+        )
+        good = (good or _commonest(readings.texts[name])) if is_quality(name) else None
+        odd = [
+            good not in (None, text) and _is_code(text) and not (text.isdigit() and int(text) in _OPC_GOOD)
+            for text in texts
+        ]
+        bad |= (np.array(odd) | np.array([bool(_BAD.search(text)) for text in texts]))[codes[rows]]
+    return bad
+
+
+def _row_readings(times: Array, series: dict[str, Array], timing: Timing) -> Array:
+    """Return, for one machine, the readings whose times are those of the rows.
+
+    There is a row per reading of the pace, and one per step while only other tags are read. A row waits up to half
+    a step for tags at the pace's own rate, as one scan's readings may be stamped a moment apart.
+    """
+    step = timing.steps[timing.pace]
+    paced = times[series.get(timing.pace, np.empty(0, int))]
+    everything = np.concatenate(list(series.values()))
+    everything = everything[np.argsort(times[everything], kind="stable")]
+    moments, bounds = times[everything], np.r_[-np.inf, paced, np.inf]
+    after = np.searchsorted(bounds, moments)
+    apart = moments[np.minimum(bounds[after] - moments, moments - bounds[after - 1]) > step / 2]
+    extra, k = [], 0
+    while k < len(apart):
+        extra.append(apart[k])
+        k = max(k + 1, int(np.searchsorted(apart, apart[k] + 0.75 * step)))
+    starts = np.unique(np.r_[paced, extra])
+    alike = [times[run] for tag, run in series.items() if 0.75 < timing.steps.get(tag, 0) / step < 1.25]
+    scans = np.sort(np.concatenate([starts, *alike]))
+    ends = scans[np.searchsorted(scans, np.minimum(starts + step / 2, np.r_[starts[1:], np.inf])) - 1]
+    return np.asarray(everything[np.searchsorted(moments, ends, "right") - 1])
+
+
+class PivotedTable(Table):
+    """Each cell has its tag's latest reading at the row's time, and is empty if that is stale or of bad quality."""
+
+    def __init__(self, source: Table, readings: Readings, rows: Array, machine: list[str], pivot: Pivot):
+        super().__init__(source.path, readings.options)
+        self.cell_reader, self._timing, self._source = source.cell_reader, pivot.timing, source
+        self._times, series = _series(readings, rows, machine)
+        present = list(dict.fromkeys(tag for own in series.values() for tag in own))
+        known = {name_key(tag): tag for tag in pivot.tags}
+        spelled = {tag: tag if tag in pivot.tags else known.get(name_key(tag), tag) for tag in present}
+        if not set(pivot.tags).intersection(spelled.values()):
+            raise InputError(
+                f"{self.path} has none of the tags {listing(pivot.tags, 5)}; it has {listing(present, 5)}."
+            )
+        self._series = [{spelled[tag]: run for tag, run in own.items()} for own in series.values()]
+        self._rows = [_row_readings(self._times, own, pivot.timing) for own in self._series]
+        stamped = np.concatenate(self._rows)
+        self._order = np.argsort(self._times[stamped], kind="stable")
+        stamped = rows[stamped[self._order]]
+
+        bad = _bad_readings(readings, rows, pivot)
+        codes, words = coded(readings.words[rows])
+        bad |= np.array([bool(_BAD.search(word)) for word in words])[codes]
+        self._values = np.append(np.where(bad, np.nan, readings.values[rows]), np.nan)
+        self._words = np.append(np.where(bad, "", readings.words[rows]), "")
+
+        self._described = {name: readings.texts[name][stamped] for name in readings.time}
+        if machine:
+            parts = zip(*(readings.texts[name][stamped] for name in machine), strict=True)
+            self._described["/".join(machine)] = np.array(list(map("/".join, parts)), object)
+        given = named([readings.options.label], source.names)
+        for name in readings.texts:
+            if name in given or (
+                looks.is_label_name(name) and name != readings.tag and not readings.decides(readings.tag, name)
+            ):
+                self._described[name] = self._labels(readings.texts[name][rows])
+        self._tags = pivot.tags
+        self.names = unique_names([*self._described, *(" ".join(tag.split()) for tag in pivot.tags)])
+        self.kinds = [self.cell_reader.column_kind(texts[:300]) for texts in self._described.values()]
+        self.kinds += map(self._kind, pivot.tags)
+        self._take_notes(readings, pivot, [tag for tag in present if spelled[tag] not in pivot.tags], int(bad.sum()))
+
+    def folder_of(self, column: int) -> Path | None:
+        return self._source.folder_of(0)
+
+    def _readings_of(self, tag: str) -> Array:
+        return np.concatenate([own.get(tag, np.empty(0, int)) for own in self._series])
+
+    def _kind(self, tag: str) -> Kind:
+        own = self._readings_of(tag)
+        numbers, words = self._values[own][~np.isnan(self._values[own])], self._words[own][self._words[own] != ""]
+        if len(words) > len(numbers) and len(set(numbers.tolist())) < 5 * len(set(words.tolist())):
+            return Kind.WORD
+        return Kind.NUMBER if len(numbers) else Kind.EMPTY
+
+    def _take_notes(self, readings: Readings, pivot: Pivot, new_tags: list[str], bad: int) -> None:
+        used = {readings.tag, *pivot.machine, *self._described}
+        unused = [name for name in readings.texts if name not in used and not is_status(name)]
+        numeric = [
+            tag for tag, kind in zip(pivot.tags, self.kinds[len(self._described) :], strict=True) if kind == Kind.NUMBER
+        ]
+        words = {word for tag in numeric for word in self._words[self._readings_of(tag)].tolist()} - {""}
+        repeats = sum(int((np.diff(self._times[run]) == 0).sum()) for own in self._series for run in own.values())
+        self.notes = [
+            note for table in readings.tables if pivot.one_log or table.path == self.path for note in table.notes
+        ]
+        self.notes.append(
+            f"Each {readings.tag!r} is a column, with a row per reading of {pivot.timing.pace!r}. "
+            f"To keep one row per reading, pass {readings.tag!r} to `categorical`."
+        )
+        findings = {
+            f"Left out {listing(unused)}: they describe single readings.": unused,
+            f"{self.path.name}: left out the tags {listing(new_tags, 5)}, which training did not have.": new_tags,
+            f"{self.path.name}: {bad:,} readings are marked as bad, and are empty.": bad,
+            f"{self.path.name}: {listing(sorted(words), 5)} among a tag's numbers is read as empty.": words,
+            f"{self.path.name}: {repeats:,} readings repeat a tag and a time; the last of each counts.": repeats,
+        }
+        self.notes += [note for note, found in findings.items() if found]
+
+    def _labels(self, texts: Array) -> Array:
+        """Return the rarest label among the readings since the row before, so that one faulty tag marks the row."""
+        codes, labels = coded(texts)
+        by_rarity = np.argsort(np.where(np.array(labels) == "", np.inf, np.bincount(codes)), kind="stable")
+        ranks, rarest = np.argsort(by_rarity)[codes], []
+        for own, rows in zip(self._series, self._rows, strict=True):
+            run, best = np.concatenate(list(own.values())), np.full(len(rows) + 1, len(labels) - 1)
+            np.minimum.at(best, np.searchsorted(self._times[rows], self._times[run]), ranks[run])
+            rarest.append(best[:-1])
+        return np.asarray(np.array(labels, object)[by_rarity[np.concatenate(rarest)[self._order]]])
+
+    def _latest(self, tag: str) -> Array:
+        """Return the tag's reading in each row, or -1."""
+        found = []
+        for own, rows in zip(self._series, self._rows, strict=True):
+            run = own.get(tag, np.empty(0, int))
+            found.append(np.append(run, -1)[self._timing.latest(tag, self._times[run], self._times[rows])])
+        return np.asarray(np.concatenate(found)[self._order])
+
+    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
+        described = list(self._described.values())
+        batch = Batch.empty(len(self._order), len(numbers), len(texts))
+        for k, j in enumerate(numbers):
+            if j < len(described):
+                batch.numbers[:, k] = self.cell_reader.numbers(described[j].tolist(), partial(self._place, j))
+            else:
+                batch.numbers[:, k] = self._values[self._latest(self._tags[j - len(described)])]
+        for k, j in enumerate(texts):
+            batch.texts[:, k] = described[j] if j < len(described) else self._texts(self._tags[j - len(described)])
+        yield batch
+
+    def _texts(self, tag: str) -> Array:
+        latest = self._latest(tag)
+        values, codes = np.unique(self._values[latest], return_inverse=True)
+        return np.where(
+            self._words[latest] == "", np.array(list(map(label_text, values)), object)[codes], self._words[latest]
+        )
+
+    def _place(self, column: int, row: int) -> str:
+        return f"{self.path}: the column {self.names[column]!r}"
