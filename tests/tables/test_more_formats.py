@@ -7,6 +7,7 @@ from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
+import polars as pl
 import pytest
 import xlwt
 from table_files import NAMES, VALUES, as_text, save, save_workbook
@@ -188,3 +189,22 @@ def test_xls_with_a_hidden_sheet_and_merged_cells(tmp_path):
     sheet.write_merge(1, 5, 3, 3, "A")
     book.save(tmp_path / "a.xls")
     assert assert_clean(tmp_path / "a.xls", group="machine").groups.tolist() == ["A"] * 5
+
+
+def test_nested_rows_read_the_same_from_json_parquet_a_frame_and_dicts(tmp_path):
+    rows = [
+        {"pump": {"flow": i % 7 / 2, "inlet": {"bar": i % 3}} if i else None, "v": [None, i % 5] if i % 4 else [1, 2]}
+        for i in range(20)
+    ]
+    pl.DataFrame(rows).write_parquet(tmp_path / "a.parquet")
+    like = mv.read(save(tmp_path, json.dumps(rows[1:]), "a.json"))
+    assert like.views.columns["table"] == ["pump.flow", "pump.inlet.bar", "v_1", "v_2"]
+    for data in (tmp_path / "a.parquet", pl.DataFrame(rows), rows, save(tmp_path, json.dumps(rows), "b.json")):
+        values = mv.read(data, like=like).views["table"]
+        np.testing.assert_array_equal(values, [[np.nan, np.nan, 1, 2], *like.views["table"]])
+
+
+def test_a_category_is_the_same_with_a_no_break_space(tmp_path):
+    like = mv.read(save(tmp_path, "x,state\n" + "1.5,warm up\n2.5,run\n" * 3))
+    new = mv.read(save(tmp_path, "x,state\n1.5,warm\N{NO-BREAK SPACE}up\n"), like=like)
+    np.testing.assert_array_equal(new.views["table"], like.views["table"][:1])

@@ -10,6 +10,8 @@ from manyview.core import blocks as ops
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 
+_WORTH_SHARING = 10_000
+
 
 @dataclass(kw_only=True)
 class Samples:
@@ -59,9 +61,11 @@ class Records(Samples):
     positions: Array | None = None
     active: Array | None = None
 
-    def numbers(self, names: Sequence[str]) -> Array:
-        """Return these columns of numbers as one matrix, rows x names."""
-        return np.array([self.columns[name] for name in names], float).reshape(len(names), len(self)).T
+    def numbers(self, names: Sequence[str], *, copy: bool = True) -> Array:
+        """Return these columns of numbers as one matrix, rows x names. Without `copy`, it may share their memory."""
+        columns = [self.columns[name] for name in names]
+        matrix = None if copy or len(self) < _WORTH_SHARING else _matrix_behind(columns)
+        return np.array(columns, float).reshape(len(names), len(self)).T if matrix is None else matrix
 
     def sequences(self) -> dict[str, Array]:
         """Return the rows of each run that has a past of its own: a group, within a file.
@@ -77,6 +81,15 @@ class Records(Samples):
         for row, key in enumerate(zip(files, groups, strict=True)):
             rows.setdefault(key, []).append(row)
         return {f"{file}\0{group}" if file else str(group): np.array(own) for (file, group), own in rows.items()}
+
+
+def _matrix_behind(columns: list[Any]) -> Array | None:
+    """Return the matrix whose columns these are, in this order, if there is one."""
+    matrix = getattr(columns[0], "base", None) if columns else None
+    if not isinstance(matrix, np.ndarray) or matrix.dtype != float or matrix.shape[1:] != (len(columns),):
+        return None
+    same = (own.__array_interface__ == given.__array_interface__ for own, given in zip(matrix.T, columns, strict=True))
+    return matrix if all(same) else None
 
 
 _S = TypeVar("_S", bound=Samples)

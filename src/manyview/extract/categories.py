@@ -30,7 +30,7 @@ _IS_MISSING = CellReader().is_missing
 
 @shared_state(values={str: [str]}, open_ended=[str])
 class _Categories(Encoder):
-    """Learns each column's `values`, the commonest first. Letter case does not matter.
+    """Learns each column's `values`, the commonest first. Letter case and the kind of space do not matter.
 
     In the `open_ended` columns, so many values occur only once that a new one is no evidence.
     """
@@ -142,7 +142,7 @@ class OneHot(_Categories):
 
 
 def _key(text: str) -> str:
-    return label_text(text).casefold()
+    return " ".join(label_text(text).casefold().split())
 
 
 def _counts(cells: Array) -> tuple[Counter[str], dict[str, str]]:

@@ -23,7 +23,7 @@ class Numbers(Encoder):
         return [cls(columns, view), *([] if options.window is None else [Windows(columns, view, options.window)])]
 
     def encode(self, records: Records, memory: Memory) -> Views:
-        return one_view(self.view, records.numbers(self.columns), self.columns, self._fields)
+        return one_view(self.view, records.numbers(self.columns, copy=False), self.columns, self._fields)
 
     @cached_property
     def _fields(self) -> list[Field]:

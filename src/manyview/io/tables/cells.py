@@ -4,9 +4,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from decimal import Decimal
 from enum import Enum, auto
 from itertools import islice
 from math import isinf, nan
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -48,14 +51,19 @@ def text_of(cell: Cell) -> str:
 
 
 def cell_of(value: object) -> Cell:
-    """Return a parser's value as a cell. A whole number that a float would round, such as a long id, becomes text."""
+    """Return a number, or else the text that a file would hold. Durations are seconds."""
     if isinstance(value, float | str):
         return value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int) and abs(value) <= 2**53:
-        return float(value)
-    return "" if value is None else str(value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]").item()
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    # A long id would lose its last digits as a float.
+    if isinstance(value, bool) or (isinstance(value, int | np.integer) and abs(int(value)) > 2**53):
+        return str(value)
+    return float(value) if isinstance(value, Real | Decimal) else str(value)
 
 
 def _are_plain(cells: Iterable[Cell]) -> bool:

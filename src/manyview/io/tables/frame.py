@@ -1,10 +1,7 @@
 """A table that is in memory: a pandas or Polars frame, or dicts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import timedelta
-from decimal import Decimal
 from itertools import islice
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +12,14 @@ from manyview.core.blocks import as_frame, is_frame
 from manyview.core.inputs import is_table
 from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.labels import label_text
 from manyview.io.tables.attachments import Attachment, attachment
-from manyview.io.tables.cells import Kind
+from manyview.io.tables.cells import Kind, cell_of, text_of
 from manyview.io.tables.header import HEAD_ROWS, unique_names
 from manyview.io.tables.table import Batch, Table
 from manyview.options.tables import TableOptions
 
 _UNNAMED_TIME = "timestamp"
+_LIST = list | tuple | np.ndarray
 
 
 def is_in_memory(data: Any) -> bool:
@@ -33,9 +30,9 @@ def is_in_memory(data: Any) -> bool:
 class FrameTable(Table):
     """Gives what the same table would give from a file.
 
-    Durations are seconds, and a column of equally long lists is as many columns as they have items. A pandas index
-    counts as a column if it has a name or holds times. One dict is one row. Paths in cells start from `folder`, and
-    with None there, none is opened.
+    Durations are seconds, a column of equally long lists is as many columns as they have items, and one of dicts is
+    their keys. A pandas index counts as a column if it has a name or holds times. One dict is one row. Paths in cells
+    start from `folder`, and with None there, none is opened.
     """
 
     def __init__(self, data: Any, options: TableOptions, *, index: bool = True, folder: Path | None = Path()):
@@ -46,7 +43,7 @@ class FrameTable(Table):
             if is_frame(data)
             else _dict_columns([data] if isinstance(data, Mapping) else data)
         )
-        columns = [item for name, values in given for item in _unpacked(name, _attached(values, options))]
+        columns = [item for name, values in given for item in _unpacked(name, values, options)]
         if not columns or not len(columns[0][1]):
             raise InputError("The data has no rows." if columns else "The data has no columns.")
         self.names = unique_names([" ".join(name.split()) for name, _ in columns])
@@ -59,7 +56,7 @@ class FrameTable(Table):
     def _kind(self, values: Array) -> Kind:
         if values.dtype != object:
             return Kind.NUMBER
-        filled = (cell for cell in map(_cell, values) if cell != "")
+        filled = (cell for cell in map(cell_of, values) if text_of(cell))
         return self.cell_reader.column_kind(islice(filled, HEAD_ROWS))
 
     def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
@@ -74,7 +71,7 @@ class FrameTable(Table):
         values = self._columns[column]
         if values.dtype != object and not np.isinf(values).any():
             return values
-        cells = list(map(_cell, values.tolist()))
+        cells = list(map(cell_of, values.tolist()))
         return self.cell_reader.numbers(cells, lambda row: f"In row {row + 1}, the column {self.names[column]!r}")
 
 
@@ -92,6 +89,10 @@ def _values(column: Any) -> Array:
         return column.to_numpy()
     if column.dtype.is_numeric() and not column.dtype.is_integer():
         return column.cast(nw.Float64).to_numpy()
+    if column.dtype == nw.Datetime:
+        from manyview.io.tables.arrow import texts_of
+
+        return np.array(texts_of(column.to_arrow()), object)
     cells = np.fromiter(column.to_list(), object, len(column))
     cells[column.is_null().to_numpy()] = None
     return cells
@@ -104,39 +105,25 @@ def _dict_columns(rows: Sequence[Any]) -> list[tuple[str, Array]]:
     return [(str(name), np.fromiter((row.get(name) for row in rows), object, len(rows))) for name in names]
 
 
-def _attached(values: Array, options: TableOptions) -> Array:
-    """Return the column with stand-ins for the files' bytes, images and signals in it."""
+def _unpacked(name: str, values: Array, options: TableOptions) -> list[tuple[str, Array]]:
+    """Return the column with stand-ins for files' bytes, images and signals, or its parts if it has dicts or lists."""
     if values.dtype != object or set(map(type, values)) <= {str, float, int, bool, type(None)}:
-        return values
-    return np.fromiter((attachment(cell, options.sample_rate) or cell for cell in values), object, len(values))
-
-
-def _unpacked(name: str, values: Array) -> list[tuple[str, Array]]:
-    lists = [cell for cell in values if cell is not None] if values.dtype == object else []
-    if not lists or not all(isinstance(cell, list | tuple | np.ndarray) for cell in lists):
         return [(name, values)]
-    if len(set(map(len, lists))) > 1 or not all(isinstance(item, Real) for item in lists[0]):
+    values = np.fromiter((attachment(cell, options.sample_rate) or cell for cell in values), object, len(values))
+    filled = [cell for cell in values if cell is not None and not (isinstance(cell, float) and cell != cell)]
+    if filled and all(isinstance(cell, Mapping) for cell in filled):
+        fields = _dict_columns([cell if isinstance(cell, Mapping) else {} for cell in values])
+        return [item for key, field in fields for item in _unpacked(f"{name}.{key}", field, options)]
+    if not filled or not all(isinstance(cell, _LIST) for cell in filled) or len(set(map(len, filled))) > 1:
         return [(name, values)]
-    table = np.array([np.full(len(lists[0]), np.nan) if cell is None else cell for cell in values], float)
+    try:
+        table = np.array([cell if isinstance(cell, _LIST) else [None] * len(filled[0]) for cell in values], float)
+    except (TypeError, ValueError):
+        return [(name, values)]
+    if table.ndim != 2 or any(isinstance(item, str) for item in filled[0]):
+        return [(name, values)]
     return [(f"{name}_{i}", column) for i, column in enumerate(table.T, 1)]
 
 
-def _cell(value: Any) -> str | float:
-    """Return a number, or else the text that a file would hold."""
-    if isinstance(value, str):
-        return value if isinstance(value, Attachment) else value.strip()
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        value = value.astype(f"{value.dtype.kind}8[us]").item()
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return ""
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
-        return "" if value != value else float(value)
-    return str(value)
-
-
 def _text(value: Any) -> str:
-    # A long id would lose its last digits as a float.
-    cell = str(value) if isinstance(value, int | np.integer) else _cell(value)
-    return label_text(cell) if isinstance(cell, float) else cell
+    return value if isinstance(value, Attachment) else text_of(cell_of(value))

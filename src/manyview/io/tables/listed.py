@@ -52,7 +52,7 @@ class JsonTable(ListedTable):
     def _rows(self) -> Iterator[tuple[int, Row]]:
         if not self.names:  # A key may first come in any row.
             self._keys = list({key: None for _, row in self._objects() for key in row})
-            self.names = unique_names([key.strip() for key in self._keys])
+            self.names = unique_names([" ".join(key.split()) for key in self._keys])
         return ((line, [row.get(key, "") for key in self._keys]) for line, row in self._objects())
 
     def _objects(self) -> Iterator[tuple[int, dict[str, Cell]]]:

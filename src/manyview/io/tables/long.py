@@ -62,6 +62,8 @@ class Readings:
         self.values = np.concatenate([values for values, _, _ in parts])
         self.words = np.concatenate([np.full(len(v), "", object) if w is None else w for v, w, _ in parts])
         self.texts = dict(zip(names, np.concatenate([texts for _, _, texts in parts]).T, strict=True))
+        codes, tags = coded(self.texts[tag])
+        self.texts[tag] = np.array([" ".join(text.split()) for text in tags], object)[codes]
         self.timelike = [n for j in time_candidates(first, options) if (n := first.names[j]) not in (tag, value)]
         self.time = time_columns(first, {name: self.texts[name] for name in self.timelike}, options)
         # A time in plain numbers is found by its order, which the readings need not be in.

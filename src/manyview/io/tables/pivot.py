@@ -221,7 +221,7 @@ class PivotedTable(Table):
             ):
                 self._described[name] = self._labels(readings.texts[name][rows])
         self._tags = pivot.tags
-        self.names = unique_names([*self._described, *(" ".join(tag.split()) for tag in pivot.tags)])
+        self.names = unique_names([*self._described, *pivot.tags])
         self.kinds = [self.cell_reader.column_kind(texts[:300]) for texts in self._described.values()]
         self.kinds += map(self._kind, pivot.tags)
         self._take_notes(readings, pivot, [tag for tag in present if spelled[tag] not in pivot.tags], int(bad.sum()))

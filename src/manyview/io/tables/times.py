@@ -17,7 +17,7 @@ COUNTER = "counter"
 # Seconds from 1985 to 2103. Counts of milli-, micro- and nanoseconds in those years do not overlap.
 _EPOCH_RANGE = (4.7e8, 4.2e9)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(?P<zone>Z|[-+]\d\d:\d\d)?)?")
 _FEW_ROWS = 100
 # A date with no year is put in a leap year, so that every day exists.
 _ANY_YEAR = 2000
@@ -62,7 +62,7 @@ def time_style(texts: Array, date_format: str | None = None) -> str:
 
     That is the order of day, month and year ("dmy", "mdy" or "ymd"), `COUNTER` for numbers that are no dates, or "".
     """
-    return _read(texts, date_format, "").style
+    return "" if len(texts) and _ISO.fullmatch(texts[0]) else _read(texts, date_format, "").style
 
 
 def epoch_unit(number: float) -> float | None:
@@ -224,6 +224,8 @@ def _by_look(texts: Array, style: str) -> _Reading:
     with suppress(ValueError):
         if len(texts) <= _FEW_ROWS and all(map(_ISO.fullmatch, texts)):  # Arrays cost more than they save here.
             return _from_moments(list(map(datetime.fromisoformat, texts)))
+        if (iso := _ISO.fullmatch(texts[0])) and not iso["zone"] and len(set(map(len, texts.tolist()))) == 1:
+            return _Reading(texts.astype("datetime64[us]").view(np.int64) / 1e6)
         if not is_time(texts[0]):
             return _by_size(texts, style)
     try:

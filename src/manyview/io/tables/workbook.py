@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from datetime import timedelta
 from functools import reduce
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -43,9 +44,7 @@ def open_workbook(path: Path, options: TableOptions) -> CellTable:
             sheets = {name: book.get_sheet_by_name(name, load_merged_cells=ods_merges is None) for name in names}
             corners = (sheet.end for sheet in sheets.values() if sheet.end)
             Allowance(path).claim(sum(_BYTES_PER_CELL * (row + 1) * (column + 1) for row, column in corners))
-            grids = {
-                name: [list(map(cell_of, row)) for row in sheet.to_python(False)] for name, sheet in sheets.items()
-            }
+            grids = {name: [list(map(_cell, row)) for row in sheet.to_python(False)] for name, sheet in sheets.items()}
             name = _sheet_with_data(grids, path)
             merges = sheets[name].merged_cell_ranges if ods_merges is None else ods_merges[name]
     table = _with_merged_cells(path, options, grids[name], merges)
@@ -54,6 +53,17 @@ def open_workbook(path: Path, options: TableOptions) -> CellTable:
     if hidden and options.sheet is None:
         table.notes.append(f"{path.name}: skipped the hidden sheet {listing(hidden)}; `sheet` can name one.")
     return table
+
+
+def _cell(value: object) -> Cell:
+    """A truth value and a time that has elapsed are text, as the sheet shows them."""
+    return (
+        str(value).upper()
+        if isinstance(value, bool)
+        else str(value)
+        if isinstance(value, timedelta)
+        else cell_of(value)
+    )
 
 
 def _sheet_names(book: CalamineWorkbook, chosen: str | None, path: Path) -> tuple[list[str], list[str]]:
