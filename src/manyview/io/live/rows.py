@@ -55,7 +55,7 @@ class RowReader:
 
     def read(self, rows: Any, decimal: str | None = None) -> Records:
         """Return the records in time order. `decimal` is the mark that earlier rows of the same input had."""
-        if is_frame(rows):
+        if not isinstance(rows, dict | list) and is_frame(rows):
             return self._records(self._table(rows))
         rows = as_dicts(rows)
         key_sets = {tuple(row): row for row in rows}
