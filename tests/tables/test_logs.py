@@ -93,7 +93,7 @@ def test_dropped_rows_leave_no_trace_in_windows_or_categories(tmp_path):
     table = [[*header, "mode"], *([*row, "alarm" if row[3] else "run"] for row in rows)]
     model = fitted(save_rows(tmp_path, table), ["0"], label="fault", window=10)
     alone = fitted(save_rows(tmp_path, [row for row in table if row[3] != 1], "normal.csv"), label="fault", window=10)
-    assert model.encoding.encoders[-1].values == {"mode": ["run"]}
+    assert model.encoding.encoders[-1].table.state_values == {"mode": ["run"]}
     scores = [scored(one, tmp_path / "data.csv")["anomaly_score"] for one in (model, alone)]
     np.testing.assert_allclose(*scores)
 
@@ -157,13 +157,14 @@ def test_events_bridge_short_gaps_within_one_source():
     assert events["top_view"].tolist() == ["b", "c", "d"]
 
 
-def test_fit_says_when_the_training_data_drifts(tmp_path, caplog):
+def test_fit_says_when_the_training_data_of_a_table_detector_drifts(tmp_path, caplog):
     header, *rows = log_rows()
     fitted(save_rows(tmp_path, [header, *rows]), label="fault")
     assert "drifts" not in caplog.text
-    fitted(
-        save_rows(tmp_path, [header, *([t, f, h + i / 40, y] for i, (t, f, h, y) in enumerate(rows))]), label="fault"
-    )
+    path = save_rows(tmp_path, [header, *([t, f, h + i / 40, y] for i, (t, f, h, y) in enumerate(rows))])
+    fitted(path, label="fault")
+    assert "drifts" not in caplog.text
+    fitted(path, label="fault", sensor_log=False)
     assert "drifts" in caplog.text and "'heat' from" in caplog.text and "'flow'" not in caplog.text
 
 
@@ -190,7 +191,7 @@ def test_arrays_may_come_under_other_names_or_transposed(tmp_path):
 
 
 def test_a_window_needs_enough_training_rows(tmp_path, caplog):
-    fitted(save_rows(tmp_path, log_rows(100)), label="fault", window=10)
+    fitted(save_rows(tmp_path, log_rows(100)), label="fault", window=10, sensor_log=False)
     assert "only 10 separate windows" in caplog.text
     with pytest.raises(mv.InputError, match="too long"):
         fitted(tmp_path / "data.csv", label="fault", window=100)

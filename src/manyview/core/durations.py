@@ -23,3 +23,15 @@ def duration_seconds(text: str, setting: str) -> float:
     if not match or not unit:
         raise InputError(f"In `{setting}`, {text!r} is no duration such as 30s, 10min, 2h or 1day.")
     return float(match[1] or 1) * unit
+
+
+def duration_text(seconds: float) -> str:
+    """Return a length of time in the largest unit that it holds twice, such as "90 s" or "2.5 h"."""
+    unit = next((unit for unit in ("days", "h", "min") if seconds >= 2 * _SECONDS[unit.removesuffix("s")]), "s")
+    return f"{seconds / _SECONDS.get(unit, _SECONDS['day']):.3g} {unit}"
+
+
+def rate_text(per_second: float) -> str:
+    """Return a rate per the shortest unit in which it happens about once, such as "3 per week"."""
+    unit = next((unit for unit in ("hour", "day", "week", "month") if per_second * _SECONDS[unit] > 0.95), "year")
+    return f"{float(f'{per_second * _SECONDS[unit]:.2g}'):,g} per {unit}"

@@ -17,6 +17,7 @@ class Field:
     | category | One code: a position in `values`, `len(values)` for a value that training lacked, or NaN |
     | one-hot | One per item of `values` |
     | derived | Computed from other columns or earlier rows, such as a rolling mean or a date's weekday |
+    | check | What a sensor log's checks found for one column: see `extract.dynamics.checks` |
     | text, image, sound | Many, which mean something only together |
 
     An empty string among `values` is the blank cell. In an `open_ended` category, new values are usual.
@@ -24,7 +25,7 @@ class Field:
     """
 
     name: str
-    kind: Literal["number", "category", "one-hot", "derived", "text", "image", "sound"]
+    kind: Literal["number", "category", "one-hot", "derived", "check", "text", "image", "sound"]
     start: int
     stop: int
     values: tuple[str, ...] = ()

@@ -15,12 +15,11 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.extract.base import Encoder, Memory, one_view
+from manyview.extract.sampling import longest_step, time_steps
 
 LONGEST_WINDOW = 100_000
 STATISTICS = ("mean", "std")
 _FEWEST_WINDOWS = 50
-# A step in time of this many long but usual ones is a gap.
-_GAP = 5
 
 
 @stored("tables.windows", window=(int, str), length=int, longest_step=(float, None))
@@ -44,26 +43,11 @@ class Windows(Encoder):
         self.longest_step: float | None = None
 
     def fit(self, records: Records) -> Self:
-        sequences, times = records.sequences().values(), records.times
-        steps = np.empty(0) if times is None else np.concatenate([np.diff(times[rows]) for rows in sequences])
-        steps = steps[steps > 0]
-        self.longest_step = _GAP * float(np.quantile(steps, 0.9)) if len(steps) else None
-        if isinstance(self.window, str):
-            seconds = duration_seconds(self.window, "window")
-            if not len(steps):
-                raise InputError(f"`window={self.window}` takes a time column: name it with `time`, or give rows.")
-            self.length = round(seconds / float(np.median(steps)))
-        if not 2 <= self.length <= LONGEST_WINDOW:
-            rows = f", which is {self.length:,}" if isinstance(self.window, str) else ""
-            raise InputError(f"`window` takes from 2 to {LONGEST_WINDOW:,} rows, not {self.window!r}{rows}.")
+        self.length, self.longest_step = window_rows(self.window, records), longest_step(records)
         return self
 
-    def check_enough(self, records: Records) -> None:
-        """Refuse or warn if a detector's training records hold too few windows."""
-        if (longest := max(map(len, records.sequences().values()))) <= self.length:
-            raise InputError(
-                f"`window={self.window}` is too long: no file or group has more than {longest:,} training rows."
-            )
+    def warn_if_few(self, records: Records) -> None:
+        """Warn if a detector's training records hold too few windows."""
         if (count := len(records) // self.length) < _FEWEST_WINDOWS:
             log.warning(
                 f"The training rows make only {count} separate windows, so false alarms may exceed the rate: "
@@ -95,6 +79,27 @@ class Windows(Encoder):
     def _fields(self) -> list[Field]:
         names = [f"{name} ({kind} of {self.window})" for kind in STATISTICS for name in self.columns]
         return [Field(name, "derived", j, j + 1) for j, name in enumerate(names)]
+
+
+def window_rows(window: int | str, records: Records) -> int:
+    """Return a window's length in rows. A duration is counted at the records' usual rate."""
+    if isinstance(window, str) and not window.strip().isdigit():
+        seconds = duration_seconds(window, "window")
+        if not len(steps := time_steps(records)):
+            raise InputError(f"`window={window}` takes a time column: name it with `time`, or give rows.")
+        length = round(seconds / float(np.median(steps)))
+    else:
+        length = int(window)
+    if not 2 <= length <= LONGEST_WINDOW:
+        rows = "" if str(length) == str(window) else f", which is {length:,}"
+        raise InputError(f"`window` takes from 2 to {LONGEST_WINDOW:,} rows, not {window!r}{rows}.")
+    return length
+
+
+def check_window_fits(window: int | str, records: Records) -> None:
+    """Refuse a window that none of a detector's training sequences fills."""
+    if (longest := max(map(len, records.sequences().values()))) <= window_rows(window, records):
+        raise InputError(f"`window={window}` is too long: no file or group has more than {longest:,} training rows.")
 
 
 def _statistics(values: Array, length: int) -> Array:

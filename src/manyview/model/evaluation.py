@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from sklearn.metrics import f1_score
@@ -17,13 +18,17 @@ from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.model import Model
 from manyview.model.scores import Scores, concatenate_columns
+from manyview.model.timing import event_figures
 
 _VERDICTS = ("anomaly_score", "is_anomaly", "prediction")
 
 
 @dataclass
 class Outcomes:
-    """The scored rows' verdicts, with `label`, `is_test` and `fingerprint` columns, and none of their features."""
+    """The scored rows' verdicts, with `label`, `is_test` and `fingerprint` columns, and none of their features.
+
+    A log's rows also have their `sequence` and `time`.
+    """
 
     columns: dict[str, Array]
     class_names: dict[str, str]
@@ -36,6 +41,9 @@ class Outcomes:
         columns["is_test"] = np.zeros(n, bool) if samples.split is None else samples.split == "test"
         if batch.views is not None and isinstance(samples, Records):
             columns["fingerprint"] = model.source.fingerprints(samples, batch.views, model.encoding)
+            if model.alarm.gap_rows is not None and model.source.in_time_order and not model.classifies:
+                columns["sequence"] = _sequences(samples)
+                columns["time"] = np.full(n, np.nan) if samples.times is None else samples.times
         return cls(columns, samples.class_names or {})[batch.scored]
 
     @classmethod
@@ -132,7 +140,21 @@ def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dic
         "normal_rows": int(is_normal.sum()),
         "anomalous_rows": int((~is_normal).sum()),
         "flagged_by_label": _share_by_label(outcomes, flagged),
+        **(
+            event_figures(model.alarm, flagged, ~is_normal, outcomes.columns["sequence"], outcomes.columns["time"])
+            if "sequence" in outcomes.columns
+            else {}
+        ),
     }
+
+
+def _sequences(records: Records) -> Array:
+    """Return a number per row that stands for its file and group, and is the same in every batch."""
+    numbers = np.zeros(len(records), np.int64) if records.files is None else records.files.astype(np.int64) << 32
+    if records.groups is not None:
+        names, codes = np.unique(records.groups.astype(str), return_inverse=True)
+        numbers += np.array([crc32(name.encode(errors="replace")) for name in names.tolist()])[codes]
+    return numbers
 
 
 def _share_by_label(outcomes: Outcomes, hit: Array) -> dict[str, dict[str, float]]:

@@ -17,6 +17,7 @@ from manyview.extract.base import Memory
 from manyview.extract.encoding import Encoding
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.alarm import Alarm
+from manyview.model.budget import after_fit
 from manyview.model.events import EventTracker
 from manyview.model.fingerprints import TrainingRows
 from manyview.model.results import Results
@@ -134,7 +135,7 @@ class Model:
             records, views, groups = records[usable], views[usable], None if groups is None else groups[usable]
         labels = [label_texts(records.labels)] if self.classifies and records.labels is not None else []
         self.estimator = training.estimator.fit(views, *labels, groups=groups)
-        self.encoding, self.alarm = training.encoding, training.alarm
+        self.encoding, self.alarm = training.encoding, after_fit(training.alarm, self.estimator, views, groups)
         self.trained_on = TrainingRows(self.source.fingerprints(records, views, self.encoding))
 
     def read(self, data: Any) -> Iterator[Records]:

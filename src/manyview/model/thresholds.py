@@ -1,6 +1,7 @@
 """Move a fitted detector's threshold."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from manyview.core.progress import log
 from manyview.core.recalibration import check_recalibration
 from manyview.core.text import numbers
 from manyview.errors import InputError, listing
+from manyview.model.budget import settled
 from manyview.model.evaluation import Outcomes
 from manyview.model.model import Model
 from manyview.model.scores import Scores
@@ -20,7 +22,7 @@ def set_false_alarm_rate(model: Model, rate: float | None) -> None:
     if rate is not None:
         _check_detects(model)
         check_rate(rate)
-        model.estimator.false_alarm_rate = rate
+        _flag_share(model, rate)
     if not model.classifies and model.threshold == NEVER:
         rate = model.estimator.false_alarm_rate
         log.warning(
@@ -37,7 +39,7 @@ def set_false_discovery_rate(model: Model, batches: Iterable[Scores], rate: floa
     found = discoveries(p_values, rate)
     # With no discovery, every p-value is above the rule's first step.
     level = float(p_values[found].max()) if found.any() else rate / max(len(p_values), 1)
-    model.estimator.false_alarm_rate = level
+    _flag_share(model, level)
     log.info(f"A false-discovery rate of {rate:g} flags the p-values up to {level:.3g}.")
 
 
@@ -67,10 +69,18 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
         holder.calibrator_ = old
         raise
     set_false_alarm_rate(model, rate)
+    if "sequence" in unseen.columns:
+        model.alarm = settled(model.alarm, model.estimator, unseen.columns["anomaly_score"], unseen.columns["sequence"])
     if NEVER not in (before, model.threshold):
         log.info(
             f"{len(unseen):,} normal rows move the threshold from {' to '.join(numbers(before, model.threshold))}."
         )
+
+
+def _flag_share(model: Model, rate: float) -> None:
+    """A rate takes the place of an alarm budget."""
+    model.estimator.false_alarm_rate = rate
+    model.alarm = replace(model.alarm, limit=None, budget=None, false_events=None)
 
 
 def _check_detects(model: Model) -> None:

@@ -36,8 +36,12 @@ class TableOptions(NetworkOptions):
     """The column that orders the rows, if it is not found unaided."""
     tag: str | None = None
     """In a table with a row per reading, the column that names the sensor, if it is not found unaided."""
+    sensor_log: bool | None = None
+    """Whether the rows are a machine's readings, and not separate events, if that is not found unaided."""
     window: int | str | None = None
-    """Add rolling features over this many rows, or over a duration such as 10min, from the past only."""
+    """Also judge the mean and noise over this many rows, or over a duration such as 10min, from the past only."""
+    false_events: str | None = None
+    """An alarm budget per machine, such as 1/week. It sets the threshold, and how long an event must last."""
     only: list[str] = field(default_factory=list)
     """Train and score only the rows that meet a condition, such as 'speed > 0' or 'state = run'. Repeatable."""
     context: list[str] = field(default_factory=list)

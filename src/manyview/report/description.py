@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from manyview.core.calibration import NEVER
-from manyview.core.text import label_order, percent
+from manyview.core.durations import duration_text, rate_text
+from manyview.core.text import counted, label_order, percent
 from manyview.core.types import Array
+from manyview.detect.log import LogDetector
 from manyview.errors import listing
 from manyview.io.labels import label_texts
 from manyview.model.model import Model
@@ -58,7 +60,10 @@ def describe_model(saved: Any) -> Facts:
         if model.trained_on:
             labelled = f" labelled {listing(model.normal)}" if model.normal else ""
             facts["Trained on"] = f"{model.trained_on.count:,} samples{labelled}"
-    if schema := getattr(estimator, "schema_", None):
+    if isinstance(estimator, LogDetector):
+        for view, fields in estimator.fields_.items():
+            facts[f"View {view}"] = f"{counted(len(fields), 'column')}: {listing((one.name for one in fields), 4)}"
+    elif schema := getattr(estimator, "schema_", None):
         facts |= _view_facts(schema.shapes, schema.columns, getattr(estimator, "view_contributions_", None))
     if hasattr(estimator, "classes_"):
         facts["Classes"] = listing(sorted(estimator.classes_, key=label_order), _MOST_LABELS)
@@ -66,6 +71,8 @@ def describe_model(saved: Any) -> Facts:
         threshold, rate = model.threshold if model else estimator.threshold_, estimator.false_alarm_rate
         shown = "none: too few normal rows" if threshold == NEVER else f"{threshold:.4g},"
         facts["Threshold"] = f"{shown} for {100 * rate:.3g}% false alarms"
+        if model and model.alarm.false_events is not None:
+            facts["False events"] = _expected_events(model)
     return facts
 
 
@@ -76,9 +83,33 @@ def describe_figures(figures: dict[str, Any]) -> Facts:
         facts["False alarms"] += f" of {figures['normal_rows']:,} normal rows ({promised:.3g}% asked for)"
     if "Detected" in facts:
         facts["Detected"] += f" of {figures['anomalous_rows']:,} anomalous rows"
+    facts |= _event_facts(figures) if "faults" in figures else {}
     verb = "flagged" if "flagged_by_label" in figures else "correct"
     if 2 < len(by_label := figures[f"{verb}_by_label"]) <= _MOST_LABELS:
         facts |= {f"Label {name}": f"{percent(x['share'])} of {x['rows']:,} {verb}" for name, x in by_label.items()}
+    return facts
+
+
+def _expected_events(model: Model) -> str:
+    alarm = model.alarm
+    each = " per group" if getattr(model.options, "group", None) else ""
+    rule = f"an event takes {alarm.least_rows} flagged rows, up to {alarm.gap_rows} rows apart"
+    per_row = alarm.false_events or 0
+    rate = rate_text(per_row / alarm.row_seconds) if alarm.row_seconds else f"{1000 * per_row:.2g} per 1,000 rows"
+    return f"about {rate}{each}; {rule}" if per_row else f"none in the held-out rows; {rule}"
+
+
+def _event_facts(figures: dict[str, Any]) -> Facts:
+    facts, per_day = {}, figures["false_events_per_day"]
+    if figures["normal_rows"]:
+        facts["False events"] = f"{figures['false_events']:,}" + (
+            f", or {rate_text(per_day / 86_400)}" if per_day else ""
+        )
+    if figures["faults"]:
+        facts["Faults caught"] = f"{figures['faults_caught']:,} of {figures['faults']:,}"
+    if (rows := figures["median_delay_rows"]) is not None:
+        seconds, delay = figures["median_delay_seconds"], counted(round(rows), "row")
+        facts["Median delay"] = delay if seconds is None else f"{duration_text(seconds)} ({delay})"
     return facts
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from manyview.core import blocks as ops
 from manyview.core.text import numbers
 from manyview.core.views import Views
+from manyview.detect.log import LogDetector
+from manyview.extract.dynamics import checks
 from manyview.model.model import Model
 from manyview.model.sources.arrays import ArraySource
 
@@ -46,6 +48,8 @@ def has_readable_features(model: Model, view: str) -> bool:
 def moved_columns(model: Model, flagged: Views) -> list[MovedColumn]:
     """The columns that are most often, and then furthest, out of range in these flagged rows."""
     detector, found = model.estimator, []
+    if isinstance(detector, LogDetector):
+        return _moved_sensors(detector, flagged)
     flagged = detector.schema_.conform(flagged, type(detector).__name__)
     for (view, block), normal in zip(flagged.blocks.items(), detector.normal_ranges_, strict=True):
         if not has_readable_features(model, view):
@@ -58,5 +62,20 @@ def moved_columns(model: Model, flagged: Views) -> list[MovedColumn]:
                 found.append(
                     MovedColumn(names[i], view, *map(float, (shares[i], typical, normal.low[i], normal.high[i])))
                 )
+    return _worst(found)
+
+
+def _moved_sensors(detector: LogDetector, flagged: Views) -> list[MovedColumn]:
+    """For a log, the range is the band that a sensor was typically expected in."""
+    found, views = [], [view for view, fields in detector.fields_.items() for _ in fields]
+    for field, view, own in zip(detector.fields, views, detector.by_column(flagged).swapaxes(0, 1), strict=True):
+        reading, low, high = band = own[:, [checks.READING, checks.LOW, checks.HIGH]].T
+        for outside in () if field.values else (reading < low, reading > high):
+            if outside.mean() >= _LEAST_SHARE:
+                found.append(MovedColumn(field.name, view, outside.mean(), *np.median(band[:, outside], 1).tolist()))
+    return _worst(found)
+
+
+def _worst(found: list[MovedColumn]) -> list[MovedColumn]:
     found = [column for column in found if column.distance >= _LEAST_DISTANCE]
     return sorted(found, key=lambda column: (-round(column.share, 1), -column.distance))[:_MOST_NAMED]

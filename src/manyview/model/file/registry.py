@@ -10,6 +10,8 @@ from manyview.errors import InputError, needs_extra
 _FAMILIES = {
     "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling"],
     "detect": ["detect"],
+    "log": ["detect.log"],
+    "dynamics": ["extract.dynamics"],
     "deep": ["detect.deep"],
     "classify": ["classify"],
     "model": ["model.model"],

@@ -13,20 +13,25 @@ from manyview.core.splitter import in_time_order, several_groups
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect import Detector
+from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
 from manyview.extract.registry import recognise, table_encoding
+from manyview.extract.sampling import longest_step, time_steps
 from manyview.extract.tables import read
-from manyview.extract.windows import Windows
+from manyview.extract.windows import Windows, check_window_fits, window_rows
 from manyview.io.dataset import Dataset, origin_of, origin_of_names
 from manyview.io.tables.inputs import table_inputs
 from manyview.io.tables.layout import Layout
 from manyview.io.tables.reader import find_layout, read_in_batches, read_training
 from manyview.io.tables.rows import output_name
-from manyview.io.tables.times import joined_stamps
+from manyview.io.tables.times import COUNTER, joined_stamps
 from manyview.model.alarm import Alarm
+from manyview.model.budget import events_per_row
 from manyview.model.drift import warn_of_drift
 from manyview.model.sources.base import Source, Training
+from manyview.model.sources.logs import log_parts, wants_log_model
 from manyview.options.tables import TableOptions
 
 stored("tables.options")(TableOptions)
@@ -56,15 +61,27 @@ class TableSource(Source):
         return table_encoding(self.layout_, self.options, codes=True)
 
     def prepare(self, records: Records, estimator: Any) -> Training:
+        window, detects = self.options.window, not classifies(estimator)
+        if window is not None and detects:
+            check_window_fits(window, records)
+        if self.options.false_events and not (detects and self.in_time_order):
+            raise InputError("`false_events` is for a detector of rows in time order: name their column with `time`.")
+        gap = max(_EVENT_GAP, 0 if window is None else window_rows(window, records) // 2)
+        alarm = Alarm(gap_rows=gap, least_rows=_EVENT_ROWS, row_seconds=self._row_seconds(records))
+        if self.options.false_events:
+            alarm.budget = events_per_row(self.options.false_events, alarm.row_seconds)
+        if wants_log_model(records, self.layout_, self.options, estimator):
+            encoding, estimator = log_parts(records, self.layout_, self.options, estimator)
+            return Training(encoding, estimator, records, encoding.fit_encode(records), records.groups, alarm)
+        if alarm.budget and (window is not None or not isinstance(estimator, Detector)):
+            raise InputError("`false_events` takes the default method, and a `window` only for a sensor log.")
         encoding = table_encoding(self.layout_, self.options, codes=getattr(estimator, "takes_category_codes", False))
         views, groups = encoding.fit_encode(records), several_groups(records.groups)
-        windows = next((encoder for encoder in encoding.encoders if isinstance(encoder, Windows)), None)
-        if not classifies(estimator):
-            if windows:
-                windows.check_enough(records)
+        if detects:
+            if windows := next((encoder for encoder in encoding.encoders if isinstance(encoder, Windows)), None):
+                windows.warn_if_few(records)
             warn_of_drift(encoding.cleaned(records), self.layout_.of_kind("number"))
             groups = in_time_order(len(records), groups) if self.in_time_order else groups
-        alarm = Alarm(gap_rows=max(_EVENT_GAP, windows.length // 2 if windows else 0), least_rows=_EVENT_ROWS)
         return Training(encoding, estimator, records, views, groups, alarm)
 
     def extract(self, data: Any) -> Dataset:
@@ -76,6 +93,11 @@ class TableSource(Source):
         origin = origin_of(row_fingerprints(dataset.views)) if learnt else origin_of_names(dataset.views)
         return replace(dataset, origin=origin)
 
+    def _row_seconds(self, records: Records) -> float | None:
+        if self.layout_.time_style == COUNTER or not len(steps := time_steps(records, ties=True)):
+            return None
+        return float(steps[steps <= (longest_step(records) or 0)].mean()) or None
+
     def fingerprints(self, records: Records, views: Views, encoding: Encoding) -> Array:
         """From the numbers alone, where a training row's views differ from those that it gets in its file."""
         numeric = self.layout_.of_kind("number")
@@ -85,7 +107,7 @@ class TableSource(Source):
 
     @property
     def in_time_order(self) -> bool:
-        return bool(self.layout_.time or self.options.window)
+        return bool(self.layout_.time or self.options.window or self.options.sensor_log)
 
     @property
     def time_column(self) -> str | None:

@@ -1,0 +1,48 @@
+"""The features that `Dynamics` gives each column, and the words for them."""
+
+from enum import IntEnum
+
+from manyview.core.fields import Field
+from manyview.core.text import number, numbers
+
+# `low` to `high` is the band that the reading was expected in. `evidence` is the strongest of the column's checks, as
+# a normal deviate. That check found the `cause`, over the last `rows`, and `amount` is its size.
+FEATURES = ("reading", "low", "high", "evidence", "cause", "rows", "amount")
+READING, LOW, HIGH, EVIDENCE, CAUSE, ROWS, AMOUNT = range(len(FEATURES))
+
+
+class Cause(IntEnum):
+    """What a check found."""
+
+    OUT_OF_BAND = 0
+    SHIFTED = 1
+    DRIFTING = 2
+    NOISY = 3
+    RESHAPED = 4
+    FROZEN = 5
+    DEAD = 6
+    NEW_VALUE = 7
+
+
+def finding(field: Field, features: list[float]) -> str:
+    """Return one column's strongest finding, as a sentence such as "flow is frozen at 31.2"."""
+    reading, low, high, _, cause, rows, amount = features
+    name, lately = field.name, f"over the last {rows:,.0f} rows"
+    if cause == Cause.DEAD:
+        return f"{name} is dead: no reading for {rows:,.0f} rows"
+    if cause == Cause.FROZEN:
+        return f"{name} is frozen at {number(reading, 6)}"
+    if cause == Cause.NEW_VALUE and field.values:
+        return f"{name} has a value that training lacked"
+    if cause == Cause.NEW_VALUE:
+        value, *usual = numbers(reading, low, high)
+        return f"{name} is {value}; it was always {' or '.join(dict.fromkeys(usual))}"
+    if cause == Cause.RESHAPED:
+        return f"{name} has an unusual shape or rhythm {lately}"
+    if cause == Cause.NOISY:
+        return f"{name} is noisier than usual {lately}"
+    if cause == Cause.OUT_OF_BAND or reading < low or reading > high:
+        return "{} is {}; expected {} to {}".format(name, *numbers(reading, low, high, digits=3))
+    if cause == Cause.DRIFTING:
+        return f"{name} has been {'higher' if amount > 0 else 'lower'} than its past suggests {lately}"
+    return f"{name} is about {number(abs(amount), 2)} {'above' if amount > 0 else 'below'} expected {lately}"

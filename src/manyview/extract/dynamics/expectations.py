@@ -1,0 +1,201 @@
+"""What each sensor should read, in three senses, and how far from that it is."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.extract.dynamics.history import History
+from manyview.extract.dynamics.regimes import Regimes
+from manyview.extract.dynamics.regression import Regression, fit_regression
+from manyview.extract.dynamics.series import WANDERS, drift
+
+# A sensor is expected from the regime and the context alone; from the other sensors too; and from its own past too.
+ALONE, GIVEN_OTHERS, GIVEN_PAST = range(3)
+# Unrelated columns that wander look related, so one must explain this share of a sensor to be its predictor.
+_WANDERER_HANDICAP = 0.3
+_CLOCK_HANDICAP = 0.1
+
+
+@dataclass
+class Roles:
+    """Masks over the columns. A `clock` column holds the time of day, and `given` ones are context or states."""
+
+    sensors: Array
+    given: Array
+    clock: Array
+    switches: Array
+
+
+@dataclass
+class Residuals:
+    """Rows x senses x sensors, in standardised units. A missing reading has a residual of NaN.
+
+    `slack` is what a residual may owe to inputs that were missing or doubtful. `shares` are rows x regimes, and
+    `rarity` is high for rows where the machine seldom is.
+    """
+
+    values: Array
+    spreads: Array
+    slack: Array
+    shares: Array
+    rarity: Array
+
+
+@stored(
+    "dynamics.expectations",
+    lags="int[b, 2]",
+    sensors="int[_]",
+    given="bool[d]",
+    wanders="bool[d]",
+    precision="float[d, d]",
+    usual_change="float[b, d]",
+    limits="float[2, d]",
+    regimes=Regimes,
+    regression=Regression,
+    jump=float,
+    mistrust=float,
+)
+class Expectations:
+    """Predicts each sensor from the columns now and their means over the windows of `lags`.
+
+    A column that `wanders` enters by its changes, so that its own future does not depend on where it has got to.
+    """
+
+    lags = np.array([[1, 1], [2, 3], [4, 11], [12, 40]])
+    # A change of this many usual ones is a jump. What it does to other sensors is known only to within `mistrust`.
+    jump = 5.0
+    mistrust = 0.5
+
+    def fit(self, values: Array, history: History, roles: Roles, length: int, floor: Array) -> Residuals:
+        """Learn from standardised columns, and return their held-out residuals.
+
+        `length` is a sequence's usual number of rows, and `floor` is each sensor's smallest spread.
+        """
+        self.sensors, self.given = np.flatnonzero(roles.sensors), roles.given
+        known = values == values
+        centred = np.where(known, values, 0)
+        self.precision = np.linalg.inv(_covariance(centred, known) + 1e-4 * np.eye(len(known.T)))
+        now, past = self._filled(values)[0], self._past(values, history)
+        self.wanders = (drift(_carried_forward(values), length) > WANDERS) & ~roles.switches & ~roles.clock
+        self.limits = np.array([now.min(0), now.max(0)])
+        change = abs(past - values)
+        self.usual_change = np.nansum(change, 1) / (change == change).sum(1).clip(1) + 1e-3
+        jitter = np.where(roles.switches, np.sqrt(((now[1:] - now[:-1]) ** 2).mean(0)), self.usual_change[0])
+        self.regimes = Regimes(now, jitter, ~self.wanders & ~roles.clock)
+        features, shares = self._features(now, past), self.regimes.weigh(now)[0]
+        usable = np.repeat(known[:, None, self.sensors], 3, axis=1)
+        usable[:, GIVEN_PAST] &= (past[0] == past[0])[:, self.sensors] | ~self.wanders[self.sensors]
+        targets, handicap = self._targets(roles)
+        self.regression, held_out = fit_regression(
+            features, shares, targets, handicap, usable.reshape(len(now), -1), np.tile(floor, 3)
+        )
+        return self._residuals(values, past, held_out)
+
+    def __call__(self, values: Array, history: History) -> Residuals:
+        """Return the residuals of standardised columns."""
+        return self._residuals(values, self._past(values, history))
+
+    def effect_of(self, offsets: Array) -> Array:
+        """Return rows x senses x sensors: how far lasting offsets of the columns move the residuals."""
+        past = np.broadcast_to(offsets, (len(self.lags), *offsets.shape))
+        shares = np.tile(self.regimes.weigh(0 * offsets[:1])[0], (len(offsets), 1))
+        moved = self.regression.residuals(self._features(offsets, past), shares) + shares @ self.regression.bias
+        return moved.reshape(len(offsets), 3, -1)
+
+    def _past(self, values: Array, history: History) -> Array:
+        return history.windows("readings", values, int(self.lags.max())).means(self.lags[:, :1], self.lags[:, 1:])
+
+    def _residuals(self, values: Array, past: Array, held_out: Array | None = None) -> Residuals:
+        now, doubt = self._filled(values)
+        shares, density = self.regimes.weigh(now)
+        found = self.regression.residuals(self._features(now, past), shares) if held_out is None else held_out
+        shape = len(now), 3, len(self.sensors)
+        found = np.where(np.isnan(values[:, None, self.sensors]), np.nan, found.reshape(shape))
+        spreads, slack = self.regression.spreads(shares), self._slack(now, past, doubt)
+        return Residuals(found, spreads.reshape(shape), slack.reshape(shape), shares, self.regimes.rarity(density))
+
+    def _features(self, now: Array, past: Array) -> Array:
+        """Return the columns now, then at each lag, then the wanderers' levels. A nearer lag stands in for a gap."""
+        blocks = [now]
+        for block in past:
+            blocks.append(np.where(block == block, block, blocks[-1]))
+        base = blocks[1] * self.wanders
+        return np.hstack([*(block - base for block in blocks), now[:, self.wanders]])
+
+    def _filled(self, values: Array) -> tuple[Array, Array]:
+        """Return the values with each gap at what the rest of its row suggests, and the doubt about each guess."""
+        missing, doubt = np.isnan(values), np.zeros_like(values)
+        if not missing.any():
+            return values, doubt
+        filled, rows_of = np.where(missing, 0, values), dict[bytes, list[int]]()
+        for row in np.flatnonzero(missing.any(1)).tolist():
+            rows_of.setdefault(missing[row].tobytes(), []).append(row)
+        for rows in map(np.array, rows_of.values()):
+            gaps = np.flatnonzero(missing[rows[0]])
+            covariance = np.linalg.inv(self.precision[gaps[:, None], gaps])
+            filled[np.ix_(rows, gaps)] = -filled[rows] @ self.precision[:, gaps] @ covariance
+            doubt[np.ix_(rows, gaps)] = 2 * np.sqrt(np.diag(covariance))
+        return filled, doubt
+
+    def _slack(self, now: Array, past: Array, doubt: Array) -> Array:
+        """Return how far inputs that are guessed, or unlike training's, may move each prediction."""
+        any_input, other_inputs, own_past = self._sensitivities
+        usual = self.usual_change[:, None]
+        jumps = np.fmax.reduce(abs(past - now) - self.jump * usual, initial=0)
+        beyond = np.maximum(self.limits[0] - now, now - self.limits[1]).clip(0) * self.given
+        variance = (self.mistrust * jumps + beyond) ** 2 @ other_inputs
+        # Nor does a sensor's own past say much once it holds a jump, as it does after a fault.
+        stale = np.fmax(abs(past - past[0]) - self.jump * usual, 0)
+        if stale.any():
+            variance += np.hstack(stale) ** 2 @ own_past
+        if (gaps := np.isnan(past)).any() or doubt.any():
+            stand_in = gaps * (2 * usual + doubt)
+            base = stand_in[0] * self.wanders
+            doubts = np.hstack([doubt + base, *stand_in, doubt[:, self.wanders]])
+            variance += doubts**2 @ any_input
+        return np.sqrt(variance)
+
+    @cached_property
+    def _owners(self) -> Array:
+        """The column that each feature comes from."""
+        columns = np.arange(len(self.wanders))
+        return np.r_[np.tile(columns, len(self.lags) + 1), columns[self.wanders]]
+
+    @cached_property
+    def _sensitivities(self) -> tuple[Array, Array, Array]:
+        """Squared weights on each target: of every feature, of every other column, and of its own lags."""
+        squares = self.regression.sensitivity(len(self._owners)) ** 2
+        by_column = np.zeros((len(self.wanders), squares.shape[1]))
+        np.add.at(by_column, self._owners, squares)
+        by_column[np.tile(self.sensors, 3), np.arange(squares.shape[1])] = 0
+        lagged = np.s_[len(by_column) : len(by_column) * (len(self.lags) + 1)]
+        return squares, by_column, (squares * (self._owners[:, None] == np.tile(self.sensors, 3)))[lagged]
+
+    def _targets(self, roles: Roles) -> tuple[Array, Array]:
+        """Return the feature that each sense predicts for each sensor, and the handicaps of its predictors."""
+        owners, width = self._owners, len(self.wanders)
+        is_level = np.arange(len(owners)) >= width * (len(self.lags) + 1)
+        level_of = np.arange(width)
+        level_of[self.wanders] = np.flatnonzero(is_level)
+        own, now = owners == self.sensors[:, None], np.arange(len(owners)) < width
+        barred = [own | ~(roles.given | roles.clock)[owners], own, (own & now) | is_level]
+        usual = _WANDERER_HANDICAP * (is_level & ~roles.given[owners]) + _CLOCK_HANDICAP * roles.clock[owners]
+        handicap = np.where(np.concatenate(barred) | (roles.clock[owners] & ~now), np.inf, usual)
+        return np.r_[level_of[self.sensors], level_of[self.sensors], self.sensors], handicap
+
+
+def _covariance(centred: Array, known: Array) -> Array:
+    """Return the covariance over the rows that each pair of columns shares, made positive semi-definite."""
+    pairs = centred.T @ centred / (known.T @ known.astype(float)).clip(1)
+    if known.all():
+        return pairs
+    strengths, axes = np.linalg.eigh(pairs)
+    return (axes * strengths.clip(max(-strengths.min(), 1e-3))) @ axes.T
+
+
+def _carried_forward(values: Array) -> Array:
+    last_known = np.maximum.accumulate(np.where(values == values, np.arange(len(values))[:, None], 0))
+    return np.nan_to_num(np.take_along_axis(values, last_known, axis=0))

@@ -1,0 +1,102 @@
+"""A machine's ways of running, as a mixture of Gaussians over its slowly changing columns."""
+
+import numpy as np
+
+from manyview.core.calibration import evenly_spaced
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.extract.dynamics.series import independent_rows
+
+_MOST = 10
+_AXES = 8
+_ROWS = 3000
+_FEWEST_ROWS = 10
+# In nats per row.
+_LEAST_GAIN = 0.03
+
+
+@stored(
+    "dynamics.regimes",
+    axes="float[d, q]",
+    centres="float[k, q]",
+    whiteners="float[k, q, q]",
+    offsets="float[k]",
+    rare_below="float[2]",
+)
+class Regimes:
+    """Splits regimes for as long as that pays for their parameters.
+
+    Args:
+        values: Rows x columns, in time order, standardised.
+        jitter: Each column's change from row to row. No regime is much narrower, so rounding makes none.
+        usable: Which columns may define a regime.
+    """
+
+    def __init__(self, values: Array, jitter: Array, usable: Array):
+        slow = (values[1:] * usable).T @ (values[:-1] * usable) / len(values)
+        strengths, axes = np.linalg.eigh(slow + slow.T)
+        self.axes = np.ascontiguousarray(axes[:, strengths > 0.2][:, -_AXES:])
+        points = values @ self.axes
+        q = points.shape[1]
+        floor = (self.axes.T * (0.3 * jitter**2 + 1e-4)) @ self.axes
+        sample = points[evenly_spaced(len(points), _ROWS)]
+        shares, fit = self._refined(sample, np.ones((len(sample), 1)), floor, 1)
+        while q and shares.shape[1] < _MOST:
+            best = dict(vars(self))
+            trials = [self._refined(sample, split, floor, 5) for split in _splits(sample, shares)]
+            more, better = self._refined(sample, max(trials, key=lambda trial: trial[1])[0], floor, 6)
+            within = points - self.weigh(values)[0] @ self.centres
+            price = _LEAST_GAIN + q * (q + 3) / independent_rows(within).mean()
+            if more.shape[1] <= shares.shape[1] or better - fit < price:
+                vars(self).update(best)
+                break
+            shares, fit = more, better
+        self.rare_below = np.quantile(self.weigh(values)[1], [0.03, 0.05])
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def weigh(self, values: Array) -> tuple[Array, Array]:
+        """Return rows x regimes, the probability that a row is in each; and the rows' log densities."""
+        return self._weigh(values @ self.axes)
+
+    def rarity(self, density: Array) -> Array:
+        """Return 1 for rows where the machine seldom is, 0 where it often is, and between at the edge."""
+        low, high = self.rare_below
+        return ((high - density) / (high - low + 1e-9)).clip(0, 1) * (len(self) > 1)
+
+    def _weigh(self, points: Array) -> tuple[Array, Array]:
+        white = (points - self.centres[:, None]) @ self.whiteners
+        logs = self.offsets - np.einsum("knq,knq->nk", white, white) / 2
+        top = logs.max(1, keepdims=True)
+        shares = np.exp((logs - top).clip(-60))
+        total = shares.sum(1, keepdims=True)
+        return shares / total, (top + np.log(total))[:, 0]
+
+    def _refined(self, points: Array, shares: Array, floor: Array, rounds: int) -> tuple[Array, float]:
+        """Run expectation-maximisation from these shares. Returns the new ones, and the mean log density."""
+        for _ in range(rounds):
+            sizes = shares.sum(0)
+            kept = sizes >= min(max(_FEWEST_ROWS, 0.005 * len(points)), sizes.max())
+            weights = (shares[:, kept] / sizes[kept]).T
+            self.centres = weights @ points
+            spread = (points - self.centres[:, None]) * np.sqrt(weights)[:, :, None]
+            factors = np.linalg.cholesky(spread.mT @ spread + floor)
+            self.whiteners = np.linalg.inv(factors).mT.copy()
+            self.offsets = np.log(sizes[kept] / len(points)) - np.log(np.diagonal(factors, 0, 1, 2)).sum(1)
+            shares, density = self._weigh(points)
+        return shares, float(density.mean())
+
+
+def _splits(points: Array, shares: Array) -> list[Array]:
+    """Return the shares with one regime cut in two along its longest axis, for each of the three largest regimes."""
+    found = []
+    for k, own in enumerate(shares.T):
+        centred = points - own @ points / own.sum()
+        scatter, axes = np.linalg.eigh((centred.T * own) @ centred)
+        along, cut = centred @ axes[:, -1], 0.0
+        for _ in range(5):
+            halves = own * (along > cut), own * (along <= cut)
+            cut = sum(half @ along / (half.sum() + 1e-9) for half in halves) / 2
+        found.append((scatter[-1], np.column_stack([np.delete(shares, k, 1), *halves])))
+    return [split for _, split in sorted(found, key=lambda one: -one[0])[:3]]

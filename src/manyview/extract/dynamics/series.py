@@ -1,0 +1,70 @@
+"""Statistics of training series, whose rows depend on their neighbours."""
+
+import numpy as np
+
+from manyview.core.types import Array
+
+# The `drift` above which a column wanders.
+WANDERS = 2.0
+_STRETCHES = 10
+_FEWEST_FOR_DRIFT = 64
+
+
+def autocorrelation(series: Array) -> Array:
+    """Return lags x columns, for lags from 0 up to half the length."""
+    n = len(series)
+    spectrum = np.fft.rfft(series - series.mean(0), 1 << (3 * n // 2).bit_length(), axis=0)
+    covariance = np.fft.irfft(abs(spectrum) ** 2, axis=0)[: max(n // 2, 1)]
+    return covariance / (covariance[0] + 1e-12)
+
+
+def independent_rows(series: Array) -> Array:
+    """Return, per column, how many independent rows would measure its variance as well as these do."""
+    correlation = autocorrelation(series)
+    before_first_zero = np.cumsum(correlation < 0, axis=0) == 0
+    return len(series) / (2 * (correlation**2 * before_first_zero).sum(0) - 1).clip(1)
+
+
+def drift(series: Array, length: int) -> Array:
+    """Return, per column, how much further it moves in an eighth of a sequence's `length` than in a 64th.
+
+    That is about 1 for a level, however noisy, and 3.5 for a random walk. Medians keep a few steps from counting.
+    """
+    if length < _FEWEST_FOR_DRIFT:
+        return np.ones(series.shape[1])
+    short = max(2, length // 64)
+    total = np.cumsum(series, axis=0)
+    smooth = (total[short:] - total[:-short]) / short
+    step = max(1, short // 4)
+
+    near, *far = (abs(smooth[lag::step] - smooth[:-lag:step]) for lag in (short, length // 8, length // 6))
+    usual = np.median(near, axis=0)
+    ratio = np.min([np.median(one, axis=0) for one in far], axis=0) / (usual + 1e-6)
+    # A signal that mostly stands still, and moves in steps, holds levels.
+    return np.where(usual > 0.25 * near.mean(0), ratio, 1)
+
+
+def without_episodes(sizes: Array) -> Array:
+    """Return non-negative series, scaled down in the one or two stretches where they are far above the rest.
+
+    So a single episode in the training log does not set the bar for all of it.
+    """
+    if len(sizes) < 4 * _STRETCHES:
+        return sizes
+    parts = np.array_split(sizes, _STRETCHES)
+    levels = np.sqrt([(part**2).mean(0) for part in parts]) + 1e-12
+    ordered = np.sort(levels, axis=0)
+    excess = np.where(levels > 2 * ordered[-3], levels / ordered[-3], 1)
+    return np.concatenate([part / own for part, own in zip(parts, excess, strict=True)])
+
+
+def normal_scale(sizes: Array) -> Array:
+    """Return, per column, the standard deviation of a normal variable that is as wide, in its bulk and in its tail."""
+    sizes = without_episodes(sizes)
+    tail = np.quantile(sizes, 0.99, axis=0)
+    return np.maximum(np.sqrt((np.minimum(sizes, 2 * tail) ** 2).mean(0)), tail / 2.58)
+
+
+def discounted(deviations: Array, freedom: Array | float) -> Array:
+    """Return about the normal deviate that is as rare as Student's t. A scale from few rows makes weak evidence."""
+    return np.sqrt(freedom * np.log1p(deviations**2 / freedom))

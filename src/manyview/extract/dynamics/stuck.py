@@ -1,0 +1,63 @@
+"""Sensors that repeat one reading, or give none, for longer than they did in training."""
+
+import numpy as np
+
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.extract.dynamics.history import History
+
+# In a regime where a sensor repeats this share of its readings, it is a setting or at rest, and cannot freeze.
+_HOLDS = 0.95
+_FEWEST_EMPTY = 2
+
+
+@stored(
+    "dynamics.stuck",
+    holds="bool[_, s]",
+    rests="float[3, s]",
+    longest_repeat="float[s]",
+    longest_gap="float[s]",
+    unit=float,
+)
+class Stuck:
+    """Evidence grows with the root of a run's length, from `unit` at the longest run of training.
+
+    Attributes:
+        holds: Regimes x sensors, where repeats are the rule.
+        rests: Readings at which a sensor may stay for any time: zero and the ends of its range, if it did in training.
+    """
+
+    unit = 2.5
+
+    def fit(self, readings: Array, regime: Array, count: int, history: History) -> None:
+        """Learn from rows x sensors, in their own units, and the regime of each row, out of `count`."""
+        repeats, gaps = _runs(readings, history)
+        self.holds = np.array([(repeats[regime == k] > 0).sum(0) > _HOLDS * (regime == k).sum() for k in range(count)])
+        ends = np.array([np.zeros(readings.shape[1]), np.fmin.reduce(readings), np.fmax.reduce(readings)])
+        self.rests = np.where(((readings == ends[:, None]) & (repeats > 2)).any(1), ends, np.nan)
+        self.longest_repeat = _longest(self._suspect(readings, regime, repeats)) + 1
+        # A slow sensor's reading is held until its next, and at the start of a file it is empty for as long.
+        held = ((repeats > 0).sum(0) / (repeats == 1).sum(0).clip(1)).clip(max=len(repeats) / 20)
+        self.longest_gap = np.maximum(_longest(gaps), held) + _FEWEST_EMPTY
+
+    def __call__(self, readings: Array, regime: Array, history: History) -> tuple[Array, Array]:
+        """Return the evidence that each sensor is frozen or dead, and the number of rows for which it has been."""
+        repeats, gaps = _runs(readings, history)
+        repeats = self._suspect(readings, regime, repeats)
+        ratio = np.maximum(repeats / self.longest_repeat, gaps / self.longest_gap)
+        return self.unit * np.sqrt(ratio) * (ratio > 1), np.where(gaps > 0, gaps, repeats + 1)
+
+    def _suspect(self, readings: Array, regime: Array, repeats: Array) -> Array:
+        return repeats * ~(self.holds[regime] | (readings == self.rests[:, None]).any(0))
+
+
+def _runs(readings: Array, history: History) -> list[Array]:
+    holds = np.hstack([readings == history.previous("last", readings), np.isnan(readings)])
+    return np.hsplit(history.runs("runs", holds), 2)
+
+
+def _longest(runs: Array) -> Array:
+    """Return each column's longest run, or twice the third longest if one or two episodes stand far out."""
+    ended = np.where(np.diff(runs, axis=0, append=0) < 0, runs, 0)
+    top = np.sort(ended, axis=0)[-3:]
+    return np.minimum(top[-1], 2 * top[0] + 2)

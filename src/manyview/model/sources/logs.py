@@ -1,0 +1,57 @@
+"""Choose between the model for a sensor log and that for a table, and set the former up."""
+
+from typing import Any
+
+import numpy as np
+
+from manyview.core.progress import log
+from manyview.core.records import Records
+from manyview.detect import Detector
+from manyview.detect.log import LogDetector
+from manyview.errors import InputError, listing
+from manyview.extract.categories import CategoryCodes
+from manyview.extract.dynamics import Dynamics
+from manyview.extract.dynamics.suitability import FEWEST_ROWS, is_sensor_log
+from manyview.extract.encoding import Encoding
+from manyview.extract.windows import window_rows
+from manyview.io.tables.layout import Layout
+from manyview.options.tables import TableOptions
+
+_STATES = ("category", "blank")
+_READ = ("number", *_STATES)
+
+
+def wants_log_model(records: Records, layout: Layout, options: TableOptions, estimator: Any) -> bool:
+    """Return whether to model the records as a sensor log. A chosen method, or a table detector's setting, says no."""
+    if isinstance(estimator, LogDetector):
+        return True
+    kept = {"false_alarm_rate": None, "random_state": None}
+    is_default = type(estimator) is Detector and estimator.get_params() | kept == Detector().get_params() | kept
+    numbers = [name for name in layout.of_kind("number") if name not in layout.context]
+    has_enough = len(records) >= FEWEST_ROWS and any(np.isfinite(records.columns[name]).any() for name in numbers)
+    if options.sensor_log and not is_default:
+        raise InputError("`sensor_log` is a detector of its own, so it takes no `task`, `method` or setting.")
+    if options.sensor_log and not has_enough:
+        raise InputError(f"`sensor_log` takes a column of numbers and at least {FEWEST_ROWS} rows.")
+    if options.sensor_log is not None or not is_default or not has_enough:
+        return bool(options.sensor_log)
+    # Now and then a log has an operator's remark. Text or pictures in most rows are what the table is about.
+    rich = [name for name in layout.features if layout.kinds[name] not in _READ]
+    if any(sum(cell is not None and str(cell) != "" for cell in records.columns[n]) > len(records) / 2 for n in rich):
+        return False
+    return options.window is not None or (
+        records.times is not None and is_sensor_log(records, layout.of_kind("number"), layout.of_kind("category"))
+    )
+
+
+def log_parts(records: Records, layout: Layout, options: TableOptions, estimator: Any) -> tuple[Encoding, LogDetector]:
+    """Return the unfitted encoding and detector for a sensor log."""
+    views = {view: [n for n in names if layout.kinds[n] in _READ] for view, names in layout.views.items()}
+    used = list(dict.fromkeys(name for names in views.values() for name in names))
+    log.info("The rows are read as a sensor log: each sensor is judged given the others and its past.")
+    if others := [name for name in layout.kinds if name not in used + layout.time]:
+        log.info(f"A sensor log's model reads numbers and categories, so it leaves out {listing(others, 5)}.")
+    states = [name for name in used if layout.kinds[name] in _STATES]
+    window = None if options.window is None else window_rows(options.window, records)
+    dynamics = Dynamics(views, CategoryCodes(states, "states") if states else None, layout.context, window)
+    return Encoding([dynamics]), LogDetector(estimator.false_alarm_rate)
