@@ -89,6 +89,11 @@ def test_a_table_without_a_folder_opens_no_path(model, shop):
     assert not scores.views.select(["photo.gist", "mic.levels"]).present.any()
 
 
+def test_files_that_are_named_by_number_are_not_read_as_numbers(shop):
+    pd.DataFrame({"mic": [f"{row}.wav" for row in range(20)]}).to_csv(shop.parent / "media/list.csv", index=False)
+    assert "mic.spectrum" in mv.read(shop.parent / "media/list.csv").views.names
+
+
 def test_names_of_files_that_are_not_there_are_only_carried(shop, tmp_path):
     shutil.copy(shop, tmp_path)
     assert mv.read(tmp_path / "shop.csv").views.names == ["table", "title"]

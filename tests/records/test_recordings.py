@@ -11,6 +11,7 @@ from record_samples import RATE, hum, save_sound
 from scipy.io import savemat
 
 import manyview as mv
+from manyview.errors import InputError
 from manyview.io.recordings import recordings_by_file
 from manyview.io.segments import Segments
 from manyview.options.tables import TableOptions
@@ -65,6 +66,15 @@ def test_a_signal_without_its_rate_is_refused_with_advice(model, tmp_path):
     assert "--sample-rate" in refusal("fit", tmp_path / "bearing.mat", "-o", tmp_path / "m.mv")
     assert "--sample-rate" in refusal("score", model, tmp_path / "bearing.mat")
     assert "positive" in refusal("score", model, tmp_path / "bearing.mat", "--sample-rate", 0)
+
+
+def test_a_budget_of_false_events_raises_the_threshold_and_options_for_tables_are_refused():
+    samples = machine(0, 10)
+    plain, strict = (mv.fit(samples, sample_rate=RATE, false_events=budget) for budget in (None, "1/week"))
+    assert strict.threshold > plain.threshold
+    assert strict.score(machine(1, 1, whistle=(0, 1))).columns["is_anomaly"].all()
+    with pytest.raises(InputError, match="`only` does not apply to sound"):
+        mv.fit(samples, sample_rate=RATE, only="speed > 0")
 
 
 def test_short_clips_stay_whole_and_folders_are_their_labels(tmp_path):

@@ -178,7 +178,8 @@ def _in_table(table: Table, options: TableOptions) -> Iterator[_Found]:
     asked = {role: name for role in ("label", "group", "time", "id") if (name := getattr(options, role))}
     # A later file need not have the training file's labels.
     roles = {role: select_one(name, table.names, role) for role, name in asked.items() if role != "label"}
-    roles |= {"label": j for j in (_matches(options.label, table.names)[:1] if options.label else [])}
+    if options.label and (found := _matches(options.label, table.names)):
+        roles["label"] = found[0]
     numeric = [j for j, kind in enumerate(table.kinds) if kind == Kind.NUMBER and j not in roles.values()]
     if not numeric:
         raise InputError(f"{path} has no column of numbers, so `sample_rate` does not apply to it.")

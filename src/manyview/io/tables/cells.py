@@ -28,6 +28,8 @@ MISSING_WORDS = (
 )
 _PLAIN_NUMBER = re.compile(r"-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?")
 _PLAIN_NUMBERS = re.compile(rf"(?:{_PLAIN_NUMBER.pattern}\0)++", re.ASCII)
+# It would pass for a number with a unit.
+_NUMBERED_FILE = re.compile(r"\d+\.[A-Za-z]{3,4}")
 _DIGITS = r"(?:\d[\d.,]*(?:[ ']\d{3}[\d.,]*)*|[.,]\d+)(?:[eEdD][-+]?\d+)?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner_sign>-?)(?P<digits>{_DIGITS}|(?i:inf(?:inity)?)$)"
@@ -101,6 +103,8 @@ class CellReader:
             return Kind.EMPTY if cell != cell else Kind.NUMBER
         if _PLAIN_NUMBER.fullmatch(cell):
             return Kind.NUMBER
+        if _NUMBERED_FILE.fullmatch(cell):
+            return Kind.WORD
         if self.is_missing(cell):
             return Kind.EMPTY
         if (match := _match_number(cell)) and _unit(match) in ("", unit):

@@ -13,6 +13,7 @@ from manyview.core.splitter import in_time_order
 from manyview.core.stored import stored
 from manyview.core.text import counted
 from manyview.core.types import Array
+from manyview.detect import Detector
 from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
@@ -26,9 +27,15 @@ from manyview.io.segments import Segments
 from manyview.io.sound import SOUND
 from manyview.io.tables.layout import Layout
 from manyview.model.alarm import Alarm
+from manyview.model.budget import events_per_row
 from manyview.model.sources.base import Source, Training
-from manyview.options.tables import TableOptions
+from manyview.options.changes import given
+from manyview.options.tables import FILE_OPTIONS, TableOptions
 
+_OPTIONS = (
+    *("label", "labels", "id", "time", "group", "view", "ignore", "segment", "false_events", "bundle"),
+    *FILE_OPTIONS,
+)
 _BATCH = 512
 _SPELLINGS: dict[str, Callable[[Path], str]] = {
     "folder and file": lambda path: f"{path.parent.name}/{path.name}",
@@ -48,6 +55,8 @@ class SoundSource(Source):
     name = "sound"
 
     def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
+        if unused := [name for name in given(self.options) if name not in _OPTIONS]:
+            raise InputError(f"`{unused[0]}` does not apply to sound.")
         whole = concatenate(list(self._recordings(data)))
         if self.options.label and whole.labels is None:
             raise InputError(f"The data has no {self.options.label!r}: check `label`.")
@@ -86,7 +95,12 @@ class SoundSource(Source):
     def prepare(self, records: Records, estimator: Any) -> Training:
         views = (encoding := self.preview()).fit_encode(records)
         groups = None if self.segments_.clips else _held_out_together(records, classifies(estimator))
-        alarm = Alarm(gap_rows=_EVENT_GAP, least_rows=_EVENT_SEGMENTS)
+        seconds = self.segments_.seconds if self.in_time_order else None
+        alarm = Alarm(gap_rows=_EVENT_GAP, least_rows=_EVENT_SEGMENTS, row_seconds=seconds)
+        if self.options.false_events:
+            if not (seconds and isinstance(estimator, Detector)):
+                raise InputError("`false_events` is for the default detector, on recordings cut into segments.")
+            alarm.budget = events_per_row(self.options.false_events, seconds)
         return Training(encoding, estimator, records, views, groups, alarm)
 
     def extract(self, data: Any) -> Dataset:
