@@ -222,7 +222,10 @@ def test_errors_name_the_view(estimator):
 
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_checks(estimator):
-    check_estimator(estimator)
+    # As for scikit-learn's own SVC and forests: which rows are held out depends on their order and number.
+    reason = "Calibration holds out contiguous rows, so a weight is not exactly a repeated row."
+    unmet = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    check_estimator(estimator, expected_failed_checks=unmet if is_classifier(estimator) else None)
 
 
 def test_views_pass_through_scikit_learns_tools():

@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 
 import manyview as mv
 
-LITERAL = Path(__file__).parents[2] / "tests" / "metric" / "literal_fish.py"
+LITERAL = Path(__file__).parents[2] / "tests" / "classify" / "literal_fish.py"
 
 
 def digits():
@@ -65,10 +65,12 @@ def case_classifier(folder):
         ours = fit_and_predict(mv.Classifier(calibration=None, random_state=0))
         for peer in ("svc", "logistic", "knn"):
             yield Result(f"{work}, uncalibrated", f"scikit-learn {peer}", ours, fit_and_predict(PEERS[peer]()))
-        if len(y) <= 2000:
-            ours = fit_and_predict(mv.Classifier(random_state=0))
+        ours = fit_and_predict(mv.Classifier(random_state=0))
+        if len(y) > 2000:
+            yield Result(f"{work}, calibrated", "scikit-learn svc", ours, fit_and_predict(PEERS["svc"]()), 2)
+        else:
             peer = fit_and_predict(CalibratedClassifierCV(PEERS["svc"](), ensemble=False))
-            yield Result(f"{work}, calibrated", "scikit-learn svc, calibrated", ours, peer)
+            yield Result(f"{work}, calibrated", "scikit-learn svc, calibrated", ours, peer, 2)
 
 
 def case_growth(folder):

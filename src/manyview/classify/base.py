@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from datetime import date
+from inspect import cleandoc
 from numbers import Real
 from typing import Any, Self
 
@@ -23,9 +24,27 @@ _WORKING_WIDTH = 1024
 
 @shared_state(classes_="any[classes]", n_features_out_=int)
 class MetricLearner(TransformerMixin, MultiViewEstimator, ABC):
-    """A map to a space where Euclidean distance is the learned metric. A subclass supplies `_fit` and `transform`."""
+    """A map to a space where Euclidean distance is the learned metric. A subclass supplies `_fit` and `transform`.
+
+    A base class's `_shared_doc` is added to the docstring of each learner under it.
+    """
+
+    _shared_doc = """
+    Every learner also takes, and has after `fit`:
+
+    - `views`: splits one table into views, as a dict of name to column names, globs or positions.
+    - `scaling`: how each view is scaled: "auto", "standard", "unit", "minmax" or "none".
+    - `classes_`: the sorted classes.
+    - `n_features_out_`: how many columns `transform` returns.
+    - `view_names_`, `n_features_in_`, `feature_names_in_`: the training views' names, and the columns' count and names.
+    """
 
     n_features_out_: int
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        parts = [cls.__doc__, *(vars(base).get("_shared_doc") for base in cls.__mro__[1:])]
+        cls.__doc__ = "\n\n".join(cleandoc(part) for part in parts if part)
 
     @abstractmethod
     def _fit(self, views: Views, codes: Array) -> None:
@@ -37,12 +56,15 @@ class MetricLearner(TransformerMixin, MultiViewEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metric from samples and their classes."""
-        views = self._training_views(X)
-        self.classes_, codes = encode_classes(y, len(views))
-        self._fit(views, codes)
+        self._fit(*self._labelled(X, y))
         if not self.n_features_out_:
             raise InputError("Every column is constant, so there is no metric to learn.")
         return self
+
+    def _labelled(self, X: Any, y: Any) -> tuple[Views, Array]:
+        views = self._training_views(X)
+        self.classes_, codes = encode_classes(y, len(views))
+        return views, codes
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         self._check_fitted()
@@ -117,8 +139,3 @@ def stratified_sample(codes: Array, most: int, rng: np.random.Generator, power: 
 def check_counts(**counts: Any) -> None:
     for name, value in counts.items():
         check_count(name, value)
-
-
-def check_range(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> None:
-    if not isinstance(value, Real) or not np.isfinite(float(value)) or not low <= float(value) <= high:
-        raise InputError(f"{name} must be a finite number from {low:g} to {high:g}, not {value!r}.")

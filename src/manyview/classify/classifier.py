@@ -1,21 +1,27 @@
-"""Nearest neighbours under a learned metric, with calibrated probabilities and a test for "none of these"."""
+"""Classification under a learned metric, with calibrated probabilities and a test for "none of these"."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 from sklearn.base import ClassifierMixin, TransformerMixin, clone
 
-from manyview.classify.base import MetricLearner, check_counts, encode_classes, rank_in_class
+from manyview.classify.base import MetricLearner, as_labels, check_counts, encode_classes, rank_in_class
+from manyview.classify.categories import Categories
 from manyview.classify.maps import compact
 from manyview.classify.neighbours import nearest, vote_shares
 from manyview.classify.probabilities import Link
 from manyview.classify.ridge import KernelRidgeMetric
+from manyview.classify.trees import Trees, tabular_views
+from manyview.classify.weights import checked_weights, split_weights
 from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced
-from manyview.core.splitter import held_out_folds
-from manyview.core.stored import ABSENT, stored
+from manyview.core.seeds import generator
+from manyview.core.splitter import group_codes, held_out_folds
+from manyview.core.stored import ABSENT, Added, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
@@ -36,41 +42,78 @@ _TERM_WEIGHTS = np.array([1.0, 0.5])
     calibrator_=(Calibrator, None),
     term_weights_=("float[_]", ABSENT),
     usual_neighbours=int,
+    categories_=Added((Categories, None), None),
+    trees_=Added((Trees, None), None),
+    class_factors_=Added(("float[_]", None), None),
+    row_weights_=Added(("float[n]", None), None),
+    rows_=Added(("int[n]", None), None),
 )
 @dataclass(eq=False, repr=False)
 class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
-    """Classifies by nearness under `metric`, which is `KernelRidgeMetric` by default.
+    """Learns classes from labelled samples. It gives calibrated probabilities, and a test for "none of these".
 
-    `n_neighbors` training rows vote, five by default. But under `KernelRidgeMetric` each class is one point,
-    and by default the nearest of those wins. Probabilities and p-values are calibrated on rows that a copy of the
-    metric did not see; `calibration=None` saves those fits. `views`, `scaling` and `random_state` go to the metric.
+        classifier = Classifier().fit(train, labels)
+        classifier.predict(new), classifier.predict_proba(new), classifier.p_values(new)
+
+    - `metric`: the learner of distances, such as `FishMML()`. By default, `KernelRidgeMetric()`.
+    - `n_neighbors`: how many of the nearest training rows vote. By default five, but under `KernelRidgeMetric` none do:
+      its estimates of the classes decide.
+    - `class_weight`: a dict of class to weight, or "balanced" to make every class count the same. A class's odds are
+      multiplied by its weight.
+    - `trees`: whether boosted trees may join those estimates, on a table of up to 100 columns and from 300 rows. Held-
+      out rows decide how much they count. Without them, the embedding alone decides.
+    - `views`: splits one table into views, as a dict of name to column names, globs or positions.
+    - `scaling`: how each view is scaled: "auto", "standard", "unit", "minmax" or "none".
+    - `calibration`: which rows are held out to calibrate probabilities and p-values. "auto" takes one fifth after
+      another until it has 500 rows, "kfold" all five, "holdout" one, and None gives no p-values.
+    - `random_state`: a seed, for a fit that can be repeated.
+
+    The metric gets `views`, `scaling` and `random_state` unless it has its own. After `fit`:
+
+    - `classes_`: the sorted classes, in the order of `predict_proba`'s columns.
+    - `metric_`: the fitted metric.
+    - `embedding_`, `codes_`: each training row's place under the metric, and its position in `classes_`.
+    - `view_names_`, `n_features_in_`, `feature_names_in_`: the training views' names, and the columns' count and names.
     """
 
+    takes_category_codes = True
     usual_neighbours = 5
 
     metric: MetricLearner | None = None
     n_neighbors: int | None = None
     _: KW_ONLY
+    class_weight: Mapping[Any, float] | str | None = None
+    trees: bool = True
     views: Mapping[str, Any] | None = None
     scaling: str = "auto"
     calibration: str | None = "auto"
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from samples and their classes. Rows of one group are held out together for calibration."""
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from samples and their classes.
+
+        Rows of one of the `groups` are held out together for calibration. `sample_weight` says how much each row
+        counts, beside the others; a row of weight 0 is left out.
+        """
         self.metric_ = self._unfitted_metric()
-        views = self._training_views(X)
-        self.classes_, self.codes_ = encode_classes(y, len(views))
-        folds = self._folds(groups)
+        views, groups = self._weighted_rows(self._training_views(X), y, groups, sample_weight)
+        rng = generator(self.random_state)
+        self.categories_: Categories | None = Categories()
+        given, views = views, self.categories_.fit_transform(views, self.codes_, groups, rng)
+        tabular = tabular_views(given, views, len(self.classes_)) if self.trees and not self._votes else []
         views = Views.trusted({k: compact(v) if v.ndim == 2 else v for k, v in views.blocks.items()}, views.columns)
-        self.embedding_ = np.asarray(self.metric_.fit_transform(views, self.codes_))
+        folds = self._folds(groups)
+        without_first = self._fit_metric(views, folds[0])
         self.link_ = Link()
         self.calibrator_: Calibrator | None = None
-        if held_out := list(self._hold_out(views, folds)):
-            support, terms, codes = (np.concatenate(parts) for parts in zip(*held_out, strict=True))
-            self.link_ = Link.fitted(support, codes)
+        held_out = self._hold_out(views, folds, without_first, tabular, rng) if self.calibration or tabular else []
+        if parts := [np.concatenate(part) for part in zip(*held_out, strict=True)]:
+            rows, support, from_trees, terms = parts
+            weights = np.ones(len(rows)) if self.row_weights_ is None else self.row_weights_[rows]
+            self.link_ = Link.fitted(support, from_trees, self.codes_[rows], weights)
             self.term_weights_ = _TERM_WEIGHTS[: terms.shape[1]] / np.maximum(terms.std(0), 1e-3)
-            self.calibrator_ = Calibrator(_strangeness(terms, self.term_weights_))
+            self.calibrator_ = Calibrator(_strangeness(terms, self.term_weights_)) if self.calibration else None
+        self.trees_ = Trees(views, tabular, self.codes_, self.row_weights_, rng) if self.link_.tree_power else None
         return self
 
     def predict(self, X: Any) -> Array:
@@ -79,23 +122,22 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Array:
-        """Samples x classes, in the order of `classes_`."""
-        support, _ = self._assess(X)
-        return self.link_(support)
+        """Return samples x classes, in the order of `classes_`."""
+        return self._assess(X)[0]
 
     def p_values(self, X: Any) -> Array:
         """Small where a sample is of no known class, and about uniform on unseen samples of the known ones."""
         _, p_values = self.proba_and_p_values(X)
         if self.calibrator_ is None:
-            raise InputError("p_values takes held-out rows: fit with calibration on, and several rows a class.")
+            raise InputError("p_values takes held-out rows: fit with calibration on, and several rows per class.")
         return p_values
 
     def proba_and_p_values(self, X: Any) -> tuple[Array, Array]:
         """`predict_proba` and `p_values` for the cost of one. Without calibration the p-values are NaN."""
-        support, terms = self._assess(X)
+        probabilities, terms = self._assess(X)
         if self.calibrator_ is None:
-            return self.link_(support), np.full(len(support), np.nan)
-        return self.link_(support), self.calibrator_.p_values(_strangeness(terms, self.term_weights_))
+            return probabilities, np.full(len(probabilities), np.nan)
+        return probabilities, self.calibrator_.p_values(_strangeness(terms, self.term_weights_))
 
     def transform(self, X: Any) -> Array:
         """The embedding, in which Euclidean distance is the learned metric."""
@@ -108,6 +150,7 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
         count = (self.n_neighbors or self.usual_neighbours) if n_neighbors is None else n_neighbors
         check_counts(n_neighbors=count)
         distances, rows = nearest(self.embedding_, queries, count)
+        rows = rows if self.rows_ is None else self.rows_[rows]
         return (distances, rows) if return_distance else rows
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -116,6 +159,10 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
 
     def _view_columns(self) -> Mapping[str, Any] | None:
         return self.metric_.views
+
+    def _new_views(self, X: Any) -> Views:
+        views = super()._new_views(X)
+        return self.categories_.transform(views) if self.categories_ else views
 
     def _unfitted_metric(self) -> MetricLearner:
         if not isinstance(self.metric, MetricLearner | None):
@@ -127,45 +174,87 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
         unset = {"views": None, "scaling": "auto", "random_state": None}
         return metric.set_params(**{k: getattr(self, k) for k, default in unset.items() if own.get(k, ...) == default})
 
-    def _folds(self, groups: Any) -> list[Array]:
+    def _weighted_rows(self, views: Views, y: Any, groups: Any, sample_weight: Any) -> tuple[Views, Array | None]:
+        """Learn the classes and weights, and return the views and groups of the rows that have any weight."""
+        labels, weights = as_labels(y, len(views)), checked_weights(sample_weight, len(views))
+        groups = None if groups is None or self.calibration is None else group_codes(groups, len(views))
+        self.rows_ = None if weights.all() else np.flatnonzero(weights)
+        if (rows := self.rows_) is not None:
+            views, labels, weights = views[rows], labels[rows], weights[rows]
+            groups = None if groups is None else groups[rows]
+        self.classes_, self.codes_ = encode_classes(labels, len(views))
+        self.class_factors_: Array | None
+        self.class_factors_, self.row_weights_ = split_weights(weights, self.class_weight, self.classes_, self.codes_)
+        return views, groups
+
+    def _folds(self, groups: Array | None) -> list[Array]:
         """Without groups, a fold takes contiguous stretches of every class, even from a file sorted by class."""
-        if self.calibration is None:
-            return []
         n = len(self.codes_)
-        folds = held_out_folds(n, groups, "kfold" if self.calibration == "auto" else self.calibration)
+        folds = held_out_folds(n, groups, "kfold" if self.calibration in ("auto", None) else str(self.calibration))
         if groups is not None:
             return folds
         turn = np.argsort(np.argsort(rank_in_class(self.codes_, np.arange(n)), kind="stable"))
         return [fold[turn] for fold in folds]
 
-    def _hold_out(self, views: Views, folds: list[Array]) -> Iterator[tuple[Array, Array, Array]]:
-        """For a fold at a time: the classes' support, the terms of strangeness and the classes of its rows."""
+    def _fit_metric(self, views: Views, fold: Array) -> MetricLearner | None:
+        """Fit on all rows. Return a copy that did not see the fold, if that comes at little cost."""
+        if not isinstance(self.metric_, KernelRidgeMetric):
+            self.embedding_ = np.asarray(self.metric_.fit_transform(views, self.codes_))
+            return None
+        embed, without_fold = self.metric_.fit_weighted(views, self.codes_, self.row_weights_, fold)
+        self.embedding_ = embed()
+        return without_fold
+
+    def _hold_out(
+        self,
+        views: Views,
+        folds: list[Array],
+        first: MetricLearner | None,
+        tabular: list[str],
+        rng: np.random.Generator,
+    ) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """For one fold after another: its rows, their support, the trees' log-probabilities and the strangeness terms.
+
+        `first` is a metric that is already fitted without the first fold.
+        """
         done = 0
-        for fold in folds:
-            if self.calibration == "auto" and done >= _ENOUGH_HELD_OUT:
+        for fold, metric in zip_longest(folds, [first]):
+            if self.calibration in ("auto", None) and done >= _ENOUGH_HELD_OUT:
                 return
-            rows = np.flatnonzero(fold & np.isin(self.codes_, self.codes_[~fold]))
+            seen, codes = views[~fold], self.codes_[~fold]
+            weights = None if self.row_weights_ is None else self.row_weights_[~fold]
+            rows = np.flatnonzero(fold & np.isin(self.codes_, codes))
             rows = rows[evenly_spaced(len(rows), MOST_HELD_OUT)]
             # Without this fold there may be one class left, or no row of some view; the other folds then serve.
             with suppress(InputError):
-                metric, seen = self.metric_.settled(), views[~fold]
-                metric.fit(seen, self.codes_[~fold])
+                metric = metric or _fitted(self.metric_.settled(), seen, codes, weights)
                 gallery = np.asarray(metric.transform(seen)) if self._votes else np.empty((0, 0))
-                known, terms = self._judge(metric, gallery, self.codes_[~fold], views[rows])
-                support = np.zeros((len(rows), len(self.classes_)))
+                known, terms = self._judge(metric, gallery, codes, weights, views[rows])
+                support, from_trees = np.zeros((2, len(rows), len(self.classes_)))
                 support[:, metric.classes_] = known
+                if tabular and len(classes := np.unique(codes)) > 1:
+                    from_trees[:] = -np.log(len(codes))
+                    from_trees[:, classes] = Trees(seen, tabular, codes, weights, rng).log_probabilities(views[rows])
                 done += len(rows)
-                yield support, terms, self.codes_[rows]
+                yield rows, support, from_trees, terms
 
     @property
     def _votes(self) -> bool:
         return self.n_neighbors is not None or not isinstance(self.metric_, KernelRidgeMetric)
 
     def _assess(self, X: Any) -> tuple[Array, Array]:
+        """The classes' probabilities, and the terms of strangeness."""
         views = self._new_views(X)
-        return self._judge(self.metric_, self.embedding_, self.codes_, views)
+        support, terms = self._judge(self.metric_, self.embedding_, self.codes_, self.row_weights_, views)
+        logits = self.link_.logits(support, self.trees_.log_probabilities(views) if self.trees_ else np.zeros(1))
+        if self.class_factors_ is not None:
+            with np.errstate(divide="ignore"):
+                logits += np.log(self.class_factors_)
+        return special.softmax(logits, axis=1), terms
 
-    def _judge(self, metric: MetricLearner, gallery: Array, codes: Array, views: Views) -> tuple[Array, Array]:
+    def _judge(
+        self, metric: MetricLearner, gallery: Array, codes: Array, weights: Array | None, views: Views
+    ) -> tuple[Array, Array]:
         """The support for each of the metric's classes, and distances that say how strange each row is."""
         in_views = []
         if isinstance(metric, KernelRidgeMetric):
@@ -175,7 +264,8 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
             embedding = np.asarray(metric.transform(views))
         if self._votes:
             distances, found = nearest(gallery, embedding, self.n_neighbors or self.usual_neighbours)
-            support = vote_shares(np.searchsorted(metric.classes_, codes[found]), len(metric.classes_))
+            votes = 1.0 if weights is None else weights[found]
+            support = vote_shares(np.searchsorted(metric.classes_, codes[found]), len(metric.classes_), votes)
             # To compare between fits: fewer neighbours among fewer rows, in units of the embedding's spread.
             count = max(1, round(distances.shape[1] * len(gallery) / len(self.codes_)))
             in_embedding = distances[:, :count].mean(1) / (np.sqrt(gallery.var(0).sum()) or 1.0)
@@ -183,6 +273,13 @@ class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
             support = embedding
             in_embedding = np.linalg.norm(embedding - np.eye(embedding.shape[1])[embedding.argmax(1)], axis=1)
         return support, np.column_stack([in_embedding, *in_views])
+
+
+def _fitted(metric: MetricLearner, views: Views, codes: Array, weights: Array | None) -> MetricLearner:
+    if isinstance(metric, KernelRidgeMetric):
+        metric.fit_weighted(views, codes, weights)
+        return metric
+    return metric.fit(views, codes)
 
 
 def _strangeness(terms: Array, weights: Array) -> Array:

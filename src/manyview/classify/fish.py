@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from manyview.classify.base import MetricLearner, as_labels, check_counts, check_range, stratified_sample
+from manyview.classify.base import MetricLearner, as_labels, check_counts, stratified_sample
 from manyview.classify.maps import LandmarkMap
 from manyview.classify.moments import Moments
 from manyview.classify.objective import maximise
 from manyview.classify.projector import Projector, oriented
 from manyview.classify.scatter import Maps, Scatter, linear_maps, moments_of, narrow_width
 from manyview.classify.stream import Stream
+from manyview.core.checks import check_number
 from manyview.core.scaling import Scaler
 from manyview.core.seeds import generator
 from manyview.core.stored import shared_state, stored
@@ -26,6 +27,15 @@ MOST_STREAMED_COLUMNS = 4096
 @shared_state(objective_="float[_]", n_iter_=int, projector_=Projector)
 class FishBase(MetricLearner):
     """Solves the objective from moments, and embeds with the result."""
+
+    _shared_doc = """
+    Every FISH-MML learner takes, and has after `fit`:
+
+    - `max_iter`: the most sweeps over the views.
+    - `tol`: the sweeps stop once the objective gains less than this share.
+    - `objective_`: the objective at the start and after each sweep.
+    - `n_iter_`: the sweeps that were made.
+    """
 
     scaling: str
     max_iter: int
@@ -41,8 +51,8 @@ class FishBase(MetricLearner):
 
     def _check_settings(self, n_components: int | None, lambda1: float, lambda2: float) -> None:
         check_counts(n_components=1 if n_components is None else n_components, max_iter=self.max_iter)
-        check_range("lambda1", lambda1)
-        check_range("lambda2", lambda2, low=0)
+        check_number("lambda1", lambda1, -np.inf)
+        check_number("lambda2", lambda2)
 
     def transform(self, X: Any) -> Array:
         """The projected views side by side. A missing view is estimated from the others."""
@@ -57,6 +67,14 @@ class FishBase(MetricLearner):
 
 class LinearFish(FishBase):
     """Adds what only a linear map has: its matrices."""
+
+    _shared_doc = """
+    A linear one also has:
+
+    - `max_rank`: the solution is exact for a view with at most this many columns or rows. A larger view is reduced to
+      this many directions first.
+    - `projections_`: each view's P, components x features.
+    """
 
     @property
     def projections_(self) -> list[Array]:
@@ -75,13 +93,15 @@ class LinearFish(FishBase):
 @stored("classify.fish", stream_=(Stream, None))
 @dataclass(eq=False, repr=False)
 class FishMML(LinearFish):
-    """An orthonormal projection P a view that maximises
+    """Learns one projection per view that separates the classes and makes the views agree (Zhang et al., 2018).
+
+    With S_b and S_t a view's between-class and total scatter, the orthonormal projections P maximise
 
         sum_v tr(P_v S_b P_v') + lambda1 sum_v tr(P_v S_t P_v') + lambda2 sum_{v != w} HSIC(P_v X_v, P_w X_w)
 
-    where S_b and S_t are the view's between-class and total scatter. A negative `lambda1` gives Fisher's classical
-    trade-off. `n_components` is a view's, and one less than the number of classes by default. The solution is exact
-    for a view with at most `max_rank` columns or rows. `objective_` holds the objective by iteration.
+    - `n_components`: the components per view. By default, one less than the number of classes.
+    - `lambda1`: the weight of a view's total scatter. A negative one gives Fisher's classical trade-off.
+    - `lambda2`: the weight of the dependence between the projected views.
     """
 
     n_components: int | None = None
@@ -135,9 +155,14 @@ class FishMML(LinearFish):
 @stored("classify.kernel-fish")
 @dataclass(eq=False, repr=False)
 class KernelFishMML(FishBase):
-    """`FishMML` on each view's Gaussian kernel map, in the span of `n_landmarks` samples, so linear in the rows.
+    """`FishMML` on a Gaussian kernel map of each view, for classes that no linear map separates.
 
-    `bandwidth` is in units of the view's mean squared distance.
+    - `n_components`: the components per view. By default, one less than the number of classes.
+    - `lambda1`: the weight of a view's total scatter. A negative one gives Fisher's classical trade-off.
+    - `lambda2`: the weight of the dependence between the projected views.
+    - `bandwidth`: the kernel's width, in units of the view's mean squared distance.
+    - `n_landmarks`: how many training rows span each kernel map. They are kept in the model.
+    - `random_state`: a seed, for a fit that can be repeated.
     """
 
     n_components: int | None = None
@@ -156,7 +181,7 @@ class KernelFishMML(FishBase):
         settings = self.n_components, self.lambda1, self.lambda2
         self._check_settings(*settings)
         check_counts(n_landmarks=self.n_landmarks)
-        check_range("bandwidth", self.bandwidth, low=1e-6)
+        check_number("bandwidth", self.bandwidth, least=1e-6)
         rng, maps = generator(self.random_state), []
         for block, present in zip(views.blocks.values(), views.present.T, strict=True):
             rows = np.flatnonzero(present)[stratified_sample(codes[present], self.n_landmarks, rng)]

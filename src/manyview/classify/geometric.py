@@ -1,13 +1,13 @@
-"""Closed-form learners: GMML, and EMGMML, which is GMML a view with learned view weights."""
+"""Closed-form learners: GMML, and EMGMML, which is GMML per view with learned view weights."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
-from manyview.classify.base import check_range
 from manyview.classify.mahalanobis import MahalanobisLearner
 from manyview.classify.moments import class_means
+from manyview.core.checks import check_number
 from manyview.core.stored import stored
 from manyview.core.types import Array
 
@@ -15,10 +15,13 @@ from manyview.core.types import Array
 @stored("classify.gmml")
 @dataclass(eq=False, repr=False)
 class GMML(MahalanobisLearner):
-    """Geometric mean metric learning (Zadeh et al., 2016), on all views side by side.
+    """Geometric mean metric learning (Zadeh et al., 2016), in closed form.
 
-    Minimises tr(M S) + tr(M^-1 D), where S and D are the mean scatter of all pairs within and across classes, each
-    with `ridge` times the mean variance on its diagonal. M lies a `step` along the geodesic from S^-1 to D.
+    The Mahalanobis matrix M minimises tr(M S) + tr(M^-1 D), where S and D are the mean scatter of all pairs within and
+    across classes.
+
+    - `step`: where M lies on the geodesic from S^-1 (0) to D (1).
+    - `ridge`: this many times the mean variance is added to the diagonals of S and D.
     """
 
     step: float = 0.5
@@ -31,9 +34,14 @@ class GMML(MahalanobisLearner):
 @stored("classify.emgmml", view_weights_="float[_]")
 @dataclass(eq=False, repr=False)
 class EMGMML(MahalanobisLearner):
-    """Efficient multi-modal GMML (Liang et al., 2017): GMML a view, and `view_weights_` w that sum to 1.
+    """Efficient multi-modal GMML (Liang et al., 2017): one `GMML` matrix M per view, and a weight per view.
 
-    Minimises sum_v w_v cost_v + evenness sum_v w_v^2, where a view's cost is GMML's, over that of the identity.
+    The weights w minimise sum_v w_v cost_v + evenness sum_v w_v^2. A view's cost is GMML's, over that of the identity.
+
+    - `step`: where M lies on the geodesic from S^-1 (0) to D (1).
+    - `ridge`: this many times the mean variance is added to the diagonals of S and D.
+    - `evenness`: larger values make the views' weights more equal.
+    - `view_weights_`: after `fit`, the weights. They sum to 1.
     """
 
     step: float = 0.5
@@ -41,7 +49,7 @@ class EMGMML(MahalanobisLearner):
     evenness: float = 0.5
 
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:
-        check_range("evenness", self.evenness, low=1e-6)
+        check_number("evenness", self.evenness, least=1e-6)
         varying, roots, costs = np.flatnonzero(self.projector_.widths), [], []
         for v in varying:
             similar, different = pair_scatters(points[:, self.projector_.columns[v]], codes, self.ridge)
@@ -56,7 +64,7 @@ class EMGMML(MahalanobisLearner):
 
 def pair_scatters(points: Array, codes: Array, ridge: float) -> tuple[Array, Array]:
     """The mean outer product of the differences within classes, and across them, without listing the pairs."""
-    check_range("ridge", ridge, low=1e-9)
+    check_number("ridge", ridge, least=1e-9)
     n, sizes = len(codes), np.bincount(codes)
     centred, residuals = points - points.mean(0), points - class_means(points, codes)[codes]
     similar = 2 * (residuals.T * sizes[codes]) @ residuals
@@ -66,7 +74,7 @@ def pair_scatters(points: Array, codes: Array, ridge: float) -> tuple[Array, Arr
 
 
 def _geodesic(similar: Array, different: Array, step: float) -> Array:
-    check_range("step", step, 0, 1)
+    check_number("step", step, 0, 1)
     root = linalg.cholesky(similar, lower=True)
     values, vectors = linalg.eigh(root.T @ different @ root)
     vectors = linalg.solve_triangular(root.T, vectors)

@@ -34,17 +34,22 @@ class Geometry:
     The mean squared distance between the rows that it was fitted on is then 1.
     """
 
-    def __init__(self, scaler: Scaler, block: Block, codes: Array, roots: bool):
+    def __init__(self, scaler: Scaler, roots: bool):
         self.scaler, self.roots = scaler, roots
+
+    def fit_transform(self, block: Block, codes: Array) -> Block:
+        """Learn from rows and their classes, and return the rows' coordinates."""
         points = self._scaled(block)
-        self.skewed, self.floor, self.root_mean, self.root_std = _skewed_columns(points, roots and self._is_dense)
+        self.skewed, self.floor, self.root_mean, self.root_std = _skewed_columns(points, self.roots and self._is_dense)
         points = self._rooted(points)
         self.whitening: Array | None = None
         if self._is_dense and points.shape[1] <= min(len(codes), _MOST_WHITENED_COLUMNS):
             self.whitening = _whitening(points, codes)
             points = points @ self.whitening
         self.weights = np.sqrt(_relevance(points, codes))
-        self.spread = float(np.sqrt(mean_squared_distance(self._weighted(points)))) or 1.0
+        points = self._weighted(points)
+        self.spread = float(np.sqrt(mean_squared_distance(points))) or 1.0
+        return points / self.spread
 
     def __call__(self, block: Block) -> Block:
         points = self._rooted(self._scaled(block))
@@ -93,7 +98,8 @@ def _skewed_columns(points: Block, wanted: bool) -> tuple[Array, Array, Array, A
     floor = points.min(0)
     roots = np.sqrt(points - floor)
     # A root leaves a two-valued column as skewed as it was; the margin keeps rounding from deciding.
-    skewed = np.flatnonzero(np.abs(_skewness(roots)) < _skewness(points) - 0.01)
+    # Rounding also makes a constant column look skewed.
+    skewed = np.flatnonzero((np.abs(_skewness(roots)) < _skewness(points) - 0.01) & roots.any(0))
     return skewed, floor[skewed], roots.mean(0)[skewed], roots.std(0)[skewed]
 
 

@@ -1,19 +1,22 @@
 """One kernel over all views, between any rows and a set of landmarks."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from manyview.classify.geometry import Geometry
-from manyview.classify.maps import compact, squared_distances
+from manyview.classify.maps import compact, inner_products, squared_distances
 from manyview.core import blocks as ops
 from manyview.core.scaling import Scaler
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 
 _LEAST_VIEW_WEIGHT = 1e-3
+_LONGEST_IN_SINGLE = 50
 _CACHED_CELLS = 2**15
 
 
@@ -24,6 +27,7 @@ _CACHED_CELLS = 2**15
     landmarks=["block[n, _]"],
     view_weights="float[v]",
     donors=int,
+    single=Added(bool, False),
 )
 class MultiViewKernel:
     """The mean of two Matern kernels: a weighted sum over the views, and one on their weighted distances together.
@@ -33,56 +37,82 @@ class MultiViewKernel:
     """
 
     donors = 5
+    # Whether the exponentials are taken in single precision, which is several times faster.
+    single = False
 
-    def __init__(self, views: Views, codes: Array, landmarks: Array, probe: Array, scaling: str):
-        """`landmarks` are rows of `views`, and `probe` the few among the landmarks on which the views are weighed."""
+    def __init__(self, views: Views, codes: Array, landmarks: Array, studied: Array, probe: Array, scaling: str):
+        """Of the rows of `views`, geometries are learned on the `studied`, and views are weighed on the `probe`."""
         self.present = views.present[landmarks]
-        self.geometries = []
+        self.geometries, self.landmarks = [], []
         for block, present in zip(views.blocks.values(), views.present.T, strict=True):
-            rows = landmarks[present[landmarks]]
-            rows = rows if len(rows) else np.flatnonzero(present)[: len(landmarks)]
-            self.geometries.append(Geometry(Scaler(block, scaling), block[rows], codes[rows], scaling == "auto"))
-        self.landmarks = [compact(points).astype(np.float32) for points in self._coordinates(views[landmarks])]
-        seen = [probe[present[probe]] for present in self.present.T]
-        alike = np.array(
-            [_alignment(p[rows], codes[landmarks][rows]) for p, rows in zip(self.landmarks, seen, strict=True)]
-        )
+            rows = studied[present[studied]]
+            rows = rows if len(rows) else np.flatnonzero(present)[: len(studied)]
+            self.geometries.append(geometry := Geometry(Scaler(block, scaling), scaling == "auto"))
+            own = geometry.fit_transform(block[rows], codes[rows])
+            own = own if np.array_equal(rows, landmarks) else geometry(block[landmarks])
+            self.landmarks.append(compact(own).astype(np.float32))
+        if studied is landmarks:
+            points = [own[landmarks.searchsorted(probe)] for own in self.landmarks]
+        else:
+            points = [compact(own) for own in self._coordinates(views[probe])]
+        probed = zip(points, views.present[probe].T, strict=True)
+        alike = np.array([_alignment(own[seen], codes[probe][seen]) for own, seen in probed])
         weights = np.maximum(alike, _LEAST_VIEW_WEIGHT * max(alike.max(), 1e-9)) * self.present.any(0)
         self.view_weights = weights / weights.sum()
         self.landmarks = [points.astype(np.float32) for points in self._completed(self.landmarks, self.present)]
 
-    def among_landmarks(self) -> Array:
+    def keeping(self, landmarks: Array) -> "MultiViewKernel":
+        """A copy with only some of the landmarks."""
+        kernel = copy(self)
+        kernel.present, kernel.landmarks = self.present[landmarks], [points[landmarks] for points in self.landmarks]
+        return kernel
+
+    @property
+    def suits_single_precision(self) -> bool:
+        """Whether every landmark is so near the origin that rounding leaves its distances whole."""
+        return all(ops.squared_lengths(points).max() < _LONGEST_IN_SINGLE**2 for points in self.landmarks)
+
+    def among_landmarks(self, dtype: type = np.float64) -> Array:
         """The landmarks' kernel matrix; only its lower triangle is complete."""
-        points = [p.astype(np.float64) for p in self.landmarks]
-        n = points[0].shape[0]
-        gram = np.zeros((n, n))
-        for rows in ops.row_chunks(n, 1, cells=256):
-            gram[rows, : rows.stop] = self._between([p[rows] for p in points], [p[: rows.stop] for p in points])[0]
+        left, right = ([side(points, dtype) for points in self.landmarks] for side in (_left, _right))
+        gram = np.zeros((len(self.present),) * 2)
+        for rows in ops.row_chunks(len(gram), 1, cells=128):
+            gram[rows, : rows.stop] = self._between([p[rows] for p in left], [p[: rows.stop] for p in right])[0]
         return gram
 
-    def to_landmarks(self, views: Views) -> Iterator[tuple[slice, Array, Array]]:
+    def to_landmarks(self, views: Views, dtype: type = np.float64) -> Iterator[tuple[slice, Array, Array]]:
         """By chunks of rows: their kernel values, and their squared distance to the nearest landmark."""
-        landmarks = [points.astype(np.float64) for points in self.landmarks]
-        for rows in ops.row_chunks(len(views), max(views.shape[1], len(self.present))):
+        right = [_right(points, dtype) for points in self.landmarks]
+        for rows in ops.row_chunks(len(views), max(views.shape[1], len(self.present)), cells=2**22):
             part = views[rows]
-            values, distances = self._between(self._completed(self._coordinates(part), part.present), landmarks)
-            yield rows, values, distances.min(1)
+            points = self._completed(self._coordinates(part), part.present)
+            yield rows, *self._between([_left(own, dtype) for own in points], right)
 
     def _coordinates(self, views: Views) -> list[Block]:
         return [geometry(block) for geometry, block in zip(self.geometries, views.blocks.values(), strict=True)]
 
-    def _between(self, points: Sequence[Block], landmarks: Sequence[Block]) -> tuple[Array, Array]:
-        values, together = np.zeros((2, points[0].shape[0], landmarks[0].shape[0]))
-        # Pieces that stay in the processor's cache through the kernel's several passes.
-        pieces = list(ops.row_chunks(len(values), values.shape[1], _CACHED_CELLS))
-        for weight, first, second in zip(self.view_weights, points, landmarks, strict=True):
-            distances = squared_distances(first, second)
-            for rows in pieces:
-                values[rows] += weight / 2 * _matern(distances[rows])
-                together[rows] += weight * distances[rows]
-        for rows in pieces:
-            values[rows] += _matern(together[rows]) / 2
-        return values, together
+    def _between(self, left: Sequence[Block], right: Sequence[Block]) -> tuple[Array, Array]:
+        """Kernel values, and each row's least squared distance over all views, from `_left` and `_right`."""
+        n, m, dtype = left[0].shape[0], right[0].shape[0], left[0].dtype
+        values, nearest = np.empty((n, m), dtype), np.empty(n)
+        weights = self.view_weights.astype(dtype)
+        shares = np.r_[weights / 2, 0.5].astype(dtype) if len(weights) > 1 else weights
+        for rows in ops.row_chunks(n, len(shares) * m, cells=2**20):
+            # A layer for each view, then one for all views together. A lone view's layer is both.
+            layers = np.empty((len(shares), rows.stop - rows.start, m), dtype)
+            for layer, first, second in zip(layers, left, right, strict=False):
+                if sparse.issparse(first) or sparse.issparse(second):
+                    layer[:] = _sparse_products(first[rows], second)
+                else:
+                    np.matmul(first[rows], second.T, out=layer)
+            cells, own_values = layers.reshape(len(shares), -1), values[rows].reshape(-1)
+            if len(weights) > 1:
+                np.matmul(weights, cells[:-1], out=cells[-1])
+            nearest[rows] = layers[-1].min(1).clip(0) / 3
+            # Pieces that stay in the processor's cache through the kernel's several passes.
+            for piece in ops.row_chunks(cells.shape[1], len(shares), _CACHED_CELLS):
+                own_values[piece] = shares @ _matern(cells[:, piece], np.float32 if self.single else dtype)
+        return values, nearest
 
     def _completed(self, points: Sequence[Block], present: Array) -> Sequence[Block]:
         gaps = np.flatnonzero(~present.all(1))
@@ -103,10 +133,34 @@ class MultiViewKernel:
         return completed
 
 
-def _matern(squared: Array) -> Array:
-    """Matern's kernel of smoothness 3/2."""
-    distances = np.sqrt(3 * squared)
-    values = np.exp(-distances)
+def _left(points: Block, dtype: type) -> Block:
+    """Points with two more columns, so that one product with `_right` gives three times the squared distances."""
+    return _widened(points, ops.squared_lengths(points.astype(np.float64, copy=False)), 1, dtype)
+
+
+def _right(points: Block, dtype: type) -> Block:
+    points = points.astype(np.float64, copy=False)
+    return _widened(-6 * points, 3, 3 * ops.squared_lengths(points), dtype)
+
+
+def _widened(points: Block, first: Array | float, second: Array | float, dtype: type) -> Block:
+    columns = np.column_stack(np.broadcast_arrays(first, second)).clip(max=1e30)
+    if sparse.issparse(points):
+        return sparse.hstack([points, sparse.csr_array(columns)], "csr", dtype)
+    return np.hstack([points, columns], dtype=dtype)
+
+
+def _sparse_products(left: Block, right: Block) -> Array:
+    """The two full columns go apart, since they would make the sparse product full."""
+    return inner_products(left[:, :-2], right[:, :-2]) + ops.dense(left[:, -2:]) @ ops.dense(right[:, -2:]).T
+
+
+def _matern(thrice_squared: Array, dtype: DTypeLike) -> Array:
+    """Matern's kernel of smoothness 3/2, from three times the squared distances."""
+    distances = np.abs(thrice_squared, dtype=dtype)
+    np.sqrt(distances, out=distances)
+    values = np.negative(distances)
+    np.exp(values, out=values)
     distances += 1
     values *= distances
     return values
@@ -117,9 +171,9 @@ def _alignment(points: Block, codes: Array) -> float:
     if len(codes) < 2:
         return 0.0
     points = points.astype(np.float64)
-    values = _matern(squared_distances(points, points))
-    values += values.mean() - values.mean(0) - values.mean(1)[:, None]
-    np.fill_diagonal(values, 0)
+    values = _matern(3 * squared_distances(points, points), np.float32).astype(np.float64)
     targets = np.eye(codes.max() + 1)[codes]
     targets -= targets.mean(0)
-    return float((targets * (values @ targets)).sum() / len(codes) ** 2)
+    # The targets are centred, so centring the kernel changes only what its diagonal adds.
+    diagonal = values.diagonal() - 2 * values.mean(0) + values.mean()
+    return float((targets * (values @ targets - diagonal[:, None] * targets)).sum() / len(codes) ** 2)

@@ -27,6 +27,15 @@ class MahalanobisLearner(MetricLearner):
     The Mahalanobis matrix on those components is L' L. A subclass supplies `_learn`, which sees up to `max_rows` rows.
     """
 
+    _shared_doc = """
+    It works on each view's leading principal components, side by side:
+
+    - `n_axes`: how many components to keep per view.
+    - `max_rows`: how many training rows to learn from. More are sampled, class by class.
+    - `random_state`: a seed, for a fit that can be repeated.
+    - `components_`: after `fit`, the square matrix L. The Mahalanobis matrix on those components is L' L.
+    """
+
     n_axes: int = 50
     max_rows: int = 2000
     views: Mapping[str, Any] | None = None

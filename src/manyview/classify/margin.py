@@ -1,13 +1,14 @@
-"""Large-margin learners: LMNN, and HMML, which is LMNN with a block a view."""
+"""Large-margin learners: LMNN, and HMML, which is LMNN with one block per view."""
 
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from scipy import linalg
 
-from manyview.classify.base import check_counts, check_range
+from manyview.classify.base import check_counts
 from manyview.classify.mahalanobis import MahalanobisLearner, descend, distance_gradient
 from manyview.classify.maps import squared_distances
+from manyview.core.checks import check_number
 from manyview.core.stored import stored
 from manyview.core.types import Array
 
@@ -15,11 +16,16 @@ from manyview.core.types import Array
 @stored("classify.lmnn", n_iter_=int)
 @dataclass(eq=False, repr=False)
 class LMNN(MahalanobisLearner):
-    """Large-margin nearest neighbours (Weinberger and Saul, 2009), on all views side by side.
+    """Large-margin nearest neighbours (Weinberger and Saul, 2009).
 
-    With j among the `n_targets` rows of i's class that are nearest at the start, and l of another class, it minimises
+    With j among row i's targets, and l a row of another class, it minimises
 
         (1 - push) sum d(i, j)^2 + push sum max(0, 1 + d(i, j)^2 - d(i, l)^2)
+
+    - `n_targets`: how many of its class's nearest rows each row is pulled towards.
+    - `push`: from 0 to 1, the weight of pushing other classes away against that pull.
+    - `max_iter`: the most steps of L-BFGS.
+    - `n_iter_`: after `fit`, how many were made.
     """
 
     n_targets: int = 3
@@ -33,7 +39,7 @@ class LMNN(MahalanobisLearner):
 
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:
         check_counts(n_targets=self.n_targets)
-        check_range("push", self.push, 0, 1)
+        check_number("push", self.push, 0, 1)
         free = linalg.block_diag(*(np.ones((width, width), bool) for width in self._block_widths()))
         rivals = codes[:, None] != codes
         within = np.where(rivals | np.eye(len(codes), dtype=bool), np.inf, squared_distances(points, points))
@@ -53,7 +59,13 @@ class LMNN(MahalanobisLearner):
 
 @stored("classify.hmml")
 class HMML(LMNN):
-    """Heterogeneous multi-metric learning (Zhang et al., 2011): a metric a view, under one loss on their sum."""
+    """Heterogeneous multi-metric learning (Zhang et al., 2011): one metric per view, under `LMNN`'s loss on their sum.
+
+    - `n_targets`: how many of its class's nearest rows each row is pulled towards.
+    - `push`: from 0 to 1, the weight of pushing other classes away against that pull.
+    - `max_iter`: the most steps of L-BFGS.
+    - `n_iter_`: after `fit`, how many were made.
+    """
 
     def _block_widths(self) -> list[int]:
         return self.projector_.widths
@@ -62,7 +74,7 @@ class HMML(LMNN):
 def margin_loss(
     points: Array, components: Array, targets: Array, real: Array, rivals: Array, push: float
 ) -> tuple[float, Array]:
-    """LMNN's loss a row, and its gradient. `real` is False where a small class has no row to fill `targets`."""
+    """LMNN's loss per row, and its gradient. `real` is False where a small class has no row to fill `targets`."""
     n, count = targets.shape
     embedding = points @ components.T
     distances = squared_distances(embedding, embedding)

@@ -13,9 +13,10 @@ def nearest(gallery: Array, queries: Array, count: int) -> tuple[Array, Array]:
     return NearestNeighbors(n_neighbors=min(count, len(gallery)), algorithm="brute").fit(gallery).kneighbors(queries)
 
 
-def vote_shares(neighbour_codes: Array, n_classes: int) -> Array:
+def vote_shares(neighbour_codes: Array, n_classes: int, row_weights: Array | float = 1.0) -> Array:
     """Queries x classes, from the neighbours' classes. Of tied classes, the one with the nearest member leads."""
     n, count = neighbour_codes.shape
-    weights = 1 + _TIE_BREAK * 0.5 ** np.arange(count)
+    weights = np.broadcast_to(row_weights * (1 + _TIE_BREAK * 0.5 ** np.arange(count)), (n, count))
+    shares = weights / weights.sum(1, keepdims=True)
     cells = neighbour_codes + n_classes * np.arange(n)[:, None]
-    return np.bincount(cells.ravel(), np.tile(weights / weights.sum(), n), n * n_classes).reshape(n, n_classes)
+    return np.bincount(cells.ravel(), shares.ravel(), n * n_classes).reshape(n, n_classes)

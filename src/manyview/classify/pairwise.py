@@ -5,9 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy import linalg, special
 
-from manyview.classify.base import check_counts, check_range
+from manyview.classify.base import check_counts
 from manyview.classify.mahalanobis import MahalanobisLearner, descend, distance_gradient, sample_pairs
 from manyview.core.blocks import squared_lengths
+from manyview.core.checks import check_number
 from manyview.core.stored import stored
 from manyview.core.types import Array
 
@@ -15,10 +16,16 @@ from manyview.core.types import Array
 @stored("classify.itml", n_iter_=int)
 @dataclass(eq=False, repr=False)
 class ITML(MahalanobisLearner):
-    """Information-theoretic metric learning (Davis et al., 2007), on all views side by side.
+    """Information-theoretic metric learning (Davis et al., 2007).
 
-    The matrix nearest to the identity, in LogDet divergence, that brings similar pairs within the 5th percentile of
-    the distances and puts the others beyond the 95th. `gamma` is the price of missing those bounds.
+    It finds the matrix nearest to the identity, in LogDet divergence, that brings pairs of one class within the 5th
+    percentile of the distances and puts other pairs beyond the 95th.
+
+    - `gamma`: the price of missing those bounds.
+    - `n_pairs`: how many random pairs to learn from.
+    - `tol`: the sweeps over the pairs stop once the dual variables change by less than this share.
+    - `max_iter`: the most sweeps.
+    - `n_iter_`: after `fit`, how many were made.
     """
 
     gamma: float = 1.0
@@ -29,7 +36,7 @@ class ITML(MahalanobisLearner):
 
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:
         check_counts(n_pairs=self.n_pairs, max_iter=self.max_iter)
-        check_range("gamma", self.gamma, low=1e-6)
+        check_number("gamma", self.gamma, least=1e-6)
         first, second, similar = sample_pairs(codes, min(self.n_pairs, len(codes) ** 2), rng)
         lengths = squared_lengths(points[first] - points[second])
         apart = lengths > 1e-12
@@ -45,7 +52,7 @@ class ITML(MahalanobisLearner):
         return linalg.cholesky(matrix)
 
     def _project(self, matrix: Array, gaps: Array, signs: Array, bounds: Array, duals: Array) -> None:
-        """One Bregman projection a pair, in place, on the matrix's upper triangle."""
+        """One Bregman projection per pair, in place, on the matrix's upper triangle."""
         for i, (gap, sign) in enumerate(zip(gaps, signs, strict=True)):
             image = linalg.blas.dsymv(1.0, matrix, gap)
             distance = image @ gap
@@ -59,10 +66,14 @@ class ITML(MahalanobisLearner):
 @stored("classify.ldml", n_iter_=int)
 @dataclass(eq=False, repr=False)
 class LDML(MahalanobisLearner):
-    """Logistic discriminant metric learning (Guillaumin et al., 2009), on all views side by side.
+    """Logistic discriminant metric learning (Guillaumin et al., 2009).
 
-    Maximises the likelihood of the pairs, where sigmoid(bias - squared distance) is the probability of sharing a class.
-    `ridge` pulls L towards the identity, since separable pairs have no finite optimum.
+    It maximises the likelihood of pairs, where sigmoid(bias - squared distance) is the probability of sharing a class.
+
+    - `ridge`: pulls L towards the identity, since separable pairs have no finite optimum.
+    - `n_pairs`: how many random pairs to learn from.
+    - `max_iter`: the most steps of L-BFGS.
+    - `n_iter_`: after `fit`, how many were made.
     """
 
     ridge: float = 1e-3
@@ -72,7 +83,7 @@ class LDML(MahalanobisLearner):
 
     def _learn(self, points: Array, codes: Array, rng: np.random.Generator) -> Array:
         check_counts(n_pairs=self.n_pairs)
-        check_range("ridge", self.ridge, low=0)
+        check_number("ridge", self.ridge)
         first, second, similar = sample_pairs(codes, min(self.n_pairs, len(codes) ** 2), rng)
         identity, signs = np.eye(points.shape[1]), np.where(similar, 1.0, -1.0)
 

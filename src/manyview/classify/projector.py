@@ -24,7 +24,7 @@ from manyview.core.views import Views
     ridge=float,
 )
 class Projector:
-    """`bases` are orthonormal columns in the scatter's coordinates, one matrix a view."""
+    """`bases` are orthonormal columns in the scatter's coordinates, one matrix per view."""
 
     ridge = 0.01
 

@@ -1,6 +1,7 @@
 """The default metric: kernel ridge regression from all views to the classes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
@@ -8,15 +9,18 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from manyview.classify.base import MetricLearner, check_counts, check_range, encode_classes, stratified_sample
+from manyview.classify.base import MetricLearner, check_counts, stratified_sample
 from manyview.classify.kernel import MultiViewKernel
-from manyview.core.inputs import as_views
+from manyview.classify.normal_equations import NormalEquations, solve_ridge
+from manyview.core import blocks as ops
+from manyview.core.checks import check_number
 from manyview.core.seeds import generator
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 
 _PROBE_ROWS = 500
+_MOST_KEPT_CELLS = 2**25
 _RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0)
 
 
@@ -29,11 +33,19 @@ _RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0)
 )
 @dataclass(eq=False, repr=False)
 class KernelRidgeMetric(MetricLearner):
-    """Embeds a sample as its estimated membership of each class, so that a class lies around one unit vector.
+    """Embeds a sample as its estimated membership of each class, by kernel ridge regression on all views.
 
-    Up to twice `n_landmarks` rows it is exact, which then costs no more. Beyond, every row is regressed on that many
-    landmarks, in time that is linear in the rows. `ridge` is by default the one with the least leave-one-out error.
-    `view_weights_` says how much each view counts.
+    - `ridge`: how smooth the estimates are. By default, the value with the least leave-one-out error.
+    - `n_landmarks`: how many training rows a sample is compared with. Up to twice as many, all are used and the fit is
+      exact. Beyond, time is linear in the rows. These rows are kept in the model.
+    - `random_state`: a seed, for a fit that can be repeated.
+
+    After `fit`:
+
+    - `ridge_`: the ridge that was used.
+    - `view_weights_`: how much each view counts. They sum to 1.
+    - `priors_`: each class's share of the training rows.
+    - `weights_`: the regression's coefficients, landmarks x classes.
     """
 
     ridge: float | None = None
@@ -44,12 +56,18 @@ class KernelRidgeMetric(MetricLearner):
     random_state: Any = None
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
-        views = as_views(X, self.views)
-        self.fit(X, y)
-        if len(views) > len(self.weights_):
-            return self.transform(views)
-        # An exact fit leaves residuals of the ridge times the weights.
-        return np.eye(len(self.classes_))[encode_classes(y, len(views))[1]] - self.ridge_ * self.weights_
+        """Fit, and return the training rows' embedding."""
+        return self.fit_weighted(X, y)[0]()
+
+    def fit_weighted(
+        self, X: Any, y: Any, weights: Array | None = None, fold: Array | None = None
+    ) -> tuple[Callable[[], Array], "KernelRidgeMetric | None"]:
+        """Fit for a `Classifier`, with positive weights of mean 1.
+
+        Returns a function that gives the training rows' embedding, and a copy fitted without the rows in the mask
+        `fold`, where that comes from the same pass over the data.
+        """
+        return self._learn(*self._labelled(X, y), weights, fold)
 
     def transform_with_distance(self, X: Any) -> tuple[Array, Array]:
         """The embedding, and each sample's squared distance over all views to the nearest landmark."""
@@ -71,37 +89,84 @@ class KernelRidgeMetric(MetricLearner):
         return super().settled().set_params(ridge=self.ridge_)
 
     def _fit(self, views: Views, codes: Array) -> None:
+        self._learn(views, codes, None, None)
+
+    def _learn(
+        self, views: Views, codes: Array, weights: Array | None, fold: Array | None
+    ) -> tuple[Callable[[], Array], "KernelRidgeMetric | None"]:
         check_counts(n_landmarks=self.n_landmarks)
         if self.ridge is not None:
-            check_range("ridge", self.ridge, low=1e-6)
+            check_number("ridge", self.ridge, least=1e-6)
         rng, exact = generator(self.random_state), len(codes) <= 2 * self.n_landmarks
-        landmarks = stratified_sample(codes, len(codes) if exact else self.n_landmarks, rng)
-        probe = stratified_sample(codes[landmarks], _PROBE_ROWS, rng)
-        self.kernel_ = MultiViewKernel(views, codes, landmarks, probe, self.scaling)
+        landmarks = studied = stratified_sample(codes, len(codes) if exact else self.n_landmarks, rng)
+        if exact or fold is None or fold[landmarks].all():
+            fold = np.zeros(len(codes), bool)
+        else:
+            studied = np.flatnonzero(~fold)[stratified_sample(codes[~fold], self.n_landmarks, rng)]
+        probe = studied[stratified_sample(codes[studied], _PROBE_ROWS, rng)]
+        self.kernel_ = MultiViewKernel(views, codes, landmarks, studied, probe, self.scaling)
         self.priors_ = np.bincount(codes) / len(codes)
         self.n_features_out_ = len(self.priors_)
-        targets = np.eye(len(self.priors_)) - self.priors_
-        gram = self.kernel_.among_landmarks()
-        probed = partial(_left_out_error, gram[np.ix_(probe, probe)], targets[codes[landmarks][probe]])
-        self.ridge_: float = self.ridge or min(_RIDGES, key=probed)
-        if exact:
-            self.weights_ = _solve(gram, self.ridge_, targets[codes])
-            return
+        targets = (np.eye(len(self.priors_)) - self.priors_)[codes]
+        shares = np.ones((len(codes), 1)) if weights is None else weights[:, None]
+        # Single precision takes half the time, and its rounding must be lost in the ridge.
+        least_ridge = (self.ridge or min(_RIDGES)) / shares.max()
+        single = len(landmarks) > _PROBE_ROWS and least_ridge >= 0.003 and self.kernel_.suits_single_precision
+        dtype = np.float32 if single else np.float64
+        gram = self.kernel_.among_landmarks(dtype if exact else np.float64)
+        tried = probe if exact else stratified_sample(codes[landmarks], _PROBE_ROWS, rng)
+        self.kernel_.single = bool(single)
+        self.ridge_: float = self.ridge or _best_ridge(gram[np.ix_(tried, tried)], targets[landmarks[tried]])
+        if not exact:
+            return self._regress(views, targets, weights, gram, fold, np.flatnonzero(~fold[landmarks]), dtype, rng)
+        ridges = self.ridge_ / shares
+        self.weights_ = solve_ridge(gram, ridges.ravel(), targets)
+        # An exact fit leaves residuals of the ridge times the weights.
+        return lambda: targets + self.priors_ - ridges * self.weights_, None
+
+    def _regress(
+        self,
+        views: Views,
+        targets: Array,
+        weights: Array | None,
+        gram: Array,
+        fold: Array,
+        outside: Array,
+        dtype: type,
+        rng: np.random.Generator,
+    ) -> tuple[Callable[[], Array], "KernelRidgeMetric | None"]:
+        """Regress all rows on the landmarks, the fold's rows last. `outside` are the landmarks that it lacks."""
+        gram = np.tril(gram)
+        equations = NormalEquations(gram + np.tril(gram, -1).T, targets.shape[1], rng)
         gram *= self.ridge_
-        moments = np.zeros((len(landmarks), len(targets)))
-        for rows, values, _ in self.kernel_.to_landmarks(views):
-            gram = linalg.blas.dsyrk(1.0, values.T, 1.0, gram.T, overwrite_c=True).T
-            moments += values.T @ targets[codes[rows]]
-        # Duplicated landmarks make the system singular but for this.
-        self.weights_ = _solve(gram, 1e-13 * np.trace(gram), moments)
+        kept: list[tuple[Array, Array]] = []
+
+        def add(positions: Array) -> None:
+            for batch in ops.row_chunks(len(positions), views.shape[1], cells=2**24):
+                for rows, values, _ in self.kernel_.to_landmarks(views[positions[batch]], dtype):
+                    own = positions[batch][rows]
+                    equations.add(values, targets[own], None if weights is None else weights[own])
+                    if len(views) * len(gram) <= _MOST_KEPT_CELLS:
+                        kept.append((own, values))
+
+        def embedding() -> Array:
+            embedded = np.empty(targets.shape)
+            for rows, values, *_ in kept or self.kernel_.to_landmarks(views, dtype):
+                embedded[rows] = values @ self.weights_.astype(dtype) + self.priors_
+            return embedded
+
+        add(np.flatnonzero(~fold))
+        without_fold = None
+        if fold.any():
+            without_fold = copy(self)
+            without_fold.kernel_, without_fold.weights_ = self.kernel_.keeping(outside), equations.solve(gram, outside)
+            add(np.flatnonzero(fold))
+        self.weights_ = equations.solve(gram)
+        return embedding, without_fold
 
 
-def _solve(lower: Array, ridge: float, targets: Array) -> Array:
-    """Solve with a symmetric matrix, given by its lower triangle and overwritten, plus `ridge` on the diagonal."""
-    lower[np.diag_indices_from(lower)] += ridge
-    return linalg.cho_solve(
-        linalg.cho_factor(lower.T, overwrite_a=True, check_finite=False), targets, check_finite=False
-    )
+def _best_ridge(gram: Array, targets: Array) -> float:
+    return min(_RIDGES, key=partial(_left_out_error, gram, targets))
 
 
 def _left_out_error(lower: Array, targets: Array, ridge: float) -> float:

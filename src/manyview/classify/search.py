@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from manyview.classify.base import check_counts, check_range, rank_in_class, stratified_sample
+from manyview.classify.base import check_counts, rank_in_class, stratified_sample
 from manyview.classify.fish import FishMML, LinearFish
 from manyview.classify.maps import output_width
 from manyview.classify.moments import Moments
@@ -16,6 +16,7 @@ from manyview.classify.neighbours import nearest, vote_shares
 from manyview.classify.objective import maximise
 from manyview.classify.projector import Projector
 from manyview.classify.scatter import Maps, Scatter, linear_maps
+from manyview.core.checks import check_number
 from manyview.core.progress import track
 from manyview.core.seeds import generator
 from manyview.core.stored import stored
@@ -31,10 +32,17 @@ _SEARCH_AXES, _SEARCH_SWEEPS = 40, 2
 @stored("classify.fish-cv", cv_results_={str: object}, best_params_={str: float}, best_score_=float)
 @dataclass(eq=False, repr=False)
 class FishMMLCV(LinearFish):
-    """`FishMML` at the grid point whose nearest neighbours classify a validation part best, then fitted on all rows.
+    """`FishMML` with the settings under which nearest neighbours classify a validation part best.
 
-    The data is read once for the whole grid. `n_components` defaults to a half, one and two times classes - 1.
-    The choice is `best_params_`, and `cv_results_` holds every point's accuracy.
+    The data is read once for the whole grid, and the best settings are then fitted on all rows.
+
+    - `n_components`: the components per view to try. By default a half, one and two times (classes - 1).
+    - `lambda1`, `lambda2`: the values to try of `FishMML`'s two weights.
+    - `validation_fraction`: the share of each class that is held out to compare settings.
+    - `n_neighbors`: how many neighbours vote in that comparison.
+    - `random_state`: a seed, for a fit that can be repeated.
+    - `best_params_`, `best_score_`: after `fit`, the chosen settings and their accuracy.
+    - `cv_results_`: every grid point's `params` and `accuracy`.
     """
 
     n_components: Sequence[int] | None = None
@@ -75,7 +83,7 @@ class FishMMLCV(LinearFish):
         self._solve(maps, moments, *grid[best])
 
     def _grid(self) -> list[tuple[int, float, float]]:
-        check_range("validation_fraction", self.validation_fraction, 0.01, 0.99)
+        check_number("validation_fraction", self.validation_fraction, 0.01, 0.99)
         check_counts(n_neighbors=self.n_neighbors, max_rank=self.max_rank)
         usual = len(self.classes_) - 1
         sizes = sorted({max(1, usual // 2), usual, 2 * usual}) if self.n_components is None else self.n_components
