@@ -36,6 +36,7 @@ RELEASED_FORMATS = (1,)
 TINY = {"hidden": (4,), "latent": 2, "epochs": 2, "random_state": 0}
 ROLES = ["--id", "name", "--label", "state"]
 DETECT = [*ROLES, "--normal", "ok", "--false-alarm-rate", 0.1]
+GEARS = ["--id", "name", "--label", "size", "--view", "all=flow,gear,zone", "--task", "classify"]
 FEW_LANDMARKS = ["--set", "n_landmarks=24"]
 
 
@@ -58,6 +59,7 @@ def records(n, seed, faulty=(), zones=70):
         "operator": [f"guest{seed}-{row}" if row % 8 == 1 else f"crew{row % 3}" for row in range(n)],
         "zone": [f"zone {zone}" for zone in rng.permutation(np.arange(max(n, zones)) % zones)[:n]],
         "gear": rng.integers(1, 4 + seed, n),
+        "size": np.where(columns["flow"] // 2 % 2, "large", "small"),
     }
 
 
@@ -131,7 +133,7 @@ def fit_tables(folder, scratch):
         np.savetxt(place / "nameless.csv", numbers, "%.4f", ",")
         views, labels = arrays((6, 48)[side], 1 - side)
         np.savez_compressed(place / "set.npz", **only(views, "a", "b", "words"), y=labels)
-    plain = ["--ignore", "zone,operator,machine"]
+    plain = ["--ignore", "zone,operator,machine,size"]
     kinds = ["--view", "water=flow,pressure,valve", "--view", "who=operator,gear", "--categorical", "gear"]
     tiny = ["--set", "hidden=4,3", "--set", "latent=2", "--set", "epochs=2"]
     fits = {
@@ -151,6 +153,7 @@ def fit_tables(folder, scratch):
         "deep_table.mv": ("records.csv", *DETECT, *kinds, "--method", "tf", "--set", "rank=2", *tiny),
         "deep_log.mv": ("log.csv", *DETECT, *PUMP_VIEWS, "--window", 3, "--method", "dsv", *tiny),
         "categories_classifier.mv": ("records.csv", *ROLES, *kinds, "--task", "classify"),
+        "trees.mv": ("zones.csv", *GEARS, "--set", "class_weight=balanced", "--method", "kernel-ridge", *FEW_LANDMARKS),
         "log_classifier.mv": ("log.csv", *ROLES, *PUMP_VIEWS, "--window", 3, "--task", "classify", "--method", "fish"),
     }
     for name, (files, *options) in fits.items():

@@ -14,7 +14,17 @@ from manyview.errors import InputError
 
 @dataclass(kw_only=True)
 class Dataset(Samples):
-    """Samples with their views. `origin` stands for the samples that an extractor learnt the views from, if any."""
+    """Samples with their views, as `mv.read` returns them.
+
+    - `views`: the features.
+    - `ids`: each sample's name.
+    - `labels`, `class_names`: the labels as the file has them, and a label's name by its text. Either may be None.
+    - `split`: "train", "validation" or "test" per sample, or None.
+    - `groups`: rows of one group are related, and are held out together. May be None.
+    - `carried`: columns, such as dates, that go to the output.
+    - `notes`: what was understood of the file.
+    - `origin`: stands for the samples that an extractor learnt the views from, if any.
+    """
 
     views: Views
     origin: str = ""

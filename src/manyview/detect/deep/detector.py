@@ -43,11 +43,32 @@ class _Plan:
 
 @stored("deep.detector", scorer_=Scorer, fusion_=GapAwareFusion)
 class DeepDetector(BaseDetector):
-    """A multi-view deep one-class detector. `method` is a name in `METHODS`, or an object like `TensorFusion(rank=16)`.
+    """Learns normal samples with one of Wang et al.'s multi-view networks, and scores new ones by their errors.
 
-    A view's encoder has layers of the `hidden` sizes and gives a code of size `latent`; its decoder is the mirror.
-    An image-shaped view has convolutions around those. `error` is "l2" or "l1". `late_fusion` joins the views'
-    scores as in the paper's Table IV: "mean", "min" (the largest error) or "max" (the smallest).
+        detector = DeepDetector("sprd", epochs=50).fit(normal)
+        detector.anomaly_score(new), detector.predict(new)
+
+    - `method`: a name in `METHODS`, or an object such as `TensorFusion(rank=16)`.
+    - `false_alarm_rate`: the share of normal samples that `predict` flags.
+    - `hidden`: the layer sizes of each view's encoder. Its decoder is the mirror, and an image-shaped view has
+      convolutions around both.
+    - `latent`: the size of each view's code.
+    - `epochs`, `batch_size`: how many passes training makes over the rows, and how many rows a step takes.
+    - `learning_rate`, `weight_decay`: the optimiser's step size, and its penalty on large weights.
+    - `error`: "l2" for squared differences, or "l1" for absolute ones.
+    - `late_fusion`: joins the views' errors, as in the paper's Table IV: "mean", "min" (the largest error) or "max"
+      (the smallest).
+    - `views`: splits one table into views, as a dict of name to column names, globs or positions.
+    - `scaling`: how each view is scaled: "auto", "standard", "unit", "minmax" or "none".
+    - `calibration`: which rows are held out to set the threshold: "kfold" for each fifth in turn, "holdout" for one
+      fifth, "auto" to choose by the number of rows, or None for scores with no threshold.
+    - `device`: where to train: "auto", "cpu", or a PyTorch device such as "cuda".
+    - `random_state`: a seed, for a fit that can be repeated.
+
+    After `fit`:
+
+    - `threshold_`: anomaly scores above it are flagged. `offset_` is its negative, as in scikit-learn.
+    - `view_names_`, `n_features_in_`, `feature_names_in_`: the training views' names, and the columns' count and names.
     """
 
     def __init__(
