@@ -152,3 +152,18 @@ def test_following_goes_through_half_lines_rotation_truncation_and_a_kill(plant,
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 143
     plant.assert_same_results(read_csv(scores))
+
+
+def test_a_real_log_gives_the_same_in_pieces(data_dir, tmp_path):
+    header, *lines = (data_dir / "sensors/skab/benchmark/other_1.csv").read_text().splitlines(keepends=True)
+    (log := tmp_path / "log.csv").write_text("".join([header, *lines[:400]]))
+    run("fit", log, "--ignore", "anomaly,changepoint", "-o", model := tmp_path / "m.mv")
+    pieces = []
+    for start, end in [(400, 401), (401, 630), (630, 631), (631, None)]:
+        log.write_text("".join([header, *lines[start:end]]))
+        pieces += run("score", model, log, "--state", tmp_path / "state").rows
+    log.write_text("".join([header, *lines[400:]]))
+    whole = run("score", model, log).rows
+    assert [row["is_anomaly"] for row in pieces] == [row["is_anomaly"] for row in whole]
+    ours, theirs = ([float(row["anomaly_score"]) for row in rows] for rows in (pieces, whole))
+    assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-3)

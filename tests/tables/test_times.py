@@ -47,6 +47,7 @@ def moments(n=120, **step):
 def test_every_spelling_gives_seconds_since_1970(text):
     for count in (1, 200):
         np.testing.assert_allclose(parse_times(texts(*[text] * count)), START.timestamp(), rtol=0, atol=1e-3)
+    assert parse_times(texts(text), style="dmy") == pytest.approx(START.timestamp(), rel=0, abs=1e-3)
 
 
 @pytest.mark.parametrize("text", ["12.5", "1 234 567", "10 20 30", "10.0.1.10", "4711-03", "12345678", "May", "1.2.3"])

@@ -65,7 +65,11 @@ class Service:
             stack.callback(lambda: self._report(event_changes([], self.stream.close())))
 
     def promised_rate(self) -> float:
-        return float(getattr(self.stream.model.estimator, "false_alarm_rate", "nan"))
+        """With an alarm budget, it is the share of normal rows above the budget's threshold."""
+        model = self.stream.model
+        if model.alarm.limit is not None:
+            return float(model.alarm.verdicts(model.estimator, np.array([model.alarm.limit]))["p_value"][0])
+        return float(getattr(model.estimator, "false_alarm_rate", "nan"))
 
     def score_json(self, body: bytes) -> list[Row]:
         return self.score(json_rows(body, self.file_columns, self.limits.rows), body)

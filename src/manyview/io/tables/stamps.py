@@ -5,9 +5,10 @@ Cells that differ only in their digits have one shape. Each shape is matched onc
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -104,7 +105,7 @@ def stamp_parts(texts: Array) -> dict[str, Array]:
     if len(numbered) == 1 and (match := _match_shape(written[0, 0])):
         return {
             name: np.full(len(texts), values, object if name == "zone" else float)
-            for name, values in _read_shape(match, digits).items()
+            for name, values in _parts(match, partial(_numbers, digits)).items()
         }
     shape_of_row = np.repeat(codes, np.diff(starts, append=len(texts)))
     by_shape = np.split(np.argsort(shape_of_row, kind="stable"), np.cumsum(np.bincount(shape_of_row))[:-1])
@@ -112,7 +113,7 @@ def stamp_parts(texts: Array) -> dict[str, Array]:
     for shape, rows in zip(numbered, by_shape, strict=True):
         if not (match := _match_shape(shape)):
             raise NotATime(texts[rows[0]])
-        for name, values in _read_shape(match, digits[:, rows]).items():
+        for name, values in _parts(match, partial(_numbers, digits[:, rows])).items():
             if name == "zone" and name not in parts:
                 parts[name] = np.full(len(texts), "", object)
             parts[name][rows] = values
@@ -132,13 +133,18 @@ def _letters(texts: Array) -> Array:
     return texts.astype(f"U{len(longest)}").view(np.uint32).reshape(len(texts), -1).T.copy()
 
 
-def _read_shape(match: re.Match[str], digits: Array) -> dict[str, Any]:
+def parts_of_one(text: str) -> dict[str, Any]:
+    """Like `stamp_parts` for one cell, where arrays would cost more than they save. Empty if it is no time."""
+    return _parts(match, lambda start, end: int(text[start:end])) if (match := match_stamp(text)) else {}
+
+
+def _numbers(digits: Array, start: int, end: int) -> Array:
+    return np.asarray(np.einsum("i,ij", 10.0 ** np.arange(end - start)[::-1], digits[start:end]))
+
+
+def _parts(match: re.Match[str], number_at: Callable[[int, int], Any]) -> dict[str, Any]:
     found = {name: text for name, text in match.groupdict().items() if text}
-    numbers = {
-        name: np.einsum("i,ij", 10.0 ** np.arange(len(text))[::-1], digits[slice(*match.span(name))])
-        for name, text in found.items()
-        if name not in _WORDS
-    }
+    numbers = {name: number_at(*match.span(name)) for name in found if name not in _WORDS}
     parts: dict[str, Any] = {name: numbers[name] for name in _DATE_PARTS if name in numbers}
     if len(found.get("year", "")) == 2:
         parts["year"] = full_year(parts["year"])

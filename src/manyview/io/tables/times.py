@@ -3,14 +3,23 @@
 import re
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.tables.names import calendar_part
-from manyview.io.tables.stamps import EPOCH, MONTHS, NotATime, full_year, match_stamp, place_offsets, stamp_parts
+from manyview.io.tables.stamps import (
+    EPOCH,
+    MONTHS,
+    NotATime,
+    full_year,
+    match_stamp,
+    parts_of_one,
+    place_offsets,
+    stamp_parts,
+)
 
 HOUR, DAY = 3600.0, 86400.0
 COUNTER = "counter"
@@ -228,6 +237,8 @@ def _by_look(texts: Array, style: str) -> _Reading:
             return _Reading(texts.astype("datetime64[us]").view(np.int64) / 1e6)
         if not is_time(texts[0]):
             return _by_size(texts, style)
+        if len(texts) == 1 and (reading := _one_date(parts_of_one(texts[0]), style)):
+            return reading
     try:
         parts = stamp_parts(texts)
     except NotATime as error:
@@ -245,6 +256,15 @@ def _by_look(texts: Array, style: str) -> _Reading:
     if "zone" in parts:
         offset = offset + place_offsets(parts["zone"], readings[order])
     return _Reading(readings[order], offset, order)
+
+
+def _one_date(parts: dict[str, Any], style: str) -> _Reading | None:
+    """A stream reads one row at a time. Returns None unless the row and `style` leave nothing open."""
+    month, day = {"dmy": ("middle", "first"), "mdy": ("first", "middle")}.get(style, ("month", "day"))
+    if "zone" in parts or not parts.keys() >= {"year", month, day}:
+        return None
+    midnight = (datetime(int(parts["year"]), parts[month], parts[day]) - EPOCH).total_seconds()
+    return _Reading(np.array([midnight + parts.get("clock", 0)]), parts.get("offset", 0.0), style)
 
 
 def _by_size(texts: Array, style: str) -> _Reading:
