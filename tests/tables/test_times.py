@@ -37,6 +37,7 @@ def moments(n=120, **step):
     [
         *("2031-03-14 15:04:05", "2031-03-14T16:04:05+01:00", "2031-03-14 16:04:05 CET", "2031-03-14 11:04:05 EDT"),
         *("2031-03-14 16:04:05 Europe/Berlin", "2031-03-14T16:04:05+01:00[Europe/Berlin]", "2031-03-14 17:04:05 GMT+2"),
+        *("2031-03-14 08:04:05 Pacific Daylight Time", "2031-03-14 16:04:05 Central European Standard Time"),
         *("2031-03-14 16:04:05 +0100 CET", "14/03/2031 15.04.05", "14 03 2031 15:04:05", "2031 03 14 15 04 05"),
         *("14. 3. 2031 15:04:05", "3/14/2031 3:04:05 PM", "Fri, 14 Mar 2031 15:04:05 GMT", "2031-03-14_15-04-05"),
         *("Fri Mar 14 16:04:05 CET 2031", "14/Mar/2031:15:04:05 +0000", "20310314T150405Z", "20310314150405"),
@@ -141,6 +142,20 @@ def test_a_unit_and_its_counter_are_a_group_and_a_time(tmp_path, header):
     data = read(tmp_path, header, keys)
     assert len(features(data)) == 2
     assert sorted(data.groups.tolist()) == [str(unit) for unit, _ in keys]
+
+
+@pytest.mark.parametrize(("name", "start", "jitter"), [("k", 1.9e9, 2), ("k", 47000, 0), ("uptime_ms", 0, 0)])
+def test_times_may_be_uneven(tmp_path, name, start, jitter):
+    rng = np.random.default_rng(0)
+    times = start + rng.exponential(1, 200).cumsum() + rng.normal(0, jitter, 200)
+    assert features(read(tmp_path, [name], times[:, None].round(4))) == ["a", "b"]
+
+
+@pytest.mark.parametrize("header", [["unit", "hours"], ["timestamp", "unit", "cycle"]])
+def test_the_unit_is_the_group_whatever_else_tells_the_time(tmp_path, header):
+    keys = [[moment, 1 + i // 30, 10 * (i % 30)][-len(header) :] for i, moment in enumerate(moments())]
+    data = read(tmp_path, header, keys)
+    assert features(data) == ["a", "b"] and set(data.groups) == set("1234")
 
 
 def test_units_may_take_turns(tmp_path):

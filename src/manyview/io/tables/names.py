@@ -87,6 +87,11 @@ def hints_at_time(name: str) -> bool:
     return is_time_name(name) or not _TIME_WORDS.isdisjoint(_words(name))
 
 
+def may_be_duration(name: str) -> bool:
+    """Whether all that hints at a time in the name is a word such as that of `lap_time`."""
+    return _TIME_WORDS.intersection(_words(name)) <= {"time", "zeit", "seconds", "at"}
+
+
 def hints_at_steps(name: str) -> bool:
     return hints_at_time(name) or not _STEP_WORDS.isdisjoint(_words(name))
 

@@ -40,7 +40,7 @@ _DATES = (
 _ZONE = (
     r" ?(?P<half>[ap])?(?(half)\.?m\.?) ?"
     r"(?:(?:z|utc|gmt)? ?(?P<sign>[-+])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?)? ?"
-    r"[(\[]?(?P<zone>z|utc|gmt|(?-i:[A-Z]{1,4}[TZ]|MSK|[A-Z][a-z]+/[A-Za-z_/-]+))?[)\]]?"
+    r"[(\[]?(?P<zone>z|utc|gmt|(?-i:[A-Z]{1,4}[TZ]|MSK|(?:[A-Z][a-z]+ ){1,3}Time|[A-Z][a-z]+/[A-Za-z_/-]+))?[)\]]?"
 )
 _FRACTION = r"(?:[.,:](?P<fraction>\d+))?"
 _CLOCK = rf"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d){_FRACTION})?{_ZONE}"
@@ -159,7 +159,7 @@ def _parts(match: re.Match[str], number_at: Callable[[int, int], Any]) -> dict[s
     elif "/" in found.get("zone", ""):
         parts["zone"] = found["zone"]
     elif "zone" in found:
-        parts["offset"] = _ZONE_OFFSETS.get(found["zone"], 0)
+        parts["offset"] = _ZONE_OFFSETS.get(re.sub(r"(?<=European )Standard|[a-z ]", "", found["zone"]), 0)
     return parts
 
 

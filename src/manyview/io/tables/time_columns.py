@@ -30,6 +30,7 @@ _HEAD_ROWS = 20
 _FEWEST_STEPS = 5
 # Keys stand at the left of a table, so these columns are tried whatever their names.
 _LEADING = 4
+_LEAST_DAY_NUMBER = 30_000
 _RANGES = {
     "year": (0, 2100), "month": (1, 12), "day": (0, np.inf), "day of year": (1, 366), "week": (0, 53),
     "hour": (0, 2400), "minute": (0, 59), "second": (0, 61), "clock": (0, 240000),
@@ -59,14 +60,13 @@ class TimeColumns:
         self._parts = self._named_parts()
         dates = [name for name in self._numeric if self._holds_dates_as_numbers(name)]
         calendar = self._named_calendar() or self._unnamed_calendar()
-        self.time = time or self._written_time() or calendar or [n for n in dates if self._is_in_order([n])][:1]
-        self.time = self.time or [name for name in self._numeric if self._is_named_counter(name)][:1]
+        self.time = time or self._written_time() or calendar or list(filter(self._rises, dates))[:1]
+        self.time = self.time or [name for name in self._numeric if self._is_counter(name)][:1]
         self.others = {*calendar, *(name for name in dates if looks.hints_at_time(name) or self._keeps_pace(name))}
         if self.time and self._style(self.time) != COUNTER:
             self.time = self.time + self._time_of_day()
             self.others |= {name for part, name in self._parts.items() if part != "clock" and self._follows_time(name)}
-        if not self.time or self._style(self.time) == COUNTER:
-            self._find_unit_and_counter()
+        self._find_unit_and_counter(is_dated=bool(self.time) and self._style(self.time) != COUNTER)
 
     def _texts(self, name: str, rows: int = _SAMPLE_ROWS) -> Array:
         values = self._columns(name)[0][:rows]
@@ -101,6 +101,12 @@ class TimeColumns:
     def _is_in_order(self, names: list[str]) -> bool:
         times = self._seconds(names)
         return len(np.unique(times)) > 2 and abs(backward_share(times) - 0.5) > 0.4
+
+    def _rises(self, name: str) -> bool:
+        """Messages may overtake one another, so a steady trend is enough."""
+        times = self._seconds([name])
+        follows_rows = np.ptp(times) > 0 and abs(np.corrcoef(times, np.arange(len(times)))[0, 1]) > 0.99
+        return self._is_in_order([name]) or bool(follows_rows and len(times) >= _HEAD_ROWS)
 
     def _refines(self, names: list[str], finer: str) -> bool:
         """Whether one more column tells apart rows of the same time, and leaves them in order."""
@@ -243,31 +249,39 @@ class TimeColumns:
         changes = values[order][1:] != values[order][:-1]
         return not same_span.any() or bool(changes[same_span].mean() < 0.1)
 
-    def _is_named_counter(self, name: str) -> bool:
+    def _is_counter(self, name: str) -> bool:
         if looks.is_time_name(name):
             return self._is_in_order([name])
-        if not looks.hints_at_time(name):
+        if not looks.hints_at_time(name) and not self._first(name) > _LEAST_DAY_NUMBER:
             return False
+        values = self._numbers(name)
+        if len(steps := np.diff(values)) < _HEAD_ROWS or (steps < 0).any() or (steps == 0).mean() > 0.5:
+            return False
+        if not looks.hints_at_time(name):  # Days as Excel, MATLAB or astronomers count them.
+            return bool((values % 1).any() and np.ptp(values) < values[0] / 10)
         # A table may be sorted by a duration such as `lap_time`, but then its steps are far from even.
-        steps = np.diff(self._numbers(name))
-        return len(steps) >= _HEAD_ROWS and bool((steps > 0).all() and np.quantile(steps, 0.1) > np.median(steps) / 4)
+        return not looks.may_be_duration(name) or bool(np.quantile(steps, 0.1) > np.median(steps) / 4)
 
-    def _find_unit_and_counter(self) -> None:
-        for unit, counter in self._unit_and_counter_pairs():
-            if self._counts_per_unit(unit, counter):
+    def _find_unit_and_counter(self, is_dated: bool) -> None:
+        """Beside a date, the counter is only carried along, and both must be named as what they are."""
+        for unit, counter in self._unit_and_counter_pairs([] if is_dated else self.time):
+            is_named = looks.hints_at_steps(counter) and (unit == self.group or looks.hints_at_unit(unit))
+            if (is_named or not is_dated) and self._counts_per_unit(unit, counter):
                 if not self.group:
                     self.notes.append(f"{counter!r} counts the rows of each {unit!r}, which is taken as the `group`.")
-                self.group, self.time = unit, [counter]
+                self.group, self.time = unit, self.time if is_dated else [counter]
+                self.others.add(counter)
                 return
 
-    def _unit_and_counter_pairs(self) -> Iterator[tuple[str, str]]:
+    def _unit_and_counter_pairs(self, time: list[str]) -> Iterator[tuple[str, str]]:
         """Yields the pairs worth a look at every row, the likeliest first."""
         names = [name for name, kind in self._kinds.items() if kind in (Kind.NUMBER, Kind.WORD)]
-        counters = self.time or [
+        counters = time or [
             name
             for name in self._numeric
             if (looks.hints_at_steps(name) or name in names[:_LEADING] or self._starts_by_counting(name))
             and name.lower() not in _COORDINATES
+            and (looks.hints_at_steps(name) or not looks.hints_at_unit(name))
         ]
         # Where all units have as many rows, either column counts within the other: the one that moves first is time.
         for counter in sorted(counters, key=lambda n: (not looks.hints_at_steps(n), not self._starts_by_counting(n))):
@@ -293,7 +307,9 @@ class TimeColumns:
         within, n_units = steps[same_unit], units.max() + 1
         if len(within) < (_FEWEST_STEPS - 1) * n_units or not (within > 0).all():
             return False
-        if np.isclose(within, np.median(within) if named else 1).mean() < 0.8:
+        step = np.median(within) if named or looks.hints_at_unit(unit) else 1
+        # A cycle may go unlogged, but the steps of a table that is sorted by a duration are far from even.
+        if np.isclose(within, step).mean() < (0.5 if named else 0.8):
             return False
         if n_units == 1:
             return named and looks.hints_at_unit(unit) and unit in self._numeric
