@@ -7,7 +7,7 @@ from harness import Result, command, peak_gigabytes, related_views, seconds
 
 import manyview as mv
 
-SENSORS = [f"sensor{i}" for i in range(20)]
+SENSORS = [f"sensor{i}" for i in range(23)]
 WINDOW = 30
 LARGE_BYTES = 2 * 10**9
 
@@ -29,12 +29,12 @@ def with_pandas(frame, window=None):
 
 
 def case_read(folder):
-    log, csv, parquet, xlsx = sensor_log(500_000), folder / "log.csv", folder / "log.parquet", folder / "log.xlsx"
+    log, csv, parquet, xlsx = sensor_log(400_000), folder / "log.csv", folder / "log.parquet", folder / "log.xlsx"
     log.write_csv(csv, datetime_format="%Y-%m-%d %H:%M:%S")
     log.write_parquet(parquet)
     log[:20_000].to_pandas().to_excel(xlsx, index=False)
     for work, path, load, window in (
-        ("a CSV log of 500,000 x 22", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), None),
+        ("a CSV log of 400,000 x 25", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), None),
         ("the same, with `window=30`", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), WINDOW),
         ("the same log as Parquet", parquet, lambda: pd.read_parquet(parquet), None),
         ("20,000 of its rows as xlsx", xlsx, lambda: pd.read_excel(xlsx), None),
@@ -42,6 +42,23 @@ def case_read(folder):
         ours = seconds(lambda path=path, window=window: mv.read(path, window=window), 2)
         peer = seconds(lambda load=load, window=window: with_pandas(load(), window), 2)
         yield Result(f"`mv.read`: {work}", "pandas", ours, peer)
+
+
+def case_read_long_table(folder):
+    long = sensor_log(40_000).drop("mode").unpivot(index="time", variable_name="tag")
+    long.write_csv(path := folder / "long.csv", datetime_format="%Y-%m-%d %H:%M:%S")
+    peer = seconds(lambda: pd.read_csv(path, parse_dates=["time"]).pivot(index="time", columns="tag").to_numpy(), 2)
+    yield Result("`mv.read`: a long table of 920,000 readings", "pandas", seconds(lambda: mv.read(path), 2), peer)
+
+
+def case_read_many_files(folder):
+    paths = [folder / f"part{k}.csv" for k in range(1000)]
+    for path, part in zip(paths, sensor_log(100_000).iter_slices(100), strict=True):
+        part.write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
+    ours, tenth = seconds(lambda: mv.read(paths)), seconds(lambda: mv.read(paths[:100]), 2)
+    peer = seconds(lambda: with_pandas(pd.concat(pd.read_csv(path, parse_dates=["time"]) for path in paths)))
+    yield Result("`mv.read`: 1,000 files of 100 x 25", "pandas", ours, peer)
+    yield Result("The same", "12 times 100 files", ours, 12 * tenth, 1)
 
 
 def case_score_two_gigabytes(folder):
