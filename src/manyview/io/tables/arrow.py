@@ -57,7 +57,7 @@ def texts_of(column: pa.Array) -> Sequence[str] | Array:
     """Return a string per cell, empty for null. Times are in their own zone, with its offset."""
     dtype, types = column.type, pa.types
     if types.is_dictionary(dtype):  # Rows with one value share one string.
-        codes = np.nan_to_num(matrix_of([column.indices])[:, 0], nan=-1).astype(int)
+        codes = np.fmax(matrix_of([column.indices])[:, 0], -1).astype(int)
         return np.array([*texts_of(column.dictionary), ""], object)[codes]
     if types.is_duration(dtype) or types.is_float64(dtype):
         return ["" if value != value else repr(value) for value in matrix_of([column])[:, 0].tolist()]

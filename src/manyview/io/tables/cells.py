@@ -10,7 +10,7 @@ from enum import Enum, auto
 from itertools import islice
 from math import isinf, nan
 from numbers import Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -30,6 +30,7 @@ _PLAIN_NUMBER = re.compile(r"-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?")
 _PLAIN_NUMBERS = re.compile(rf"(?:{_PLAIN_NUMBER.pattern}\0)++", re.ASCII)
 # It would pass for a number with a unit.
 _NUMBERED_FILE = re.compile(r"\d+\.[A-Za-z]{3,4}")
+_ISO_TIMES = re.compile(r"(?:\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d++)?)?\0)++", re.ASCII)
 _DIGITS = r"(?:\d[\d.,]*(?:[ ']\d{3}[\d.,]*)*|[.,]\d+)(?:[eEdD][-+]?\d+)?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner_sign>-?)(?P<digits>{_DIGITS}|(?i:inf(?:inity)?)$)"
@@ -68,9 +69,12 @@ def cell_of(value: object) -> Cell:
     return float(value) if isinstance(value, Real | Decimal) else str(value)
 
 
-def _are_plain(cells: Iterable[Cell]) -> bool:
-    """Whether all the cells that are text are numbers such as -1.5e3, and some are. One match is quicker than many."""
-    return bool(_PLAIN_NUMBERS.fullmatch("\0".join([*(cell for cell in cells if isinstance(cell, str) and cell), ""])))
+def _joined(cells: Sequence[Any]) -> str:
+    """Return the filled cells, each ended by a zero, for one match in place of many. Empty unless all are text."""
+    try:
+        return "\0".join([*filter(None, cells), ""])
+    except TypeError:
+        return ""
 
 
 def _match_number(text: str) -> re.Match[str] | None:
@@ -119,8 +123,11 @@ class CellReader:
 
     def column_kind(self, cells: Iterable[Cell]) -> Kind:
         """The kind of half or more of the filled cells. Varied numbers beside a word such as OFF are numbers."""
-        if _are_plain(cells := list(cells)):
+        joined = _joined(cells := list(cells))
+        if _PLAIN_NUMBERS.fullmatch(joined):
             return Kind.NUMBER
+        if _ISO_TIMES.fullmatch(joined):
+            return Kind.TIME
         counts = Counter(cells)
         unit = self.shared_unit(counts)
         kinds: Counter[Kind] = Counter()
@@ -136,11 +143,13 @@ class CellReader:
         return next((kind for kind in (Kind.NUMBER, Kind.TIME) if 2 * kinds[kind] >= filled), Kind.WORD)
 
     def learn_decimal(self, cells: Iterable[Cell]) -> None:
-        marked = list(islice((cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell)), 2000))
+        found = (cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell))
+        joined = _joined(marked := list(islice(found, 200)))
         # Only a point before three digits could group thousands.
-        if _are_plain(marked) and re.search(r"\.(?!\d{3}(?!\d))", " ".join(marked)):
+        if _PLAIN_NUMBERS.fullmatch(joined) and re.search(r"\.(?!\d{3}(?!\d))", joined):
             self.decimal = "."
             return
+        marked += islice(found, 1800)
         digits = [match["digits"] for match in map(_match_number, marked) if match]
         points, commas = (sum(bool(form.fullmatch(text)) for text in digits) for form in _WRITTEN_WITH.values())
         if points != commas:

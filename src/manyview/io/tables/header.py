@@ -31,6 +31,8 @@ class Header:
 
 def is_blank(row: Row) -> bool:
     """An empty row, a comment or a code fence."""
+    if len(row) > 1 and isinstance(row[1], str) and row[1].strip():
+        return False
     filled = list(islice(filter(None, map(text_of, row)), 2))
     return not filled or (len(filled) == 1 and str(row[0]).startswith(("```", "# ")))
 

@@ -1,7 +1,6 @@
 """A long table as an ordinary one, with a column per tag and a row per reading of the most frequent tag."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -126,14 +125,15 @@ def _learn(readings: Readings, machine: list[str], beside_others: bool) -> Pivot
         value=readings.value,
         machine=machine,
         tags=list(runs),
-        good={name: _commonest(readings.texts[name]) for name in qualities},
+        good={name: _commonest(readings, name) for name in qualities},
         one_log=one_log,
         timing=Timing.of(max(gaps, key=lambda tag: len(gaps[tag])), gaps),
     )
 
 
-def _commonest(texts: Array) -> str:
-    return label_text(Counter(texts.tolist()).most_common(1)[0][0]).casefold()
+def _commonest(readings: Readings, column: str) -> str:
+    codes, texts = readings.coded(column)
+    return label_text(texts[np.bincount(codes).argmax()]).casefold()
 
 
 def _is_code(text: str) -> bool:
@@ -151,7 +151,7 @@ def _bad_readings(readings: Readings, rows: Array, pivot: Pivot) -> Array:
         good = next(
             (code for own, code in pivot.good.items() if name_key(own) == name_key(name) and _is_code(code)), None
         )
-        good = (good or _commonest(readings.texts[name])) if is_quality(name) else None
+        good = (good or _commonest(readings, name)) if is_quality(name) else None
         odd = [
             good not in (None, text) and _is_code(text) and not (text.isdigit() and int(text) in _OPC_GOOD)
             for text in texts

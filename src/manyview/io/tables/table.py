@@ -161,8 +161,7 @@ class CellTable(Table, ABC):
 
     def _is_data(self, row: Row) -> bool:
         """False for blank rows, and for the header again, as in logs that were joined end to end."""
-        surely_filled = len(row) > 1 and str(row[1]).strip()
-        return bool(surely_filled or not is_blank(row)) and row != self._header_row
+        return not is_blank(row) and row != self._header_row
 
     def _is_empty(self, row: Row) -> bool:
         """Unlike a blank line, it has a cell for each column."""

@@ -4,7 +4,7 @@ import csv
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -91,7 +91,8 @@ class TextTable(CellTable):
         parsed = numbers or [j for j, kind in enumerate(self.kinds) if kind == Kind.NUMBER and j not in texts][:1]
         if not parsed or set(parsed) & set(texts) or (chunk.last and _SUMMARY_ROW.search(chunk.data[-(2**14) :])):
             return None
-        batch = read_regular_text(chunk.data, self._separator, len(self.names), self.cell_reader, parsed, texts)
+        words = [j for j in texts if self.kinds[j] == Kind.WORD]
+        batch = read_regular_text(chunk.data, self._separator, len(self.names), self.cell_reader, parsed, texts, words)
         if batch is None or (not np.isfinite(batch.numbers).all() and _has_infinity_or_empty_row(batch)):
             return None
         return Batch(batch.numbers[:, : len(numbers)], batch.texts)
@@ -104,9 +105,18 @@ def _has_infinity_or_empty_row(batch: Batch) -> bool:
 
 
 def read_regular_text(
-    data: bytes, separator: str, width: int, reader: CellReader, numbers: list[int], texts: list[int]
+    data: bytes,
+    separator: str,
+    width: int,
+    reader: CellReader,
+    numbers: list[int],
+    texts: list[int],
+    words: Container[int] = (),
 ) -> Batch | None:
-    """Parse rows of plain numbers and text. Returns None if any row is something else."""
+    """Parse rows of plain numbers and text. Returns None if any row is something else.
+
+    The columns at `words` are likely to repeat, so each of their values becomes one string.
+    """
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
@@ -122,6 +132,7 @@ def read_regular_text(
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
     # The types are always given, since a guess from one chunk can misread it.
     types = {str(j): pa.float64() for j in numbers} | {str(j): pa.string() for j in texts}
+    types |= {str(j): pa.dictionary(pa.int32(), pa.string()) for j in texts if j in words}
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(data),
