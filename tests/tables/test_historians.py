@@ -217,6 +217,17 @@ def test_a_model_of_a_long_table_scores_as_one_of_the_wide_table(tmp_path, caplo
         model.score(melted(new.rename(columns=dict(zip(TAGS, "xyz", strict=True))))).to_frame()
 
 
+def test_a_dead_tag_is_flagged_and_a_setpoint_that_did_not_change_is_not(tmp_path):
+    def export(seed, oil_until):
+        wide = pump(900, seed).assign(oil=np.random.default_rng(seed + 9).normal(50, 1, 900).round(2))
+        return wide.assign(oil=wide.oil[2:oil_until:6])
+
+    mv.save(mv.fit(melted(export(0, 900).assign(setpoint=pd.Series({0: 5.0, 300: 6.0, 450: 5.0})))), tmp_path / "m.mv")
+    flags = mv.load(tmp_path / "m.mv").score(melted(export(1, 700))).to_frame()["is_anomaly"].to_numpy()
+    assert flags[:700].mean() < 0.1
+    assert flags[730:].mean() > 0.9
+
+
 def test_one_tag_with_a_faulty_label_marks_its_row():
     long = melted(pump()).assign(fault=0)
     long.loc[210:219, "fault"] = 1

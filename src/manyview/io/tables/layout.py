@@ -88,6 +88,14 @@ class Layout:
         """Whether several files are parts of the same rows, and not more rows."""
         return bool(self.files or (self.pivot and self.pivot.one_log))
 
+    def silent_rows(self) -> dict[str, float]:
+        """Return, per column that is held between its readings, how many rows may pass before its first one."""
+        rows = {tag: self.pivot.timing.silent_rows(tag) for tag in self.pivot.tags} if self.pivot else {}
+        for view, names in self.files.items() if self.files and self.timing else []:
+            own = self.timing.silent_rows(view) if self.timing else 0
+            rows |= {name: max(own, rows.get(name, 0)) for name in (*names, *(f"{view}.{name}" for name in names))}
+        return rows
+
     def of_kind(self, kind: str) -> list[str]:
         return [name for name in self.features if self.kinds[name] == kind]
 

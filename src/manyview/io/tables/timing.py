@@ -40,6 +40,10 @@ class Timing:
         lives = {name: life for name in steps if (life := _life(gaps[name]))}
         return cls(pace=pace, steps=steps, lives=lives)
 
+    def silent_rows(self, name: str) -> float:
+        """Return for how many rows a healthy series may give no reading, as it may at the start of a file."""
+        return self.lives.get(name, np.inf) / self.steps[self.pace]
+
     def latest(self, name: str, times: Array, at: Array) -> Array:
         """Return the position in `times`, which are sorted, of the reading that stands at each of `at`; or -1."""
         found = np.searchsorted(times, at, "right") - 1

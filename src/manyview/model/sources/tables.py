@@ -31,7 +31,7 @@ from manyview.model.alarm import Alarm
 from manyview.model.budget import events_per_row
 from manyview.model.drift import warn_of_drift
 from manyview.model.sources.base import Source, Training
-from manyview.model.sources.logs import log_parts, wants_log_model
+from manyview.model.sources.logs import allow_silence, log_parts, wants_log_model
 from manyview.options.tables import TableOptions
 
 stored("tables.options")(TableOptions)
@@ -72,7 +72,9 @@ class TableSource(Source):
             alarm.budget = events_per_row(self.options.false_events, alarm.row_seconds)
         if wants_log_model(records, self.layout_, self.options, estimator):
             encoding, estimator = log_parts(records, self.layout_, self.options, estimator)
-            return Training(encoding, estimator, records, encoding.fit_encode(records), records.groups, alarm)
+            views = encoding.fit_encode(records)
+            allow_silence(encoding, self.layout_)
+            return Training(encoding, estimator, records, views, records.groups, alarm)
         if alarm.budget and (window is not None or not isinstance(estimator, Detector)):
             raise InputError("`false_events` takes the default method, and a `window` only for a sensor log.")
         encoding = table_encoding(self.layout_, self.options, codes=getattr(estimator, "takes_category_codes", False))
