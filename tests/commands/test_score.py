@@ -13,7 +13,12 @@ def column(rows, name):
 
 def test_the_output_matches_the_library(model, new):
     rows = run("score", model, new).rows
-    assert list(rows[0]) == ["id", "anomaly_score", "p_value", "is_anomaly", "top_view", "score_shaking", "score_water"]
+    assert (
+        " ".join(rows[0])
+        == "id anomaly_score p_value is_anomaly top_view score_shaking score_water disagreement reason"
+    )
+    assert all(bool(row["reason"]) == (row["is_anomaly"] == "1") for row in rows)
+    assert all(row["reason"].startswith("flow is ") for row in rows[100:110])
     table, detector = pl.read_csv(new), mv.load(model).estimator
     views = {"shaking": table["accel_x", "accel_y"], "water": table["flow", "pressure"]}
     assert [row["id"] for row in rows] == table["name"].to_list()
@@ -45,10 +50,11 @@ def test_the_false_alarm_rate_changes_for_one_run(model, new):
     rows = run("score", model, new, "--false-alarm-rate", 0.3).rows
     assert (column(rows, "is_anomaly") == (column(rows, "p_value") <= 0.3)).all()
     assert model.read_bytes() == before
-    assert "at least 9,999" in run("score", model, new, "--false-alarm-rate", 0.0001).err
+    flagged = np.flatnonzero(column(run("score", model, new, "--false-alarm-rate", 0.0005).rows, "is_anomaly"))
+    assert flagged.tolist() == list(range(100, 110))
 
 
-@pytest.mark.parametrize("rate", [0.2, 0.001])
+@pytest.mark.parametrize("rate", [0.2, 1e-9])
 def test_the_false_discovery_rate_follows_benjamini_and_hochberg(model, new, rate):
     rows = run("score", model, new, "--false-discovery-rate", rate).rows
     expected = false_discovery_control(column(rows, "p_value")) <= rate

@@ -41,7 +41,7 @@ def test_stretches_are_long_in_a_wandering_log_and_short_in_a_sorted_file():
     (table, *_), labels = related(600)
     wandering, forgetful = (signal.lfilter([1], [1, -memory], table, axis=0) for memory in (0.95, 0.5))
     tables = [wandering, sparse.csr_array(wandering), forgetful, table, table[np.argsort(labels)]]
-    assert [stretch_count(mv.Views([rows]), None) for rows in tables] == [5, 5, 20, 20, 60]
+    assert [stretch_count(mv.Views([rows]), None) for rows in tables] == [5, 5, 20, 20, 600]
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

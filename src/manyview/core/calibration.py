@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.errors import InputError, unknown
 
 CALIBRATIONS = ("auto", "kfold", "holdout")
 MOST_HELD_OUT = 5000
 NEVER = float(np.finfo(np.float64).max)
+_FEWEST_FOR_A_TAIL = 100
+# No tail is taken to fall faster than the fifth power of the score.
+_LIGHTEST_TAIL = 0.2
 
 
 class TooFewRowsWarning(UserWarning):
@@ -35,25 +38,37 @@ def check_calibration(calibration: Any) -> None:
         raise unknown("calibration", calibration, [*CALIBRATIONS, None])
 
 
-@stored("core.calibration", scores="float[n]")
+@stored("core.calibration", scores="float[n]", tail_scale=Added(float, 0.0), tail_shape=Added(float, 0.0))
 class Calibrator:
-    """Conformal p-values. Higher scores are stranger."""
+    """Conformal p-values. Higher scores are stranger.
+
+    Beyond the highest of 100 or more held-out scores, the p-value goes on falling as a generalised Pareto tail does.
+    With a `tail_scale` of zero it stays at 1 / (n + 1).
+    """
 
     def __init__(self, held_out_scores: Array):
         scores = np.sort(np.asarray(held_out_scores, np.float64))
         # Evenly spaced ranks stand for the rest, so that a model does not grow with its data.
         self.scores = scores[evenly_spaced(len(scores), 4 * MOST_HELD_OUT)]
+        self.tail_scale, self.tail_shape = _tail(self.scores) if len(scores) >= _FEWEST_FOR_A_TAIL else (0.0, 0.0)
 
     def p_values(self, scores: Array) -> Array:
         n = len(self.scores)
-        return (n + 1 - np.searchsorted(self.scores, scores, side="left")) / (n + 1)
+        p_values = (n + 1 - np.searchsorted(self.scores, scores, side="left")) / (n + 1)
+        if not self.tail_scale:
+            return p_values
+        excess = np.fmax(scores - self.scores[-1], 0) / self.tail_scale
+        return np.maximum(p_values * (1 + self.tail_shape * excess) ** (-1 / self.tail_shape), 1e-300)
 
     def threshold(self, rate: float) -> float:
         """A score is above this exactly where its p-value is at most `rate`; `NEVER` if there are too few rows."""
         check_rate(rate)
         n = len(self.scores)
-        rank = int(np.searchsorted(np.arange(1, n + 1) / (n + 1), rate, side="right"))
-        return float(self.scores[n - rank]) if rank else NEVER
+        if rank := int(np.searchsorted(np.arange(1, n + 1) / (n + 1), rate, side="right")):
+            return float(self.scores[n - rank])
+        if not self.tail_scale:
+            return NEVER
+        return float(self.scores[-1] + self.tail_scale * ((rate * (n + 1)) ** -self.tail_shape - 1) / self.tail_shape)
 
     def warn_if_too_few(self, rate: float) -> None:
         if self.threshold(rate) == NEVER:
@@ -63,6 +78,17 @@ class Calibrator:
                 TooFewRowsWarning,
                 stacklevel=3,
             )
+
+
+def _tail(scores: Array) -> tuple[float, float]:
+    """Return the scale at the highest of the sorted scores, and the shape, by probability-weighted moments."""
+    count = max(20, len(scores) // 50)
+    excess = scores[-count:] - scores[-count - 1]
+    mean, weighted = excess.mean(), excess @ np.linspace(1, 0, count) / count
+    if not 0 < mean < np.inf:
+        return float(scores.std()) if mean == 0 else 0.0, _LIGHTEST_TAIL
+    shape = float(np.clip(2 - mean / max(mean - 2 * weighted, 1e-9 * mean), 0, 0.9))
+    return float(mean * (1 - shape) + shape * excess[-1]), shape + _LIGHTEST_TAIL
 
 
 def evenly_spaced(n: int, most: int) -> Array:

@@ -30,6 +30,9 @@ class ColumnStats:
         std = np.sqrt(squares / np.maximum(count, 1))
         return cls(count, nonzero, mean, std, np.where(seen, low, 0.0), np.where(seen, high, 0.0))
 
+    def __getitem__(self, columns: Array) -> "ColumnStats":
+        return ColumnStats(*(values[columns] for values in vars(self).values()))
+
 
 def _dense_sums(block: Array) -> tuple[Array, ...]:
     count, nonzero, total, squares = np.zeros((4, block.shape[1]))

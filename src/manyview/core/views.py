@@ -72,6 +72,11 @@ class Views:
         return [ops.width(block) for block in self.blocks.values()]
 
     @property
+    def dense_width(self) -> int:
+        """The number of features in the views that are not sparse."""
+        return sum(ops.width(block) for block in self.blocks.values() if not sparse.issparse(block))
+
+    @property
     def shape(self) -> tuple[int, int]:
         return len(self), sum(self.widths)
 

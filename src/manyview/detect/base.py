@@ -1,7 +1,7 @@
 """The detectors' common interface: validation, fusion, calibration and explanation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -11,20 +11,24 @@ from sklearn.base import OutlierMixin
 from manyview.core import blocks as ops
 from manyview.core.calibration import Calibrator, check_calibration, check_rate, discoveries
 from manyview.core.recalibration import check_recalibration
+from manyview.core.splitter import group_codes, without_copies
 from manyview.core.stored import drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.detect.explanation import Explanation
+from manyview.detect.explanation import MOST_FINDINGS, Explanation, Finding
 from manyview.detect.normal_range import NormalRange
 from manyview.errors import InputError
 from manyview.estimator import MultiViewEstimator
+
+# A position among more features than this tells a reader nothing.
+_MOST_NAMELESS = 100
 
 
 @shared_state(normal_ranges_=[NormalRange], calibrator_=(Calibrator, None))
 class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     """A subclass supplies `_fit`, `_terms` and `_feature_errors`.
 
-    Terms are the numbers that a sample's score is made from. By default there is one a view: its error, or NaN.
+    Terms are the numbers that a sample's score is made from. By default there is one per view: its error, or NaN.
     """
 
     false_alarm_rate: float
@@ -52,6 +56,9 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
         drop_caches(self)
         fitted = copy(self)  # A fit that fails leaves the earlier one whole.
         views = fitted._training_views(X)
+        # A row's copy would vouch for it when it is held out, and the threshold would come out too low.
+        if self.calibration is not None and (rows := without_copies(views)) is not None:
+            views, groups = views[rows], None if groups is None else group_codes(groups, len(views))[rows]
         fitted._calibrate_on(views, fitted._fit(views, groups))
         self.__dict__.update(vars(fitted))
         return self
@@ -99,17 +106,51 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     def offset_(self) -> float:
         return -self.threshold_
 
-    def explain(self, X: Any, n_features: int = 3) -> Explanation:
-        """For each sample: which view is at fault, whether the views disagree, and which features stand out."""
-        views = self._new_views(X)
+    def explain(self, X: Any, n_features: int = 3, *, texts: Mapping[str, Array] | None = None) -> Explanation:
+        """For each sample: which view is at fault, whether the views disagree, and which cells stand out.
+
+        `texts` are original cells by column name, from which a category that training lacked is quoted.
+        With `n_features=0` there are no top features and no findings, and it costs no more than scoring.
+        """
+        return self._explained(self._new_views(X), n_features, np.inf if n_features else -1, texts or {})
+
+    def verdicts(self, X: Any, *, texts: Mapping[str, Array] | None = None) -> Explanation:
+        """As `explain`, but with no top features, and with findings for the flagged samples alone."""
+        return self._explained(self._new_views(X), 0, self.false_alarm_rate, texts or {})
+
+    def _explained(self, views: Views, n_features: int, rate: float, texts: Mapping[str, Array]) -> Explanation:
+        """Samples whose p-value is at most `rate` get findings."""
         terms = self._all_terms(views)
         scores = self._fuse(terms)
         view_scores, disagreement = self._blame(terms)
         top = np.where(np.isnan(view_scores), -np.inf, view_scores).argmax(1)
         p_values = self.calibrator_.p_values(scores) if self.calibrator_ else np.full(len(views), np.nan)
-        names = np.array(views.names, object)
-        features = self._top_features(views, top, n_features)
-        return Explanation(views.names, scores, p_values, view_scores, disagreement, names[top], *features)
+        findings: list[Sequence[Finding]] = [()] * len(views)
+        wanted = np.flatnonzero(np.nan_to_num(p_values, nan=1) <= rate)
+        for rows in (wanted[chunk] for chunk in ops.row_chunks(len(wanted), max(views.dense_width, 2**11))):
+            own = self._findings(
+                views[rows], terms[rows], top[rows], {name: cells[rows] for name, cells in texts.items()}
+            )
+            for row, found in zip(rows, own, strict=True):
+                findings[row] = found
+        names, features = np.array(views.names, object), self._top_features(views, top, n_features)
+        return Explanation(views.names, scores, p_values, view_scores, disagreement, names[top], *features, findings)
+
+    def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
+        """Per row, the top features that are outside their normal range, or else the top view."""
+        findings = [[Finding(views.names[view], kind="view")] for view in top]
+        shapes = self.schema_.shapes
+        is_readable = [
+            name in self.schema_.columns or (len(shape) == 1 and shape[0] <= _MOST_NAMELESS)
+            for name, shape in shapes.items()
+        ]
+        rows = np.flatnonzero(np.array(is_readable)[top])
+        names, values, low, high = self._top_features(views[rows], top[rows], MOST_FINDINGS)
+        outside = (values < low) | (values > high)
+        for i in np.flatnonzero(outside.any(1)):
+            cells = (part[i, outside[i]].tolist() for part in (names, values, low, high))
+            findings[rows[i]] = [Finding(*cell) for cell in zip(*cells, strict=True)]
+        return findings
 
     @property
     def _calibrator(self) -> Calibrator:

@@ -1,21 +1,73 @@
 """Why each sample got its score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from manyview.core.text import numbers
 from manyview.core.types import Array
+
+MOST_FINDINGS = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong with a sample. `str()` puts it in words.
+
+    | `kind` | `name` | Also set |
+    |---|---|---|
+    | number | A column | Its `value`, and the range from `low` to `high` that was expected |
+    | category | A column | Its `value`, the `expected` one, and the `source` that suggests it, if any one does |
+    | new | A column | Its `value`, which training lacked (None if its text is not known), and the `expected` one |
+    | view | A view that is unlike normal samples' | |
+    | mismatch | A view that does not go with the others | |
+
+    A detector that has other things to say gives its own `words`.
+    """
+
+    name: str
+    value: float | str | None = None
+    low: float = float("nan")
+    high: float = float("nan")
+    expected: str = ""
+    source: str = ""
+    kind: Literal["number", "category", "new", "view", "mismatch"] = "number"
+    words: str = ""
+
+    def __str__(self) -> str:
+        if self.words:
+            return self.words
+        if self.kind in ("view", "mismatch"):
+            fault = "is unlike the normal samples" if self.kind == "view" else "does not go with the other views"
+            return f"{self.name} {fault}"
+        if isinstance(self.value, float):
+            return f"{self.name} is {self._beside_range(self.value)}"
+        if self.kind == "new":
+            value = "a value" if self.value is None else f"{self.value or 'blank'}, which was"
+            return f"{self.name} is {value} never seen in training"
+        advice = f"the {self.source} suggests" if self.source else "expected"
+        return f"{self.name} is {self.value or 'blank'}; {advice} {self.expected or 'blank'}"
+
+    def _beside_range(self, value: float) -> str:
+        # An end that is zero but for rounding would show as 1e-17.
+        grain = 1e-4 * min(abs(value - self.low), abs(value - self.high))
+        low, high = (0.0 if abs(end) < grain else end for end in (self.low, self.high))
+        high = low if high - low < 10 * grain else high
+        shown, start, end = numbers(value, low, high)
+        return f"{shown}; expected {start}" + (f" to {end}" if end != start else "")
 
 
 @dataclass(repr=False)
 class Explanation:
-    """A row a sample.
+    """One row per sample.
 
     `view_scores` (n, V) are in deviations from what normal samples get; a missing view is NaN. `disagreement` (n,)
     is higher where the views do not belong together; for `Detector` it is the log odds of that.
     `top_features` (n, k) names the features of `top_view` that are most out of place, with their `feature_values`
     and the range that holds 98% of the training rows. A view with fewer than k features leaves empty names.
+    `findings` has up to three `Finding`s per sample, the strongest first, which `reason` puts in words.
     """
 
     view_names: list[str]
@@ -28,12 +80,25 @@ class Explanation:
     feature_values: Array
     normal_low: Array
     normal_high: Array
+    findings: Sequence[Sequence[Finding]] = ()
 
     def __len__(self) -> int:
         return len(self.anomaly_score)
 
     def reason(self, row: int) -> str:
-        """One sample's top features beside their normal ranges."""
+        """Return one sample's findings in words, such as "bearing is 53.1; expected 48.3 to 49.9"."""
+        return " | ".join(map(str, self.findings[row])) if self.findings else ""
+
+    @property
+    def reasons(self) -> Array:
+        """Every sample's `reason`."""
+        reasons = np.full(len(self), "", object)
+        for row, own in enumerate(self.findings):
+            if own:
+                reasons[row] = self.reason(row)
+        return reasons
+
+    def _beside_normal_ranges(self, row: int) -> str:
         features = self.top_features[row], self.feature_values[row], self.normal_low[row], self.normal_high[row]
         return "; ".join(
             f"{name} = {value:.4g} (normal {low:.4g} to {high:.4g})"
@@ -49,7 +114,8 @@ class Explanation:
             "anomaly_score": self.anomaly_score,
             "p_value": self.p_values,
             "top_view": self.top_view.astype(str),
-            "top_features": np.array([self.reason(row) for row in range(len(self))]),
+            "top_features": np.array([self._beside_normal_ranges(row) for row in range(len(self))]),
+            "reason": self.reasons.astype(str),
             "disagreement": self.disagreement,
             **{f"score_{name}": self.view_scores[:, v] for v, name in enumerate(self.view_names)},
         }

@@ -161,7 +161,8 @@ class Model:
         if self.classifies:
             columns = classifier_columns(self.estimator, usable)
         else:
-            columns = detector_columns(self.estimator, usable, self.alarm)
+            texts = {name: cells[scored] for name, cells in records.columns.items() if cells.dtype == object}
+            columns = detector_columns(self.estimator, usable, self.alarm, texts)
         return Scores({"id": records.ids, **records.carried, **with_gaps(columns, scored)}, records, views)
 
     def event_tracker(self, state: dict[str, Any] | None = None) -> EventTracker | None:

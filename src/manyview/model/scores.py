@@ -1,6 +1,6 @@
 """A model's verdicts on a run of samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,12 +63,17 @@ def concatenate_columns(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def detector_columns(detector: Any, views: Views, alarm: Alarm) -> dict[str, Array]:
+def detector_columns(
+    detector: Any, views: Views, alarm: Alarm, texts: Mapping[str, Array] | None = None
+) -> dict[str, Array]:
+    """Return the results. With `texts`, the rows' cells of text by column, they end in `disagreement` and `reason`."""
     names = ["anomaly_score", "p_value", "is_anomaly", "top_view", *(f"score_{view}" for view in detector.view_names_)]
+    names += [] if texts is None else ["disagreement", "reason"]
     if not len(views):
-        return {name: np.empty(0, object if name == "top_view" else float) for name in names}
-    found = detector.explain(views, n_features=0)
+        return {name: np.empty(0, object if name in ("top_view", "reason") else float) for name in names}
+    found = detector.explain(views, n_features=0) if texts is None else detector.verdicts(views, texts=texts)
     values = [*alarm.verdicts(detector, found.anomaly_score).values(), found.top_view, *found.view_scores.T]
+    values += [] if texts is None else [found.disagreement, found.reasons]
     return dict(zip(names, values, strict=True))
 
 

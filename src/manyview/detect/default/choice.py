@@ -10,7 +10,7 @@ from manyview.detect.default.process import Process, centred
 from manyview.detect.default.sample import spread_over
 
 _ROWS = 200
-_FULLEST_SPARSE_VIEW = 0.4
+FULLEST_SPARSE_VIEW = 0.4
 _CLEARLY_BETTER = 1.1
 
 
@@ -25,7 +25,7 @@ def choose_geometries(
     chosen, stored_as, directions = [], [], {}
     for view, block in enumerate(blocks):
         stats = ColumnStats.of(block)
-        is_sparse = mostly_zero(stats, _FULLEST_SPARSE_VIEW)
+        is_sparse = mostly_zero(stats, FULLEST_SPARSE_VIEW)
         stored_as.append(ops.as_sparse(block) if is_sparse else ops.dense(block))
         own = stored_as[-1] if present[:, view].all() else stored_as[-1][present[:, view]]
         if scaling != "auto":

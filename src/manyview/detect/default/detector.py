@@ -1,55 +1,104 @@
 """Detector: the parts of the default method, put together."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from manyview.core import blocks as ops
+from manyview.core.calibration import MOST_HELD_OUT
 from manyview.core.seeds import generator
-from manyview.core.stored import stored
+from manyview.core.stored import PARTS, State, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.detect.base import BaseDetector
-from manyview.detect.default.agreement import Agreement, leading_components
-from manyview.detect.default.choice import choose_geometries
+from manyview.detect.default.categories import Categories
 from manyview.detect.default.evidence import Evidence
-from manyview.detect.default.facet import Facet
+from manyview.detect.default.findings import Found, category_findings, number_findings
+from manyview.detect.default.kernels import Kernels
+from manyview.detect.default.layout import Layout
+from manyview.detect.default.numbers import Numbers
+from manyview.detect.default.odds import Odds, Terms
 from manyview.detect.default.own_rows import OwnRows
-from manyview.detect.default.relevance import relevance
-from manyview.detect.default.sample import Sample
+from manyview.detect.default.sample import Pool, Sample
+from manyview.detect.explanation import MOST_FINDINGS, Finding
 from manyview.errors import InputError
 
 MOST_VIEWS = 64
 MOST_LANDMARKS = 8192
 _CHUNK_ROWS = 1024
-# Standardised columns beside a direction that was found to be better.
-_SECOND_CHOICE_WEIGHT = 0.2
+# Up to this many numbers in several views are also one table, whose rows are compared with their neighbours.
+_WIDEST_JOINT_TABLE = 64
+_REFERENCES_PER_LANDMARK = 5
+_REFERENCE_CELLS_PER_LANDMARK = 512
+_VIEWS_WITH_ALL_LANDMARKS = 8
+
+
+def _with_kernels_alone(state: State, version: int) -> State:
+    """Version 1 had no other part, and held theirs itself."""
+    if "fusion_" not in state:
+        return state
+    keys = "sparse_views", "facets", "main_facets", "guessers", "agreement"
+    kernels = PARTS["detect.kernels"].restore(
+        {key: state.pop(f"{key}_", None) for key in keys} | {"gap_discount": 0.0}, 1
+    )
+    views, none = np.arange(len(kernels.main_facets)), np.empty(0, int)
+    terms = Terms(np.empty((0, len(kernels.facets) + len(views))), *np.empty((3, 0, 0)))
+    odds = Odds(terms, state["fusion_"], True, [views, none, none], len(views))
+    return state | {"layout_": None, "kernels_": kernels, "numbers_": None, "categories_": None, "fusion_": odds}
 
 
 @stored(
     "detect.default",
-    sparse_views_=[bool],
-    facets_=[Facet],
-    main_facets_=[int],
-    guessers_=["float[_, _]"],
-    agreement_=Agreement,
-    fusion_=Evidence,
+    version=2,
+    upgrade=_with_kernels_alone,
+    layout_=(Layout, None),
+    kernels_=(Kernels, None),
+    numbers_=(Numbers, None),
+    categories_=(Categories, None),
+    fusion_=Odds,
     own_rows_=OwnRows,
 )
 class Detector(BaseDetector):
-    """The default detector. It needs no tuning, and learns each view's geometry and weight from normal rows.
+    """The default detector. It needs no tuning, takes numbers, categories and gaps, and says which cell is wrong.
 
-    A sample is anomalous if it is new in the views taken together, if its views do not belong together, or if any
-    one view is far out. The model keeps up to `n_landmarks` training rows: more see finer detail, and scoring
-    time grows with their square. `view_contributions_` holds each view's share of the weight, largest first.
+    A sample is anomalous if it is new as a whole, if one view is far out, if its views do not belong together, or if
+    one cell is not what the rest of its row suggests.
+
+    Args:
+        false_alarm_rate: The share of normal samples to flag. It can be changed after the fit.
+        n_landmarks: How many training rows to keep per view, from 2 to 8,192. A narrow table keeps five times as
+            many. More see finer detail, and are slower.
+        views: For one table, the views to split it into: each name with its column names, globs or positions.
+        scaling: "auto" suits each view's comparison to its values. "standard", "unit", "minmax" or "none" forces one
+            scaling on all views, which are then judged only as wholes.
+        calibration: None gives scores without a threshold. "auto", "kfold" and "holdout" are the same here.
+        random_state: A seed for the choice of the rows to keep.
+
+    Attributes:
+        threshold_: The anomaly score above which a sample is flagged. `offset_` is its negative.
+        view_names_: The names of the views.
+        view_contributions_: Each view's share of the weight in a sample's novelty, the largest first.
+        geometries_: How each view's rows are compared, the main way first: `standard`, `unit` (by direction) or
+            `size`. A view of categories alone has none.
+        n_features_in_: The number of training columns. `feature_names_in_` has their names, if they had any.
+
+    Example:
+        >>> import numpy as np, pandas as pd, manyview as mv
+        >>> load = np.random.default_rng(0).uniform(10, 90, 500)
+        >>> detector = mv.Detector().fit(pd.DataFrame({"load": load, "flow": 2 * load, "heat": 20 + load / 3}))
+        >>> detector.explain(pd.DataFrame({"load": [30.0], "flow": [160.0], "heat": [30.0]})).findings[0][0].name
+        'flow'
     """
 
-    facets_: list[Facet]
-    main_facets_: list[int]
-    sparse_views_: list[bool]
+    takes_category_codes = True
+    layout_: Layout | None
+    kernels_: Kernels | None
+    numbers_: Numbers | None
+    categories_: Categories | None
+    fusion_: Odds
     own_rows_: OwnRows
 
     def __init__(
@@ -71,13 +120,25 @@ class Detector(BaseDetector):
 
     @property
     def view_contributions_(self) -> dict[str, float]:
-        shares = np.bincount(self.fusion_.facet_views, self.fusion_.weights)
+        odds, shares = self.fusion_, np.zeros(len(self.view_names_))
+        if odds.evidence:
+            shares[odds.kernel_views] = np.bincount(odds.evidence.facet_views, odds.evidence.weights)
+        else:
+            shares[odds.number_views] = 1
+        if len(odds.category_views) and odds.novelty:
+            share = odds.novelty.weights[-1]
+            shares *= 1 - share
+            np.add.at(shares, odds.category_views, share / len(odds.category_views))
         return {self.view_names_[view]: float(shares[view]) for view in np.argsort(-shares, kind="stable")}
 
     @property
     def geometries_(self) -> dict[str, list[str]]:
-        """How each view's rows are compared, the main way first: `standard`, `unit` (direction) or `size`."""
-        return {name: [f.geometry.kind for f in self.facets_ if f.view == v] for v, name in enumerate(self.view_names_)}
+        found: dict[str, list[str]] = {name: [] for name in self.view_names_}
+        for facet in self.kernels_.facets if self.kernels_ else []:
+            found[self.view_names_[self.fusion_.kernel_views[facet.view]]].append(facet.geometry.kind)
+        for view in [] if self.kernels_ else self.fusion_.number_views:
+            found[self.view_names_[view]].append("standard")
+        return found
 
     def _fit(self, views: Views, groups: Any) -> Array:
         if not isinstance(self.n_landmarks, Integral) or not 2 <= self.n_landmarks <= MOST_LANDMARKS:
@@ -87,86 +148,168 @@ class Detector(BaseDetector):
         if len(views.names) > MOST_VIEWS:
             raise InputError(f"There are {len(views.names)} views, and the limit is {MOST_VIEWS}: join some of them.")
         rng = generator(self.random_state)
-        sample = Sample.draw(views, groups, self.n_landmarks, rng)
-        flat = [ops.flat(block) for block in sample.views.blocks.values()]
-        geometries, blocks = choose_geometries(flat, sample.views.present, self.scaling, rng)
-        self.sparse_views_ = [sparse.issparse(block) for block in blocks]
-        self.facets_ = [Facet(v, geometry, blocks[v], sample) for v, own in enumerate(geometries) for geometry in own]
-        facet_views = np.array([facet.view for facet in self.facets_])
-        self.main_facets_ = facet_views.searchsorted(np.arange(len(blocks))).tolist()
+        layout = self.layout_ = Layout(views, tabular=self.scaling == "auto")
+        whole = np.flatnonzero([view.has_rest for view in layout.views])
+        n_numbers, fields = np.count_nonzero(~layout.context), layout.categories
+        judged = np.array([i for i, field in enumerate(fields) if not field.context], int)
+        if not len(whole) + len(judged):
+            raise InputError("Every feature is context, so there is nothing to judge.")
+        is_table = all(view.is_table for view in layout.views) and (len(whole) < 2 or n_numbers <= _WIDEST_JOINT_TABLE)
+        self.kernels_ = Kernels() if len(whole) > 1 or not is_table else None
+        self.numbers_ = Numbers(layout.context, is_table) if n_numbers else None
+        self.categories_ = Categories() if len(judged) else None
 
-        terms = self._held_out_terms(blocks, sample, rng)
-        self.fusion_ = Evidence(terms, self._weights(sample, rng), facet_views)
-        self.own_rows_ = OwnRows(sample.views[sample.landmarks], terms[sample.landmarks])
-        return terms
+        pool = Pool.draw(views, groups, views.dense_width, rng)
+        pooled = layout.cells(pool.views)
+        sample = Sample.draw(pool, pooled.numbers, *self._sizes(len(whole), n_numbers, is_table), rng)
+        cells, weights = pooled[pool.sample_rows], np.ones(len(layout.context))
+        kernels = numbers = categories = evidence = None
+        if self.kernels_:
+            kernels, shares = self.kernels_.fit_held_out(
+                replace(sample, views=self._rest(sample.views)), self.scaling, rng
+            )
+            evidence = Evidence(kernels[sample.typical], shares, self.kernels_.facet_views)
+            weights = _column_weights(layout, whole[evidence.facet_views], shares)
+        if self.numbers_:
+            numbers = self.numbers_.fit_held_out(cells, [len(field.values) + 1 for field in fields], weights, sample)
+        if self.categories_:
+            categories = self.categories_.fit_held_out(fields, pooled, self._wide(pool.views), pool)
 
-    def _held_out_terms(self, blocks: list[Block], sample: Sample, rng: np.random.Generator) -> Array:
-        """Learn to guess each view from each other one, and return the sample's terms."""
-        count = int(np.clip(256 // len(blocks), 2, 32))
-        targets = np.zeros((len(sample.landmarks), len(blocks), count), sample.dtype)
-        if len(blocks) > 1:
-            for facet in (self.facets_[i] for i in self.main_facets_):
-                targets[facet.members, facet.view] = leading_components(facet.process.gram, count, rng)
-        novelties, guesses, self.guessers_ = [], [], []
-        for i, facet in enumerate(self.facets_):
-            novelty, weights = facet.held_out(blocks[facet.view], sample)
-            novelties.append(novelty)
-            if i in self.main_facets_:
-                known = ops.flat(targets[facet.members])
-                guesses.append(weights @ known)
-                self.guessers_.append(facet.process.regression(known))
-        novelty, stacked, placed = self._arrange(novelties, guesses, sample.views.present)
-        self.agreement_ = Agreement(stacked, placed, rng)
-        return self._joined(novelty, stacked, placed)
+        terms = self._gathered(len(sample.views), kernels, numbers, categories)
+        owners = [
+            whole if evidence else whole[:0],
+            np.unique(layout.number_views if self.numbers_ else whole[:0]),
+            layout.category_views[judged],
+        ]
+        self.fusion_ = Odds(terms, evidence, not is_table, owners, len(views.names))
+        joined = np.hstack(terms)
+        others = sum(len(view.numbers) if view.is_table else _WIDEST_JOINT_TABLE // 8 for view in layout.views)
+        self.fusion_.fit_novelty(self.fusion_.split(joined[sample.typical]), len(judged) / (len(judged) + others))
+        kept = np.arange(len(joined)) if self.categories_ else np.union1d(sample.landmarks, sample.references)
+        self.own_rows_ = OwnRows(sample.views[kept], joined[kept], sample.stretch[kept])
+        return joined[sample.typical]
 
-    def _weights(self, sample: Sample, rng: np.random.Generator) -> Array:
-        weights = relevance(self.facets_, sample, self.agreement_.separation.max(1), rng)
-        for i, facet in enumerate(self.facets_):
-            if i not in self.main_facets_ and not self.sparse_views_[facet.view]:
-                weights[i] *= _SECOND_CHOICE_WEIGHT
-        return weights / weights.sum()
+    def _sizes(self, n_views: int, n_numbers: int, is_table: bool) -> tuple[int, int, int]:
+        """Return how many rows to hold out, how many the kernels keep, and how many the neighbour search keeps."""
+        crowd = max(n_views / _VIEWS_WITH_ALL_LANDMARKS, 1)
+        landmarks = max(int(self.n_landmarks / np.sqrt(crowd)), 2) if self.kernels_ else 0
+        per_landmark = np.clip(_REFERENCE_CELLS_PER_LANDMARK / max(n_numbers, 1), 1, _REFERENCES_PER_LANDMARK)
+        references = max(int(self.n_landmarks * (per_landmark if is_table else 0.5)), 2) if n_numbers else 0
+        return int(MOST_HELD_OUT / max(crowd / 4, 1)), landmarks, references
 
     def _terms(self, views: Views) -> Array:
-        blocks = self._blocks(views)
-        novelties, kernels = zip(*(facet.score(blocks[facet.view]) for facet in self.facets_), strict=True)
-        guesses = [kernels[i] @ guesser for i, guesser in zip(self.main_facets_, self.guessers_, strict=True)]
-        terms = self._joined(*self._arrange(list(novelties), guesses, views.present))
-        return self.own_rows_.recall(Views.trusted(dict(zip(views.names, blocks, strict=True)), {}), terms)
+        kernels = self.kernels_(self._rest(views)) if self.kernels_ else None
+        numbers = categories = None
+        if self.layout_:
+            cells = self.layout_.cells(views)
+            numbers = self.numbers_(cells) if self.numbers_ else None
+            categories = self.categories_(cells, self._wide(views)) if self.categories_ else None
+        return self.own_rows_.recall(views, np.hstack(self._gathered(len(views), kernels, numbers, categories)))
 
-    def _arrange(self, novelties: list[Array], guesses: list[Array], present: Array) -> tuple[Array, Array, Array]:
-        novelty = np.where(present[:, [facet.view for facet in self.facets_]], np.column_stack(novelties), np.nan)
-        stacked = np.stack(guesses, axis=1).reshape(len(present), len(guesses), len(guesses), -1)
-        return novelty, stacked, novelty[:, self.main_facets_] > 0
+    def _gathered(
+        self, n: int, kernels: Array | None, numbers: tuple[Array, Array] | None, categories: tuple[Array, Array] | None
+    ) -> Terms:
+        none = np.empty((n, 0))
+        novelties, by_view = (numbers[0], self._by_view(numbers[1])) if numbers else (none, none)
+        if categories:
+            novelties = np.column_stack([novelties, categories[1]])
+        return Terms(none if kernels is None else kernels, novelties, by_view, categories[0] if categories else none)
 
-    def _joined(self, novelty: Array, guesses: Array, placed: Array) -> Array:
-        missing = np.isnan(novelty[:, self.main_facets_])
-        return np.hstack([novelty, np.where(missing, np.nan, self.agreement_(guesses, placed))])
+    def _by_view(self, surprises: Array) -> Array:
+        """Return the log of each view's share of the mean of exp(surprise), over the cells that are known."""
+        assert self.layout_
+        starts = self.layout_.number_starts
+        known = surprises == surprises
+        counts, surprises = np.add.reduceat(known, starts, axis=1, dtype=np.int32), np.fmax(surprises, -80)
+        top = np.maximum.reduceat(surprises, starts, axis=1)
+        odds = np.exp(np.maximum(surprises - np.repeat(top, np.diff(starts, append=known.shape[1]), axis=1), -80))
+        shares = np.add.reduceat(odds, starts, axis=1) / np.maximum(counts.sum(1, keepdims=True), 1)
+        return np.where(counts > 0, np.log(shares) + top, np.nan)
 
-    def _blocks(self, views: Views) -> list[Block]:
-        pairs = zip(views.blocks.values(), self.sparse_views_, strict=True)
-        return [(ops.as_sparse if is_sparse else ops.dense)(ops.flat(block)) for block, is_sparse in pairs]
+    def _rest(self, views: Views) -> Views:
+        return self.layout_.rest(views) if self.layout_ else views
+
+    def _wide(self, views: Views) -> list[Block]:
+        """The views, such as text, that speak to a category only as a whole."""
+        assert self.layout_
+        rest = self.layout_.rest(views)
+        return [ops.flat(rest[view.name]) for view in self.layout_.views if not view.is_table]
 
     def _chunks(self, views: Views) -> Iterator[slice]:
-        dense_width = sum(ops.width(block) for block in views.blocks.values() if not sparse.issparse(block))
-        return ops.row_chunks(len(views), max(dense_width, 2**23 // _CHUNK_ROWS), cells=2**23)
+        return ops.row_chunks(len(views), max(views.dense_width, 2**23 // _CHUNK_ROWS), cells=2**23)
 
     def _blame(self, terms: Array) -> tuple[Array, Array]:
-        return self.fusion_.view_scores(terms), self.fusion_.disagreement(terms)
+        parts = self.fusion_.split(terms)
+        return self.fusion_.view_scores(parts), self.fusion_.disagreement(parts)
 
     def _feature_errors(self, views: Views, view: int) -> Array:
-        """Differences from the landmarks that are nearest over all views, in the view's worst facet."""
-        blocks = self._blocks(views)
-        distances = np.zeros((len(views), max(facet.members[-1] for facet in self.facets_) + 1))
-        for facet in (self.facets_[i] for i in self.main_facets_):
-            own = facet.process.distances(facet.points(blocks[facet.view])) / facet.process.width
-            excess = (own - own.mean(1, keepdims=True)) * views.present[:, [facet.view]]
-            distances[:, facet.members] += self.fusion_.weights[self.main_facets_[facet.view]] * excess
-        candidates = np.flatnonzero(self.fusion_.facet_views == view)
-        worst = np.zeros(len(views), int)
-        if len(candidates) > 1:
-            worst = self.fusion_.facet_scores(self._terms(views))[:, candidates].argmax(1)
-        errors = np.empty(blocks[view].shape)
-        for choice in np.unique(worst):
-            rows = worst == choice
-            errors[rows] = self.facets_[candidates[choice]].feature_errors(blocks[view][rows], distances[rows])
+        """A cell's surprise given the rest of its row. In other views, the difference from the nearest landmarks."""
+        odds, own = self.fusion_, self.layout_.views[view] if self.layout_ else None
+        errors, terms = np.full((len(views), views.widths[view]), -np.inf), odds.split(self._terms(views))
+        if not (own and own.is_table):
+            assert self.kernels_ and odds.evidence
+            place, scores = int(odds.kernel_views.searchsorted(view)), odds.evidence.facet_scores(terms.kernels)
+            found = self.kernels_.feature_errors(self._rest(views), place, odds.evidence.weights, scores)
+            errors[:, own.rest if own and own.rest is not None else slice(None)] = found
+        elif self.layout_ and self.numbers_:
+            surprises = self.numbers_(self.layout_.cells(views), self.own_rows_.stretches(views))[1]
+            errors[:, own.numbers] = np.nan_to_num(surprises[:, self.layout_.number_views == view], nan=-np.inf)
+        judged = [field for field in own.categories if not field.context] if own else []
+        for field, column in zip(judged, terms.categories[:, odds.category_views == view].T, strict=True):
+            cells = ops.dense(views[views.names[view]][:, field.start : field.stop])
+            place = field.start + np.nan_to_num(cells).argmax(1)
+            errors[np.arange(len(views)), place] = np.nan_to_num(column - np.log(odds.number_odds), nan=-np.inf)
         return errors
+
+    def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
+        """The cells at fault and, where it is a whole view that is new or does not fit, that view."""
+        if not self.layout_:
+            return super()._findings(views, terms, top, texts)
+        layout, odds, parts = self.layout_, self.fusion_, self.fusion_.split(terms)
+        cells, found = layout.cells(views), list(self._view_findings(parts))
+        names = [
+            self.schema_.feature_names(view.name)[i] for view in layout.views if len(view.numbers) for i in view.numbers
+        ]
+        if self.numbers_:
+            prior = np.log(odds.number_odds / len(names))
+            found += number_findings(self.numbers_, cells, self.own_rows_.stretches(views), names, prior)
+        if self.categories_:
+            codes = [*(field.name for field in layout.categories), *(names[i] for i in self.categories_.binned)]
+            blocks = [*(view.name for view in layout.views if not view.is_table), ""]
+            found += category_findings(
+                self.categories_, layout.categories, cells, self._wide(views), parts.categories, (codes, blocks), texts
+            )
+        ranked: list[list[tuple[float, Finding]]] = [[] for _ in range(len(views))]
+        for row, strength, finding in sorted(found, key=lambda item: -item[1]):
+            if not ranked[row] or (len(ranked[row]) < MOST_FINDINGS and strength > min(ranked[row][0][0] - 1, 0)):
+                ranked[row].append((strength, finding))
+        names = self.view_names_
+        return [
+            [f for _, f in own] or [Finding(names[view], kind="view")] for own, view in zip(ranked, top, strict=True)
+        ]
+
+    def _view_findings(self, terms: Terms) -> Found:
+        odds = self.fusion_
+        if not (odds.evidence and self.layout_):
+            return
+        views = [self.layout_.views[view] for view in odds.kernel_views]
+        mismatch, worst = (
+            odds.of_parts(terms)[0],
+            np.nan_to_num(odds.evidence.mismatches(terms.kernels), nan=-np.inf).argmax(1),
+        )
+        for row in np.flatnonzero(mismatch > 1):
+            yield row, mismatch[row], Finding(views[worst[row]].name, kind="mismatch")
+        for view, own in zip(views, odds.evidence.view_novelties(terms.kernels).T, strict=True):
+            for row in [] if view.is_table else np.flatnonzero(own > odds.shift):
+                yield (
+                    row,
+                    odds.shift * own[row] - odds.shift**2 / 2 - np.log(len(views)),
+                    Finding(view.name, kind="view"),
+                )
+
+
+def _column_weights(layout: Layout, facet_views: Array, shares: Array) -> Array:
+    """Each view's share of the weight is split among its numbers. The mean square is one."""
+    owners = layout.number_views
+    squares = np.bincount(facet_views, shares, len(layout.views))[owners] / np.bincount(owners)[owners]
+    return np.where(layout.context, 1, np.sqrt(squares * len(owners) / (squares.sum() + 1e-12) + 1e-4))

@@ -1,9 +1,9 @@
-"""Join the three ways of being anomalous into one score: the log of their summed odds."""
+"""Turn the kernels' terms into three kinds of evidence: new in all views, far out in one, and mismatched."""
 
 import numpy as np
 from scipy import special
 
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.detect.default.facet import EMPTY
 from manyview.detect.late_fusion import LateFusion
@@ -41,16 +41,19 @@ class Normaliser:
     lone_fault_odds=float,
     shift=float,
     tail=float,
+    softness=Added(float, 0.0),
 )
 class Evidence:
-    """Terms are a novelty a facet, then a mismatch a view; NaN where the view is missing."""
+    """Terms are one column per facet (its novelty), then one per view (its mismatch); NaN for a missing view."""
 
     # Prior odds against a sample that is new in the views taken together.
-    mismatch_odds = 0.2
+    mismatch_odds = 0.8
     lone_fault_odds = 0.01
     # Such a sample is taken to lie this many deviations out.
     shift = 2.0
     tail = 0.05
+    # In the pooled novelty, a facet's deviation grows only with its logarithm beyond about 1 / softness.
+    softness = 0.5
 
     def __init__(self, normal_terms: Array, weights: Array, facet_views: Array):
         self.weights, self.facet_views = weights, facet_views
@@ -67,17 +70,17 @@ class Evidence:
         self.tail_start = np.nanquantile(deviations, 1 - self.tail, axis=0)
         excess = np.fmax(np.minimum(deviations, (1 - self.centre) / self.spread) - self.tail_start, 0)
         self.tail_scale = np.maximum((excess.sum(0) + 2) / ((excess > 0).sum(0) + 1), 0.5)
-        tamed = np.minimum(deviations, np.maximum((1 - self.centre) / self.spread, self.empty)) * weights
+        tamed = self._weighted(np.minimum(deviations, np.maximum((1 - self.centre) / self.spread, self.empty)))
         self.pool = LateFusion(tamed)
         self.normalise = Normaliser(self.pool(tamed))
 
-    def __call__(self, terms: Array) -> Array:
-        deviations = self.deviations(terms)
-        together = self.shift * self.normalise(self.pool(deviations * self.weights)) - self.shift**2 / 2
-        alone = _log_mean_exp(self.surprises(deviations)) + np.log(self.lone_fault_odds)
-        mismatched = self.disagreement(terms) + np.log(self.mismatch_odds)
-        # Compressed far out, where only the order matters, so that plots stay readable.
-        return 10 * np.arcsinh(np.logaddexp(np.logaddexp(together, alone), mismatched) / 10)
+    def together(self, terms: Array) -> Array:
+        """Return the facets' pooled novelty, which is standard normal for normal rows."""
+        return self.normalise(self.pool(self._weighted(self.deviations(terms))))
+
+    def alone(self, terms: Array) -> Array:
+        """Return the log odds that some one facet is far out, whatever its weight."""
+        return log_mean_exp(self.surprises(self.deviations(terms))) + np.log(self.lone_fault_odds)
 
     def deviations(self, terms: Array) -> Array:
         novelty = terms[:, : len(self.weights)]
@@ -88,20 +91,26 @@ class Evidence:
         return (deviations - self.tail_start) / self.tail_scale - np.log(self.tail)
 
     def disagreement(self, terms: Array) -> Array:
-        return _log_mean_exp(terms[:, len(self.weights) :])
+        return log_mean_exp(self.mismatches(terms))
 
     def facet_scores(self, terms: Array) -> Array:
         """Deviations, less a handicap for a lightly weighted facet: it is to blame only when far out."""
         return self.deviations(terms) - (1 - np.minimum(self.weights / np.median(self.weights[self.weights > 0]), 1))
 
-    def view_scores(self, terms: Array) -> Array:
-        """Each view's worst facet, raised by the odds that it came from another sample."""
+    def view_novelties(self, terms: Array) -> Array:
+        """Return each view's worst facet's score."""
         starts = np.flatnonzero(np.diff(self.facet_views, prepend=-1))
-        novelty = np.maximum.reduceat(self.facet_scores(terms), starts, axis=1)
-        return novelty + np.maximum(terms[:, len(self.weights) :], 0) / self.shift
+        return np.maximum.reduceat(self.facet_scores(terms), starts, axis=1)
+
+    def mismatches(self, terms: Array) -> Array:
+        """Return the log odds that each view came from another sample."""
+        return terms[:, len(self.weights) :]
+
+    def _weighted(self, deviations: Array) -> Array:
+        return (np.arcsinh(self.softness * deviations) if self.softness else deviations) * self.weights
 
 
-def _log_mean_exp(values: Array) -> Array:
-    """Over each row's values that are not NaN."""
+def log_mean_exp(values: Array) -> Array:
+    """Over each row's values that are not NaN. A row with none gives minus infinity."""
     seen = ~np.isnan(values)
-    return np.logaddexp.reduce(np.where(seen, values, -np.inf), axis=1) - np.log(seen.sum(1))
+    return np.logaddexp.reduce(np.where(seen, values, -np.inf), axis=1) - np.log(np.maximum(seen.sum(1), 1))

@@ -3,25 +3,37 @@
 import numpy as np
 
 from manyview.core.fingerprints import row_fingerprints
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 
 
-@stored("detect.own-rows", fingerprints="int[n]", terms="float[n, _]", active=bool)
+@stored(
+    "detect.own-rows", fingerprints="int[n]", terms="float[n, _]", active=bool, stretch=Added(("int[n]", None), None)
+)
 class OwnRows:
-    """A landmark explains itself perfectly, so it would never be flagged. This recalls its held-out terms instead."""
+    """A row that the model keeps explains itself perfectly, and would never be flagged. This has its held-out terms."""
 
-    def __init__(self, landmarks: Views, held_out_terms: Array):
-        self.fingerprints, first = np.unique(row_fingerprints(landmarks), return_index=True)
-        self.terms = held_out_terms[first]
+    def __init__(self, kept: Views, held_out_terms: Array, stretch: Array):
+        self.fingerprints, first = np.unique(row_fingerprints(kept), return_index=True)
+        self.terms, self.stretch = held_out_terms[first], stretch[first]
         # Where rows often repeat, an equal row is no sign of a training row, and is rightly called normal.
-        self.active = len(first) > 0.75 * len(landmarks)
+        self.active = len(first) > 0.75 * len(kept)
 
     def recall(self, views: Views, terms: Array) -> Array:
-        if self.active:
-            fingerprints = row_fingerprints(views)
-            position = self.fingerprints.searchsorted(fingerprints) % len(self.fingerprints)
-            known = self.fingerprints[position] == fingerprints
-            terms[known] = self.terms[position[known]]
+        """Return the terms, with the held-out ones in place for the kept rows."""
+        position = self._positions(views)
+        terms[position >= 0] = self.terms[position[position >= 0]]
         return terms
+
+    def stretches(self, views: Views) -> Array | None:
+        """Return the stretch of each kept row and -1 for others, or None if there is no kept row among these."""
+        position = self._positions(views)
+        return np.where(position >= 0, self.stretch[position], -1) if position.max() >= 0 else None
+
+    def _positions(self, views: Views) -> Array:
+        if not self.active:
+            return np.full(len(views), -1)
+        fingerprints = row_fingerprints(views)
+        position = self.fingerprints.searchsorted(fingerprints) % len(self.fingerprints)
+        return np.where(self.fingerprints[position] == fingerprints, position, -1)

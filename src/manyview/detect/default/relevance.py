@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from manyview.core import blocks as ops
 from manyview.core.types import Array, Block
@@ -42,7 +41,7 @@ def _real_and_scrambled_variance(facet: Facet, sample: Sample, rng: np.random.Ge
     real, part = facet.process.landmarks[rows[order]], stretch[order] * _PARTS // (stretch.max() + 1)
     scrambled = ops.stack_rows([_scrambled(real[part == label], rng) for label in np.unique(part)])
     if facet.geometry.kind == "unit":
-        scrambled = normalize(scrambled)
+        scrambled = facet.geometry.scaler.transform(scrambled, scrambled.dtype.type)
     process = Process(real, facet.process.width)
     novelty, _ = process.held_out(ops.stack_rows([real, scrambled]), np.r_[part, part], part)
     return np.split(novelty**2, 2)

@@ -1,5 +1,6 @@
 """LogDetector: a row's score is its strongest evidence, over all columns and checks."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.base import BaseDetector
+from manyview.detect.explanation import MOST_FINDINGS, Finding
 from manyview.detect.log.episodes import episodes
 from manyview.errors import InputError
 from manyview.extract.dynamics import checks
@@ -46,13 +48,15 @@ class LogDetector(BaseDetector):
         """The judged columns, over all views."""
         return [field for own in self.fields_.values() for field in own]
 
-    def reasons(self, X: Any, most: int = 3) -> Array:
-        """Return each row's strongest finding, and up to `most` in all that would each raise the alarm."""
-        columns, threshold, found = self.by_column(X), self.threshold_, []
+    def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
+        """Each row's strongest finding, and the next ones that would each raise the alarm."""
+        columns, threshold, found = _by_column(views), self.threshold_, []
         for row, order in zip(columns, np.argsort(-columns[:, :, checks.EVIDENCE], kind="stable"), strict=True):
-            strong = [j for i, j in enumerate(order[:most]) if not i or row[j, checks.EVIDENCE] > threshold]
-            found.append("; ".join(dict.fromkeys(checks.finding(self.fields[j], row[j].tolist()) for j in strong)))
-        return np.array(found, object)
+            strong = [j for i, j in enumerate(order[:MOST_FINDINGS]) if not i or row[j, checks.EVIDENCE] > threshold]
+            said = {checks.finding(self.fields[j], row[j].tolist()): j for j in strong}
+            bands = row[:, [checks.READING, checks.LOW, checks.HIGH]]
+            found.append([Finding(self.fields[j].name, *bands[j].tolist(), words=words) for words, j in said.items()])
+        return found
 
     def _fit(self, views: Views, groups: Any) -> Array:
         if any(field.kind != "check" for own in views.fields.values() for field in own) or not views.fields:

@@ -15,7 +15,9 @@ from manyview.io.results.table_file import parquet_columns
 VIDEO_COMMENT = "Annotated by manyview"
 _GLANCE_BYTES = 2**20
 _VERDICTS = ({"anomaly_score", "p_value", "is_anomaly"}, {"prediction", "probability", "p_value"})
-_AFTER_VERDICTS = re.compile(r"anomaly_score|p_value|is_anomaly|prediction|probability|top_view|reason|score_.*")
+_AFTER_VERDICTS = re.compile(
+    r"anomaly_score|p_value|is_anomaly|prediction|probability|top_view|disagreement|reason|score_.*"
+)
 
 
 @dataclass(frozen=True)
