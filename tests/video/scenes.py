@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from manyview.model.scores import concatenate_columns
+
 WIDTH, HEIGHT = 96, 64
 RUNNER_TOP, BLOCK = 44, 14
 
@@ -54,6 +56,10 @@ def write_folder(folder, frames, name="{:03}.tif", first=1):
     for number, pixels in enumerate(frames, first):
         Image.fromarray(pixels).save(folder / name.format(number))
     return folder
+
+
+def table(model, paths):
+    return concatenate_columns([batch.columns for batch in model.score(paths)])
 
 
 def damage(path, position):

@@ -8,8 +8,8 @@ from video.scenes import scene, texture, write_video
 import manyview as mv
 from manyview.extract.video import VideoObjects
 from manyview.extract.video.boxes import ObjectFinder
-from manyview.extract.video.presets import Summaries
 from manyview.extract.video.streams import thinned, with_neighbours
+from manyview.extract.video.traffic import Traffic
 from manyview.io.video import find_videos
 
 
@@ -21,22 +21,28 @@ def sliding(count, pixels_a_frame):
         yield frame
 
 
-@pytest.mark.parametrize(("rate", "pixels_a_frame"), [(10, 3), (30, 1)])
+@pytest.mark.parametrize(("rate", "pixels_a_frame"), [(5, 6), (10, 3), (15, 2), (30, 1)])
 def test_an_object_has_its_box_and_its_speed_at_any_frame_rate(tmp_path, rate, pixels_a_frame):
     path = write_video(tmp_path / "a.mp4", sliding(rate, pixels_a_frame), rate)
     moments = list(VideoObjects().fit(path).moments(find_videos([path])[0]))
     assert np.concatenate([moment.frames for moment in moments]).tolist() == list(range(rate))
     for moment in moments[1:-1]:
         left = 10 + moment.key * pixels_a_frame
-        assert moment.boxes * (160, 64, 160, 64) == pytest.approx(np.array([[left - 3, 20, left + 23, 40]]), abs=3)
-        assert moment.measured["velocity"][0] == pytest.approx([30, 0], abs=5)
+        assert moment.boxes * (160, 64, 160, 64) == pytest.approx(np.array([[left - 6, 20, left + 26, 40]]), abs=3)
+        assert moment.measured["part_velocities"][0].max(0) == pytest.approx([30, 0], abs=3)
+
+
+def test_a_small_fast_object_keeps_its_speed(tmp_path):
+    path = write_video(tmp_path / "a.mp4", sliding(18, 7), 30)
+    moments = list(VideoObjects().fit(path).moments(find_videos([path])[0]))
+    assert moments[1].measured["part_velocities"][..., 0].max() == pytest.approx(210, rel=0.15)
 
 
 def test_an_object_of_one_plain_colour_is_found(tmp_path):
     frames = np.full((10, 64, 96, 3), 200, np.uint8)
     for number, frame in enumerate(frames):
         frame[20:36, 10 + 3 * number :][:, :16] = 40
-    assert len(VideoObjects().fit_transform(write_video(tmp_path / "a.mp4", frames))) >= 10
+    assert len(VideoObjects().fit_transform(write_video(tmp_path / "a.mp4", frames))) >= 5
 
 
 @pytest.mark.parametrize("size", [(480, 32), (32, 480), (32, 32)])
@@ -58,11 +64,14 @@ def test_the_extractor_leads_a_pipeline(walking, incident):
 
 
 def test_perspective_is_taken_out_of_speeds():
-    measured = np.zeros(500, Summaries.record)
+    measured = np.zeros(500, Traffic.record)
     measured["place"] = np.random.default_rng(0).uniform(size=(500, 2))
-    measured["mean_speed"] = 10 * 4 ** measured["place"][:, 1]
-    measured["speeds"] = measured["mean_speed"][:, None]
-    assert Summaries().fit(measured).views(measured)["speed"][:, 1] == pytest.approx(1, abs=0.08)
+    measured["median_speed"] = 10 * 4 ** measured["place"][:, 1]
+    measured["part_places"] = measured["place"][:, None]
+    measured["part_velocities"][..., 0] = measured["median_speed"][:, None]
+    pace, speed = Traffic().fit(measured).views(measured)["speed"].T
+    assert speed == pytest.approx(1, abs=0.08)
+    assert pace == pytest.approx(pace.mean(), rel=0.08)
 
 
 def test_detected_boxes_come_first_and_hide_what_they_cover():

@@ -60,13 +60,14 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
         log.info(f"Left out {left_out:,} rows that the model was trained on.")
     if known > left_out:
         log.warning(f"The model was trained on about {known - left_out:,} more of them, which lowers the threshold.")
-    before, holder = model.threshold, model if hasattr(model, "calibrator_") else model.estimator
-    old = holder.calibrator_
+    # A video's frames have a calibrator of their own, beside that of its objects.
+    holder, name = (model.alarm, "calibrator") if model.alarm.calibrator else (model.estimator, "calibrator_")
+    before, old = model.threshold, getattr(holder, name)
     model.set_normal_scores(unseen.columns["anomaly_score"])
     try:
-        check_recalibration(holder.calibrator_, old, model.estimator.false_alarm_rate if rate is None else rate)
+        check_recalibration(getattr(holder, name), old, model.estimator.false_alarm_rate if rate is None else rate)
     except InputError:
-        holder.calibrator_ = old
+        setattr(holder, name, old)
         raise
     set_false_alarm_rate(model, rate)
     if "sequence" in unseen.columns:

@@ -1,7 +1,9 @@
-"""Fit a detector on objects, and score frames from stretches of time that it did not see."""
+"""Fit a detector on objects, and score frames from clips, or stretches of time, that it did not see."""
 
 import warnings
 from collections.abc import Sequence
+from copy import copy
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,50 +12,83 @@ from sklearn.base import clone
 from manyview.core.calibration import TooFewRowsWarning
 from manyview.core.splitter import STRETCHES, held_out_folds, in_time_order
 from manyview.core.types import Array
-from manyview.core.views import Views
 from manyview.detect import Detector
 from manyview.errors import InputError
 from manyview.extract.video import Moment
-from manyview.model.video_frames import deciding_objects
+from manyview.extract.video.describer import Describer
+from manyview.extract.video.objects import measurements
+from manyview.model.video_pooling import Pooling, evidence_of
 
 # A passer-by stays in view for seconds, and must not be on both sides of the fit.
 _STRETCH_SECONDS = 10
 _FEWEST_MOMENTS = 10
+_LARGEST_CLIP_SHARE = 0.75
+_MARGIN = 1.5
 
 
-def time_stretches(moments: Sequence[Moment]) -> Array:
-    """Number the moments, each of which has objects, by the stretch that they are held out with."""
-    seconds = len(moments) * float(np.median(np.abs(np.diff([moment.times[0] for moment in moments]))))
-    return in_time_order(len(moments), count=min(int(seconds / _STRETCH_SECONDS), STRETCHES))
+def fit_and_hold_out(detector: Any, describer: Describer, moments: Sequence[Moment]) -> tuple[Pooling, Array]:
+    """Fit the detector on the moments' objects. Return their pooling, and scores that stand for new normal moments.
 
-
-def fit_and_hold_out(detector: Any, moments: Sequence[Moment], views: Views) -> Array:
-    """Fit on the moments' objects, whose views are given. Return held-out scores of moments in which something moves.
-
-    On short videos the default detector holds every stretch out in turn. A network is trained once, on four fifths.
+    On short videos the default detector holds every clip or stretch out in turn. A network is trained only once.
     """
     counts = np.array([len(moment.boxes) for moment in moments])
-    busy = [moment for moment in moments if len(moment.boxes)]
+    busy = list(compress(moments, counts))
     if len(busy) < _FEWEST_MOMENTS:
         raise InputError(
             f"Something moves at only {len(busy)} moments of the training videos: give a longer recording."
         )
-    stretch = time_stretches(busy)
+    period = float(np.median(np.abs(np.diff([moment.times[0] for moment in busy]))))
+    stretch = in_time_order(len(busy), count=min(int(len(busy) * period / _STRETCH_SECONDS), STRETCHES))
     how = detector.calibration or "auto"
-    folds = held_out_folds(len(busy), stretch, "holdout" if how == "auto" and type(detector) is not Detector else how)
-    groups, owner = np.repeat(stretch, counts[counts > 0]), np.repeat(np.arange(len(busy)), counts[counts > 0])
-    scores = np.full(len(views), np.nan)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TooFewRowsWarning)  # It would be about objects; frames have their own.
-        for fold in folds:
-            held, model = fold[owner], detector if len(folds) == 1 else clone(detector)
-            scores[held] = model.fit(views[~held], groups=groups[~held]).anomaly_score(views[held])
-        if len(folds) > 1:
-            detector.fit(views, groups=groups)
+    how = "holdout" if how == "auto" and type(detector) is not Detector else how
+    folds = held_out_folds(len(busy), _clips_or(stretch, busy), how)
+    owner = np.repeat(np.arange(len(busy)), counts[counts > 0])
+    evidence = _held_out_evidence(detector, describer, measurements(busy), owner, folds)
+
     unseen = np.ones(len(moments), bool)
     unseen[counts > 0] = np.any(folds, axis=0)
-    scores = scores[np.repeat(unseen, counts)]
-    deciding = deciding_objects([moment for moment, kept in zip(moments, unseen, strict=True) if kept], scores)
-    if (deciding < 0).all():
+    held_out, evidence = list(compress(moments, unseen)), evidence[np.repeat(unseen, counts)]
+    if not len(Pooling.plain().moment_scores(held_out, evidence[:, 0])):
         raise InputError("Nothing in the training videos moves for more than an instant: give a longer recording.")
-    return scores[deciding[deciding >= 0]]
+    pooling = Pooling.fit(held_out, evidence)
+    scores = pooling.moment_scores(held_out, pooling.weighed(evidence).max(1))
+    return pooling, widened(scores, len(scores) * period)
+
+
+def _clips_or(stretch: Array, moments: Sequence[Moment]) -> Array:
+    """Return the moments' clips, since a new clip has new people and new light; but not if one clip is nearly all."""
+    _, clips, sizes = np.unique([moment.video.name for moment in moments], return_inverse=True, return_counts=True)
+    return clips if sizes.max() <= _LARGEST_CLIP_SHARE * len(moments) else stretch
+
+
+def _held_out_evidence(detector: Any, describer: Describer, measured: Array, owner: Array, folds: list[Array]) -> Array:
+    """Fit the detector, and return each held-out object's evidence. `owner` is each object's moment in the folds."""
+
+    def fit(model: Any, scene: Describer, rows: Array) -> None:
+        moment = np.unique(owner[rows], return_inverse=True)[1]
+        model.fit(scene.views(measured[rows]), groups=in_time_order(moment[-1] + 1)[moment])
+
+    parts, rows = [], []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TooFewRowsWarning)  # It would be about objects; frames have their own.
+        for held in (fold[owner] for fold in folds):
+            # What the preset learns of the scene must not have seen the held-out objects either.
+            model, scene = (detector, describer) if len(folds) == 1 else (clone(detector), copy(describer))
+            fit(model, scene.fit(measured[~held]), ~held)
+            views = scene.views(measured[held])
+            parts.append(evidence_of(model.anomaly_score(views), scene.pace(views)))
+            rows.append(np.flatnonzero(held))
+        if len(folds) > 1:
+            fit(detector, describer, np.ones(len(measured), bool))
+    evidence = np.full((len(measured), parts[0].shape[1]), np.nan)
+    evidence[np.concatenate(rows)] = np.concatenate(parts)
+    return evidence
+
+
+def widened(scores: Array, seconds: float) -> Array:
+    """Return normal scores with their upper half stretched, by more the shorter their recording.
+
+    A few seconds hold only a few passers-by, however many frames they have, so the next few are often stranger.
+    """
+    middle = np.median(scores)
+    return scores + np.maximum(scores - middle, 0) * _MARGIN / max(seconds / _STRETCH_SECONDS, 1)

@@ -84,6 +84,7 @@ def _draw_boxes(pixels: Array, frames: Frames, row: int, threshold: float) -> No
 def _draw_caption(strip: Array, row: dict[str, Any]) -> None:
     verdict = "unreadable" if np.isnan(row["anomaly_score"]) else ""
     if row["is_anomaly"] == 1:
-        strip[:], verdict = (170, 0, 0), f"unusual {row['top_view']}"
+        strip[:] = 170, 0, 0
+        verdict = row["reason"] if row["top_view"] == "camera" else f"unusual {row['top_view']}"
     text = f"{row['video'][-30:]}   frame {row['frame']}   {row['time']:.1f} s   {verdict}"
     cv2.putText(strip, text, (6, _CAPTION_HEIGHT - 7), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _WHITE, 1, cv2.LINE_AA)

@@ -7,14 +7,14 @@ from typing import Literal
 @dataclass(kw_only=True)
 class VideoOptions:
     preset: Literal["auto", "paper"] = "auto"
-    """The views of a moving object: motion and appearance in a few numbers, or the paper's 32 x 32 patches."""
+    """The views of a moving object: motion, looks and position in a few numbers, or the paper's 32 x 32 patches."""
     masks: str | None = None
     """A folder with a mask for each video, which marks what is abnormal; for one video, the mask itself."""
     frame_rate: float | None = None
-    """Read folders of images as videos with this many frames a second. UCSD's folders are taken as 10."""
+    """Frames per second, in place of what a file states. It makes a video of each folder of images."""
     frame_size: int = 480
     """Shrink frames until their longer side has at most this many pixels."""
     flow: Literal["dis", "raft"] = "dis"
     """The optical flow: OpenCV's DIS, or torchvision's pretrained RAFT, which wants a GPU."""
     object_detector: str | None = None
-    """Also find objects that stand still, with a Hugging Face model such as facebook/detr-resnet-50, or its folder."""
+    """Also find still objects, with a Hugging Face model: facebook/detr-resnet-50[@REVISION], or a folder."""

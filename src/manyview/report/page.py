@@ -71,7 +71,8 @@ def _detector_sections(summary: Summary, labelled: Outcomes | None) -> dict[str,
         if weights := getattr(model.estimator, "view_contributions_", None):
             drawn["weights"] = _shares_url(weights)
         if summary.flagged:
-            views = {name: summary.counts[name] / summary.flagged for name in model.estimator.view_names_}
+            blamed = [*model.estimator.view_names_, *summary.counts]  # A video's camera can be blamed too.
+            views = {name: summary.counts[name] / summary.flagged for name in blamed}
             drawn["blame"] = _shares_url(views)
     if labelled is not None and 0 < (truth := ~labelled.is_normal(model)).sum() < len(labelled):
         scores, flagged = labelled.columns["anomaly_score"], labelled.columns["is_anomaly"] == 1

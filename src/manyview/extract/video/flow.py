@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import cv2
+import numpy as np
 
 from manyview.core.types import Array
 from manyview.errors import unknown
@@ -21,13 +22,30 @@ def flow_method(name: str) -> Callable[[Array, Array], Array]:
 
 
 class DenseInverseSearch:
-    """OpenCV's DIS at full resolution and unsmoothed, so that a distant figure keeps a speed of its own."""
+    """OpenCV's DIS, unsmoothed, so that a distant figure keeps a speed of its own.
 
-    def __init__(self) -> None:
+    Args:
+        halvings: How many times the frames' sides are halved, for a rough flow at a fraction of the cost.
+    """
+
+    def __init__(self, halvings: int = 0) -> None:
         self.search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-        self.search.setFinestScale(0)
+        self.search.setFinestScale(halvings)
         self.search.setVariationalRefinementIterations(0)
 
-    def __call__(self, first: Array, second: Array) -> Array:
+    def __call__(self, first: Array, second: Array, guess: Array | None = None) -> Array:
+        """Return the flow. OpenCV keeps a `guess` for later calls, so give one in every call or in none."""
         before, after = (cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in (first, second))
-        return self.search.calc(before, after, None)  # type: ignore[call-overload]
+        return self.search.calc(before, after, guess)  # type: ignore[arg-type]
+
+
+class GuidedSearch:
+    """DIS over a long step. It would lose a small, fast object, so it starts from the rough flow over a short step."""
+
+    def __init__(self) -> None:
+        self.rough, self.fine = DenseInverseSearch(halvings=1), DenseInverseSearch()
+
+    def __call__(self, pixels: Array, close: tuple[Array, float], others: list[tuple[Array, float]]) -> list[Array]:
+        """Return the flow to each of the `others`. They and the `close` frame come with their seconds from this one."""
+        velocity = self.rough(pixels, close[0]) / np.float32(close[1])
+        return [self.fine(pixels, other, velocity * np.float32(seconds)) for other, seconds in others]

@@ -8,6 +8,7 @@ import numpy as np
 
 from manyview.core.types import Array
 from manyview.errors import InputError, needs_extra
+from manyview.extract.video.weights import Weights, fetch_weights
 
 with needs_extra("vision", "A pretrained network"):
     import torch
@@ -18,16 +19,25 @@ _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class ObjectDetector:
-    """Boxes from a Transformers model, named as on the Hugging Face Hub or by its folder."""
+    """Boxes from a Transformers model.
 
-    def __init__(self, name: str, least_confidence: float):
+    Args:
+        name: Its name on the Hugging Face Hub, with @REVISION if wanted, or its folder.
+        least_confidence: Less certain boxes are dropped.
+        expected: The weights that it had at the fit, which it must have again.
+    """
+
+    def __init__(self, name: str, least_confidence: float, expected: Weights | None = None):
         self.least_confidence = least_confidence
         with needs_extra("objects", "An object detector"):
             from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
         try:
-            self.processor: Any = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-            network = AutoModelForObjectDetection.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+            folder, self.weights = fetch_weights(name, expected)
+            self.processor: Any = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+            network = AutoModelForObjectDetection.from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+        except InputError:
+            raise
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Cannot load the object detector {name!r}: check its name and the connection, or give its folder."

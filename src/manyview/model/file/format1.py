@@ -5,6 +5,7 @@ upgrades, so the tables here never change.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -90,7 +91,6 @@ _CONSTANTS: dict[str, State] = {
     "metric.MultiViewKernel": {"donors": 5},
     "metric.Projector": {"ridge": 0.01},
     "deep.TensorFusion": {"largest_factor": 10.0},
-    "video.VideoObjects": {"most_frames_a_moment": 24},
 }
 
 
@@ -166,7 +166,9 @@ def _image_model(old: State) -> Any:
 
 
 def _video_model(old: State) -> Any:
-    source = restore("video.source", 1, {"options": old["options"], "objects_": old["extractor"]})
+    # The extractor keeps the training videos' frame rate. One in the options would override every later file's.
+    options = replace(old["options"], frame_rate=None)
+    source = restore("video.source", 1, {"options": options, "objects_": old["extractor"]})
     alarm = {"calibrator": old["calibrator_"], "gap_seconds": 1.0}
     return _model(old, source, [], "video.pipeline", alarm=alarm, still_score=old["still_score_"])
 

@@ -1,6 +1,7 @@
 """Videos: frames, and the objects that move in them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import compress, groupby
 from typing import Any
 
@@ -38,30 +39,31 @@ class VideoSource(Source):
     name, unit = "video", "frame"
 
     def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Frames:
-        videos, masks = self._find(data)
+        videos, masks = self._with_masks(find_videos(as_paths(data), self._training_rate))
         videos = _without_copies(videos)
         self._prepare(videos)
         moments: list[Moment] = []
         # Each split and label has its own allowance, so that long test videos take nothing from training.
         for _, alike in groupby(sorted(videos, key=_kind), _kind):
             moments += self.objects_.sample(self._moments(video, masks) for video in alike)
-        if not moments:
+        if not (objects := sum(len(moment.boxes) for moment in moments)):
             raise InputError(NOTHING_MOVES)
         frames = Frames.of(moments, masks, _has_splits(videos))
         width, height = self.objects_.size_
-        objects = sum(len(moment.boxes) for moment in moments)
         frames.notes.append(f"{objects:,} objects in {len(videos)} video(s), followed at {width} x {height}.")
         return frames
 
     def read(self, data: Any, encoding: Encoding, normal: Sequence[str] = ()) -> Iterator[Frames]:
-        videos, masks = self._find(data)
+        rate = self.options.frame_rate
+        found = self.objects_.later_videos(data) if rate is None else find_videos(as_paths(data), rate)
+        videos, masks = self._with_masks(found)
         for video in videos:
             for moments in batches(self._moments(video, masks, stills=True), _BATCH_MOMENTS):
                 yield Frames.of(moments, masks, _has_splits(videos))
 
     def extract(self, data: Any) -> Dataset:
-        """A row an object. An object is abnormal if it touches the mask, and a group is five seconds of one video."""
-        videos, masks = self._find(data)
+        """Return a row per object. One that touches the mask is abnormal, and a group is five seconds of a video."""
+        videos, masks = self._with_masks(find_videos(as_paths(data), self._training_rate))
         self._prepare(videos)
         moments = [moment for video in videos for moment in self._moments(video, masks) if len(moment.boxes)]
         has_splits = _has_splits(videos)
@@ -100,13 +102,21 @@ class VideoSource(Source):
         pixels, moment = video_drawing.still(record, model.threshold), record.moments[0]
         return [] if pixels is None else [Picture(f"{moment.video.name}, frame {moment.key}", pixels)]
 
-    def _find(self, data: Any) -> tuple[list[Video], dict[Video, Masks]]:
-        videos = find_videos(as_paths(data), self.options.frame_rate)
+    @property
+    def _training_rate(self) -> float | None:
+        """A fit moves the option into `objects_`, where a second fit finds it."""
+        moved = self.objects_.frame_rate if hasattr(self, "objects_") else None
+        return moved if self.options.frame_rate is None else self.options.frame_rate
+
+    def _with_masks(self, videos: list[Video]) -> tuple[list[Video], dict[Video, Masks]]:
         return playable(videos), find_masks(videos, self.options.masks)
 
     def _prepare(self, videos: list[Video]) -> None:
         settings = {name: getattr(self.options, name) for name in VideoObjects().get_params()}
-        self.objects_ = VideoObjects(**settings).prepare(min(videos, key=lambda video: video.split != "train"))
+        objects = VideoObjects(**settings | {"frame_rate": self._training_rate})
+        self.objects_ = objects.prepare(min(videos, key=lambda video: video.split != "train"))
+        # From now on the option is for new videos, whose own clocks it overrides.
+        self.options = replace(self.options, frame_rate=None)
 
     def _moments(self, video: Video, masks: dict[Video, Masks], stills: bool = False) -> Iterator[Moment]:
         for moment in self.objects_.moments(video, stills=stills):
