@@ -110,7 +110,7 @@ class Odds:
         return np.maximum(np.logaddexp.reduce(self.of_parts(terms)) - np.log(prior), -50)
 
     def view_scores(self, terms: Terms) -> Array:
-        """Return each view's worst sign in deviations from normal rows, raised by its mismatch; NaN if it is missing."""
+        """Return each view's worst sign in deviations from normal rows, raised by its mismatch; NaN where missing."""
         scores = np.full((len(terms.kernels), self.n_views), np.nan)
         if self.evidence:
             scores[:, self.kernel_views] = self.evidence.view_novelties(terms.kernels)

@@ -1,6 +1,7 @@
 """LogDetector: a row's score is its strongest evidence, over all columns and checks."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -55,7 +56,8 @@ class LogDetector(BaseDetector):
             strong = [j for i, j in enumerate(order[:MOST_FINDINGS]) if not i or row[j, checks.EVIDENCE] > threshold]
             said = {checks.finding(self.fields[j], row[j].tolist()): j for j in strong}
             bands = row[:, [checks.READING, checks.LOW, checks.HIGH]]
-            found.append([Finding(self.fields[j].name, *bands[j].tolist(), words=words) for words, j in said.items()])
+            cells = [(self.fields[j].name, *bands[j].tolist()) for j in said.values()]
+            found.append([replace(Finding(*cell), words=words) for cell, words in zip(cells, said, strict=True)])
         return found
 
     def _fit(self, views: Views, groups: Any) -> Array:
