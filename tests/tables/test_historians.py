@@ -53,6 +53,11 @@ FORMS = {
     "weak names": renamed("ts", "name", "v"),
     "only the value's name": renamed("time", "what", "reading"),
     "only the tag's name": renamed("time", "sensor", "x"),
+    "only the tags themselves": renamed("when", "what", "x"),
+    "averages": lambda long: renamed("time", "tag", "avg")(long).assign(min=long.value - 1, max=long.value + 1),
+    "seconds": lambda long: (
+        long.assign(seconds=(long.time - START).dt.seconds).drop(columns="time").sort_values("seconds")
+    ),
     "row ids": lambda long: long.assign(id=range(len(long))),
     "epoch": lambda long: long.assign(time=(long.time - pd.Timestamp(0)) // pd.Timedelta("1ms")),
     "date and clock": lambda long: long.assign(date=long.time.dt.strftime("%d.%m.%Y"), time=long.time.dt.time),
@@ -98,6 +103,7 @@ def ordinary(category, number, order, levels=(0, 0, 0)):
         ordinary("item", "sales", "panel", (5, 50, 500)),
         ordinary("name", "score", "panel", (5, 50, 500)),
         ordinary("tag", "value", "blocks", (5, 50, 500)),
+        ordinary("category", "value", "random").assign(time=np.resize(["03/04/2024", "01/05/2024", "02/03/2024"], 300)),
         ordinary("tag", "amount", "random"),
         ordinary("sensor", "value", "panel").assign(humidity=np.random.default_rng(1).random(300)),
     ],
@@ -232,6 +238,8 @@ def test_one_tag_with_a_faulty_label_marks_its_row():
     long = melted(pump()).assign(fault=0)
     long.loc[210:219, "fault"] = 1
     assert np.flatnonzero(mv.read(long, label="fault").labels).tolist() == list(range(10, 20))
+    as_tag = melted(pump().assign(fault=[0] * 190 + [1] * 10))
+    assert mv.read(as_tag, like=mv.read(melted(pump())), label="fault").labels.sum() == 10
 
 
 def weather(n=40, offset="25s", step="1min"):
@@ -259,6 +267,17 @@ def test_files_at_different_rates_are_aligned_on_time(tmp_path, form):
     assert_same(like, as_of(fast, slow), [*TAGS, "outside"])
     # Two rows show no rate, so the training files' counts.
     assert_same(mv.read(files(slow[:2])[::-1], like=like), as_of(fast, slow[:2]), [*TAGS, "outside"])
+
+
+def test_files_of_a_time_and_a_value_are_tags_if_they_overlap_and_differ(tmp_path):
+    def files(**tags):
+        return [saved(tmp_path, frame.set_axis(["time", "value"], axis=1), f"{tag}.csv") for tag, frame in tags.items()]
+
+    flow, later = pump()[["time", "flow"]], weather(offset="1D")
+    data = mv.read(files(flow=flow, outside=weather()))
+    np.testing.assert_array_equal(table(data), as_of(flow, weather())[["flow", "outside"]])
+    assert len(mv.read(files(a=flow, b=pump(seed=1)[["time", "flow"]]))) == 400
+    assert len(mv.read(files(a=flow, b=later))) == 240
 
 
 def test_aligned_files_keep_groups_apart(tmp_path):

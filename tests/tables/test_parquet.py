@@ -51,6 +51,11 @@ def test_cells_as_text(tmp_path, values, dtype, expected):
     assert opened(tmp_path, a=pa.array(values, dtype)).whole([], [0]).texts[:, 0].tolist() == expected
 
 
+def test_an_interval_is_seconds_too():
+    cells = [np.array([0, 2, 1500], "<u4").tobytes(), None]
+    np.testing.assert_array_equal(parquet._seconds(pa.array(cells, pa.binary(12)))[:, 0], [172801.5, np.nan])
+
+
 def test_any_column_name_structs_and_null_lists(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_BYTES", 1)
     table = opened(

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
+from manyview.io.labels import label_text
 from manyview.io.selection import name_key, position_of, select_one
 from manyview.io.tables import names as looks
 from manyview.io.tables.cells import Kind
@@ -38,6 +39,10 @@ _VALUE = re.compile(
     r"(tag|var|sensor|signal|metric|point|measured|process|raw|num(eric)?|float|double|avg|v)?(value|val|reading)|"
     r"(mess)?wert|valeur|valore?|waarde|measurement|avg|average|mean|pv|v"
 )
+_QUANTITY = re.compile(
+    r"temp|flow|press|current|amps|volt|power|speed|rpm|torque|vibra|accel|level|humid|co2|druck|strom|drehzahl", re.I
+)
+_DETAIL = re.compile(r"ms|milli.*|min(imum)?|max(imum)?|std(dev)?|count")
 _QUALITY = re.compile(r".*qualit.*|q|valid(ity)?|is(valid|good)|good|questionable|güte|statuscode")
 _STATUS = re.compile(r"(tag|value|data)?(status|flags?)")
 _MACHINE = re.compile(
@@ -67,15 +72,19 @@ class Readings:
         self.timelike = [n for j in time_candidates(first, options) if (n := first.names[j]) not in (tag, value)]
         self.time = time_columns(first, {name: self.texts[name] for name in self.timelike}, options)
         # A time in plain numbers is found by its order, which the readings need not be in.
-        self.time = self.time or list(filter(looks.is_time_name, self.timelike))[:1]
-        self._codes: dict[str, tuple[Array, list[str]]] = {}
+        self.time = self.time or list(filter(looks.hints_at_steps, self.timelike))[:1]
+        # Each of many files asks for these again.
+        self.coded, self.key, self.decides = cache(self._coded), cache(self._key), cache(self._decides)
+        self.commonest = cache(self._commonest)
 
-    def coded(self, name: str) -> tuple[Array, list[str]]:
-        if name not in self._codes:
-            self._codes[name] = coded(self.texts[name])
-        return self._codes[name]
+    def _coded(self, name: str) -> tuple[Array, list[str]]:
+        return coded(self.texts[name])
 
-    def key(self, names: Sequence[str]) -> Array:
+    def _commonest(self, name: str) -> str:
+        codes, texts = self.coded(name)
+        return label_text(texts[np.bincount(codes).argmax()]).casefold()
+
+    def _key(self, *names: str) -> Array:
         """Return one code per combination of these columns' values."""
         codes = np.zeros(len(self.values), np.int64)
         for own, distinct in map(self.coded, names):
@@ -85,10 +94,12 @@ class Readings:
     @cached_property
     def times(self) -> Array:
         tags, first = self.coded(self.tag)[0], self.tables[0]
+        if not self.time:
+            raise InputError(f"{first.path} has a row per reading, but no times were found: name them with `time`.")
         busiest = np.flatnonzero(tags == np.bincount(tags).argmax())
         return seconds_of(first, stamps_of(first, self.texts, self.time), self.options, busiest, self._style)
 
-    def decides(self, name: str, other: str) -> bool:
+    def _decides(self, name: str, other: str) -> bool:
         """Whether rows that agree on `name` agree on `other` too."""
         (codes, distinct), others = self.coded(name), self.coded(other)[0]
         seen = np.empty(len(distinct), np.int64)
@@ -97,7 +108,7 @@ class Readings:
 
     def repeats(self, names: Sequence[str]) -> int:
         """Return how many rows have the time of an earlier one in their file, and its values in these columns."""
-        keys = np.stack([self.times, self.key(names), self.files])
+        keys = np.stack([self.times, self.key(*names), self.files])
         return int((np.diff(keys[:, np.lexsort(keys)]) == 0).all(axis=0).sum())
 
 
@@ -132,7 +143,7 @@ def named(patterns: Sequence[str | None], names: Sequence[str]) -> list[str]:
 
 
 def tag_and_value(table: Table, options: TableOptions) -> tuple[str, str] | None:
-    """Return the columns that would be the tag and the value, going by names and kinds alone."""
+    """Return the columns that would be the tag and the value, if their names leave that possible."""
     names, kinds = table.names, dict(zip(table.names, table.kinds, strict=True))
     if options.tag is None and (len(names) > _MOST_COLUMNS or named(options.categorical, names)):
         return None
@@ -163,7 +174,16 @@ def _name_evidence(table: Table, tag: str, value: str) -> int:
     """`item` or `channel` is as usual in a table of sales, so it counts only beside a name such as `value`."""
     if not table.has_header:
         return 1
-    return _tag_evidence(tag) + 1 if _VALUE.fullmatch(name_key(value)) else 2 * (_tag_evidence(tag) == 2)
+    if _VALUE.fullmatch(name_key(value)):
+        return _tag_evidence(tag) + 1
+    return 2 * (_tag_evidence(tag) == 2 or _names_quantities(table, tag))
+
+
+def _names_quantities(table: Table, tag: str) -> bool:
+    """Whether the column's first values are words such as `flow` and `oil_temp`, and not all the same quantity."""
+    cells = set(next(table.batches([], [table.names.index(tag)])).texts[:, 0].tolist())
+    quantities = [match[0].lower() for cell in cells if (match := _QUANTITY.search(cell))]
+    return len(quantities) > len(cells) / 2 and len(set(quantities)) > 1
 
 
 def _describes_reading(name: str) -> bool:
@@ -171,7 +191,7 @@ def _describes_reading(name: str) -> bool:
         looks.is_id_name(name)
         or looks.is_label_name(name)
         or is_status(name)
-        or bool(_MACHINE.fullmatch(name_key(name)))
+        or any(pattern.fullmatch(name_key(name)) for pattern in (_MACHINE, _DETAIL))
     )
 
 
@@ -197,6 +217,10 @@ def machine_columns(readings: Readings) -> list[str]:
     return machine
 
 
+def is_long_by_name(table: Table, tag: str, value: str) -> bool:
+    return _name_evidence(table, tag, value) >= _ENOUGH
+
+
 def is_long(readings: Readings, machine: list[str], named_tag: str) -> bool:
     """Whether names and rows together show series of readings, and not a table of a time, a category and a number."""
     table, tag, options = readings.tables[0], readings.tag, readings.options
@@ -217,23 +241,51 @@ def is_long(readings: Readings, machine: list[str], named_tag: str) -> bool:
         return True
     if readings.repeats([tag, *machine]) > len(readings.values) / 20:
         return False
-    return evidence + _is_sampled(readings, machine, _tag_evidence(named_tag) > 0) + _differ(readings, tags) >= _ENOUGH
+    return (
+        evidence
+        + _is_sampled(readings, machine, _tag_evidence(named_tag) > 0)
+        + _differ([readings.values[run] for run in tags])
+        >= _ENOUGH
+    )
+
+
+def are_tags(tables: Sequence[Table], options: TableOptions) -> bool:
+    """Whether files of a time and a `value` each hold a tag of one log: they overlap in time, and differ in level."""
+    if options.combine or len(tables) < 2:
+        return False
+    spans: list[Array] = []
+    values = []
+    for table in tables:
+        times = [table.names[j] for j in time_candidates(table, options)]
+        others = [name for name in table.names if name not in times and not is_status(name)]
+        if not times or len(others) != 1 or not _VALUE.fullmatch(name_key(others[0])):
+            return False
+        numbers, _, cells = _read(table, others[0], times)
+        texts = dict(zip(times, cells.T, strict=True))
+        if not (time := time_columns(table, texts, options)):
+            return False
+        seconds = seconds_of(table, stamps_of(table, texts, time), options, np.arange(len(cells)))
+        spans.append(np.array([seconds.min(), seconds.max()]))
+        if spans[-1][0] >= spans[0][1] or spans[-1][1] <= spans[0][0]:
+            return False
+        values.append(numbers)
+    return _differ(values)
 
 
 def _is_sampled(readings: Readings, machine: list[str], may_take_turns: bool) -> bool:
     """Whether tags are read together, or else each keeps to a clock of its own all through the log."""
     n = len(readings.values)
-    if len(np.unique(np.stack([readings.times, readings.key(machine)]), axis=1).T) < 0.8 * n:
+    if len(np.unique(np.stack([readings.times, readings.key(*machine)]), axis=1).T) < 0.8 * n:
         return True
-    runs = runs_of(readings.key([readings.tag, *machine])).values()
+    runs = runs_of(readings.key(readings.tag, *machine)).values()
     gaps = [gaps_of([np.sort(readings.times[run])]) for run in runs]
     on_clock = [usual for own in gaps if len(usual := usual_gaps(own)) and usual.sum() > 0.8 * own.sum()]
     return may_take_turns and sum(map(len, on_clock)) > 0.8 * n
 
 
-def _differ(readings: Readings, tags: list[Array]) -> bool:
+def _differ(tags: list[Array]) -> bool:
     """Whether the tags' values are so far apart that they seem to be different quantities."""
-    filled = [values for run in tags if len(values := readings.values[run][~np.isnan(readings.values[run])])]
+    filled = [own for values in tags if len(own := values[~np.isnan(values)])]
     if len(filled) < 2:
         return False
     low, middle, high = np.array([np.percentile(values, [10, 50, 90]) for values in filled]).T

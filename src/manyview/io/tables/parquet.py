@@ -46,7 +46,7 @@ class ParquetTable(Table):
         self._sample_rate = options.sample_rate
         with refusing_damage(path, "a Parquet file"), ParquetFile(path) as file:
             self._measure(file.metadata)
-            self._intervals = {leaf.path for leaf in file.schema if leaf.logical_type.type == "INTERVAL"}
+            self._intervals = {leaf.path for leaf in file.schema if leaf.converted_type == "INTERVAL"}
             sources = [source for field in file.schema_arrow for source in self._sources((field.name,), field.type)]
         self._columns = [(source, item) for source in sources for item in range(source.width or 1)]
         self.names = unique_names(

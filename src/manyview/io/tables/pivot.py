@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,16 @@ from manyview.io.selection import name_key
 from manyview.io.tables import names as looks
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.header import unique_names
-from manyview.io.tables.long import Readings, is_long, is_quality, is_status, machine_columns, named, tag_and_value
+from manyview.io.tables.long import (
+    Readings,
+    is_long,
+    is_long_by_name,
+    is_quality,
+    is_status,
+    machine_columns,
+    named,
+    tag_and_value,
+)
 from manyview.io.tables.table import Batch, Table
 from manyview.io.tables.timing import Timing, coded, gaps_of, runs_of, unfolded
 from manyview.options.tables import TableOptions
@@ -57,14 +67,17 @@ def pivoted(
         return list(tables), None
     first, columns = min(found, key=lambda pair: len(pair[0].names))
     keys = set(map(name_key, first.names))
-    long = [table for table, _ in found if keys <= set(map(name_key, table.names)) and table is not first]
-    long = [table for table in tables if table is first or table in long]
-    readings = Readings(sorted(long, key=lambda table: table is not first), *columns, options, style)
-    if readings.time:
-        machine = machine_columns(readings) if known is None else named(known.machine, first.names)
-    if not readings.time or not (known or options.tag or is_long(readings, machine, columns[0])):
-        if options.tag:
-            raise InputError(f"`tag` needs the readings' times: name their column in {first.path} with `time`.")
+    long = [first, *(table for table, _ in found if table is not first and keys <= set(map(name_key, table.names)))]
+    is_sure = bool(known or options.tag)
+    try:
+        readings = Readings(long, *columns, options, style)
+        machine = named(known.machine, first.names) if known else machine_columns(readings)
+        if not (is_sure or is_long(readings, machine, columns[0])):
+            return list(tables), None
+    except InputError:
+        # A fault in the times does not stop an ordinary table.
+        if is_sure or is_long_by_name(first, *columns):
+            raise
         return list(tables), None
     if known and len(machine) < len(known.machine) and readings.repeats([readings.tag]) > len(readings.values) / 10:
         raise InputError(f"{first.path} lacks the column {listing(known.machine)}, which keeps machines apart.")
@@ -85,11 +98,8 @@ def _columns(table: Table, options: TableOptions, known: Pivot | None) -> tuple[
 
 def options_for(pivot: Pivot, source: Table, options: TableOptions) -> TableOptions:
     """Return the options with the machine as the group, and without the columns that pivoting used up."""
-    parts = (
-        part
-        for pattern in options.ignore
-        for part in (pattern.split(",") if named([pattern], source.names) else [pattern])
-    )
+    split = (pattern.split(",") if named([pattern], source.names) else [pattern] for pattern in options.ignore)
+    parts = chain.from_iterable(split)
     ignore = [part for part in parts if not named([part], source.names)]
     return replace(options, group="/".join(pivot.machine) or options.group, ignore=ignore)
 
@@ -97,7 +107,7 @@ def options_for(pivot: Pivot, source: Table, options: TableOptions) -> TableOpti
 def _series(readings: Readings, rows: Array, machine: list[str]) -> tuple[Array, dict[int, dict[str, Array]]]:
     """Return these rows' times; and per machine and tag, the positions of its readings among them, earliest first."""
     codes, tags = readings.coded(readings.tag)
-    runs = runs_of(readings.key(machine)[rows] * len(tags) + codes[rows])
+    runs = runs_of(readings.key(*machine)[rows] * len(tags) + codes[rows])
     times = unfolded(readings.times[rows], runs.values())
     series: dict[int, dict[str, Array]] = {}
     for key, run in runs.items():
@@ -125,38 +135,31 @@ def _learn(readings: Readings, machine: list[str], beside_others: bool) -> Pivot
         value=readings.value,
         machine=machine,
         tags=list(runs),
-        good={name: _commonest(readings, name) for name in qualities},
+        good={name: readings.commonest(name) for name in qualities},
         one_log=one_log,
         timing=Timing.of(max(gaps, key=lambda tag: len(gaps[tag])), gaps),
     )
 
 
-def _commonest(readings: Readings, column: str) -> str:
-    codes, texts = readings.coded(column)
-    return label_text(texts[np.bincount(codes).argmax()]).casefold()
-
-
 def _is_code(text: str) -> bool:
-    return text.isdigit() or text in ("true", "false")
+    return text.isdecimal() or text in ("true", "false")
+
+
+def _is_bad(quality: str, good_code: str | None) -> bool:
+    if good_code is None or not _is_code(quality):
+        return bool(_BAD.search(quality))
+    return quality != good_code and not (quality.isdigit() and int(quality) in _OPC_GOOD)
 
 
 def _bad_readings(readings: Readings, rows: Array, pivot: Pivot) -> Array:
     """Return a mask. A quality in words says that it is bad, and one in codes is bad if it is not the usual code."""
     options, bad = readings.options, np.zeros(len(rows), bool)
-    for name in filter(
-        is_status, readings.texts.keys() - named([options.label, *options.ignore], list(readings.texts))
-    ):
-        codes, written = readings.coded(name)
-        texts = [label_text(text).casefold() for text in written]
-        good = next(
-            (code for own, code in pivot.good.items() if name_key(own) == name_key(name) and _is_code(code)), None
-        )
-        good = (good or _commonest(readings, name)) if is_quality(name) else None
-        odd = [
-            good not in (None, text) and _is_code(text) and not (text.isdigit() and int(text) in _OPC_GOOD)
-            for text in texts
-        ]
-        bad |= (np.array(odd) | np.array([bool(_BAD.search(text)) for text in texts]))[codes[rows]]
+    taken = named([options.label, *options.ignore], list(readings.texts))
+    usual = {name_key(name): code for name, code in pivot.good.items() if _is_code(code)}
+    for name in filter(is_status, readings.texts.keys() - taken):
+        codes, texts = readings.coded(name)
+        good = usual.get(name_key(name), readings.commonest(name)) if is_quality(name) else None
+        bad |= np.array([_is_bad(label_text(text).casefold(), good) for text in texts])[codes[rows]]
     return bad
 
 
@@ -220,11 +223,11 @@ class PivotedTable(Table):
                 looks.is_label_name(name) and name != readings.tag and not readings.decides(readings.tag, name)
             ):
                 self._described[name] = self._labels(readings.texts[name][rows])
-        self._tags = pivot.tags
-        self.names = unique_names([*self._described, *pivot.tags])
+        self._tags = list(dict.fromkeys([*pivot.tags, *named([readings.options.label], list(spelled.values()))]))
+        self.names = unique_names([*self._described, *self._tags])
         self.kinds = [self.cell_reader.column_kind(texts[:300]) for texts in self._described.values()]
-        self.kinds += map(self._kind, pivot.tags)
-        self._take_notes(readings, pivot, [tag for tag in present if spelled[tag] not in pivot.tags], int(bad.sum()))
+        self.kinds += map(self._kind, self._tags)
+        self._take_notes(readings, pivot, [tag for tag in present if spelled[tag] not in self._tags], int(bad.sum()))
 
     def folder_of(self, column: int) -> Path | None:
         return self._source.folder_of(0)
@@ -243,7 +246,7 @@ class PivotedTable(Table):
         used = {readings.tag, *pivot.machine, *self._described}
         unused = [name for name in readings.texts if name not in used and not is_status(name)]
         numeric = [
-            tag for tag, kind in zip(pivot.tags, self.kinds[len(self._described) :], strict=True) if kind == Kind.NUMBER
+            tag for tag, kind in zip(self._tags, self.kinds[len(self._described) :], strict=True) if kind == Kind.NUMBER
         ]
         words = {word for tag in numeric for word in self._words[self._readings_of(tag)].tolist()} - {""}
         repeats = sum(int((np.diff(self._times[run]) == 0).sum()) for own in self._series for run in own.values())

@@ -18,6 +18,7 @@ from manyview.io.tables.files import are_more_rows, open_table
 from manyview.io.tables.frame import FrameTable
 from manyview.io.tables.inputs import TableInputs
 from manyview.io.tables.layout import Layout, match_names
+from manyview.io.tables.long import are_tags
 from manyview.io.tables.partitions import keys_to_learn, with_partitions
 from manyview.io.tables.pivot import options_for, pivoted
 from manyview.io.tables.roles import Recognise, Roles
@@ -38,7 +39,7 @@ def find_layout(
     tables, pivot = (tables, None) if keep_rows else pivoted(tables, options)
     if pivot:
         options = options_for(pivot, next(table for table in given if table not in tables), options)
-    if not are_more_rows(tables, options):
+    if not are_more_rows(tables, options) or are_tags(tables, options):
         views = dict(zip(source_names([table.path for table in tables], suffix=False), tables, strict=True))
         joined, timing = side_by_side(views, options)
         files, tables = {view: table.names for view, table in views.items()}, [joined]

@@ -85,7 +85,7 @@ def time_candidates(table: Table, options: TableOptions) -> list[int]:
 
 
 def _may_be_time(name: str) -> bool:
-    return looks.hints_at_time(name) or looks.calendar_part(name) is not None
+    return looks.hints_at_steps(name) or looks.calendar_part(name) is not None
 
 
 def time_columns(table: Table, texts: Mapping[str, Array], options: TableOptions) -> list[str]:
