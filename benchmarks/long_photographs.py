@@ -1,7 +1,7 @@
 """Make test sets of tall and of large photographs with small defects, from real surfaces.
 
-`tall` stacks magnetic tiles into strips of 400 x 1,280 pixels. A defective strip holds one really cracked or pitted tile,
-or a drawn hairline crack. `large` quilts scikit-image's gravel into 1,152 x 1,152 pixels, with drawn cracks; its
+`tall` stacks magnetic tiles into strips of 400 x 1,280 pixels. A defective strip holds one really cracked or pitted
+tile, or a drawn hairline crack. `large` quilts scikit-image's gravel into 1,152 x 1,152 pixels, with drawn cracks; its
 training and test images come from different halves of the photograph.
 """
 

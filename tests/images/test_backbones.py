@@ -62,6 +62,13 @@ def test_local_weights_of_other_families_travel_in_the_model(tmp_path, architect
     assert np.isfinite(loaded.heat_maps(IMAGES[3:4])[""]).all()
 
 
+def test_a_bundle_needs_no_download(fitted, tmp_path, monkeypatch):
+    mv.save(Backbones(QUICK_RESNET, precision="float32", bundle=True).fit(IMAGES), tmp_path / "b.mv")
+    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: pytest.fail("a download"))
+    found = mv.load(tmp_path / "b.mv").transform(IMAGES[:2])["resnet18"]
+    np.testing.assert_allclose(found, fitted.transform(IMAGES[:2])["resnet18"], atol=1e-3)
+
+
 def test_a_folder_that_timm_saved(tmp_path):
     module, _ = random_weights(tmp_path, "test_resnet")
     (tmp_path / "weights.safetensors").rename(tmp_path / "model.safetensors")

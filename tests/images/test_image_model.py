@@ -38,6 +38,7 @@ def case(request, tmp_path_factory):
     small = request.param == "descriptors"
     root = mvtec(tmp_path_factory.mktemp("parts"), 32 if small else 96)
     options = ImageOptions() if small else ImageOptions(backbone=[QUICK_RESNET], precision="float32")
+    options.keep_images = True
     mv.save(image_model(mv.Detector(0.1, random_state=0), options).fit(root), root / "model.mv")
     model = mv.load(root / "model.mv")
     assert isinstance(model.extractor, Descriptors if small else Backbones)
@@ -69,7 +70,7 @@ def test_an_unreadable_image_is_named_and_left_unscored(case, tmp_path, caplog):
     assert np.isnan(scores).tolist() == [False, True, False]
     assert scores[0] == pytest.approx(scores[2], rel=1e-4)
     assert "b.jpg" in caplog.text
-    assert model.pictures(next(model.read([tmp_path]))[[1]]) == []
+    assert model.source.pictures(model, next(model.read([tmp_path]))[[1]]) == []
 
 
 def test_pictures_show_the_nearest_normal_image_and_the_stain(case, tmp_path):
@@ -78,19 +79,34 @@ def test_pictures_show_the_nearest_normal_image_and_the_stain(case, tmp_path):
     original = np.asarray(Image.open(root / kept))[None]
     write_images(tmp_path, np.concatenate([original, stained(original)]))
     samples = next(model.read([tmp_path]))
-    assert model.pictures(samples[[0]])[1].caption == f"Nearest normal: {kept}"
-    image, nearest, heat = (picture.pixels for picture in model.pictures(samples[[1]]))
+    assert model.source.pictures(model, samples[[0]])[1].caption == f"Nearest normal: {kept}"
+    image, nearest, heat = (picture.pixels for picture in model.source.pictures(model, samples[[1]]))
     assert image.shape == nearest.shape == heat.shape == (192, 192, 3)
     coloured = np.ptp(heat, axis=2) > 60
     assert coloured[38, 144]
     assert not coloured[120:].any()
 
 
+def test_by_default_a_model_holds_no_picture_or_name_and_still_maps_the_stain(case, tmp_path):
+    kept, root = case
+    options = [f"--backbone={name}" for name in kept.options.backbone]
+    run("fit", root, "-o", tmp_path / "m.mv", "--precision=float32", *options)
+    for mark in (b"\xff\xd8\xff\xe0\x00\x10JFIF", b"007.png"):
+        assert mark in (root / "model.mv").read_bytes()
+        assert mark not in (tmp_path / "m.mv").read_bytes()
+    model = mv.load(tmp_path / "m.mv")
+    samples = next(model.read([root / "test"]))
+    calm, hot = (np.ptp(model.source.pictures(model, samples[[row]])[1].pixels, axis=2) > 60 for row in (0, 4))
+    assert hot[38, 144]
+    assert not hot[120:].any()
+    assert calm.mean() < hot.mean() / 2
+
+
 def test_dictionary_images_do_not_calibrate(tmp_path, monkeypatch):
     seen, fit = [], Descriptors.fit
-    monkeypatch.setattr(Descriptors, "fit", lambda self, X: seen.extend(X.ids) or fit(self, X))
+    monkeypatch.setattr(Descriptors, "fit", lambda self, X: seen.extend(path.name for path in X) or fit(self, X))
     write_images(tmp_path, stripes(15))
-    model = image_model(mv.Detector(0.2), ImageOptions()).fit(tmp_path, normal=[tmp_path.name])
+    model = image_model(mv.Detector(0.2), ImageOptions(keep_images=True)).fit(tmp_path, normal=[tmp_path.name])
     assert len(seen) == 3
     assert sorted([*seen, *model.encoding.encoders[0].galleries[""].ids]) == read_images(tmp_path).ids.tolist()
     assert len(model.estimator.calibrator_.scores) == 12
@@ -106,8 +122,10 @@ def test_cameras_are_views_and_one_may_be_missing(tmp_path):
     assert scores.columns["top_view"][0].startswith("side.")
     assert np.isnan(scores.columns["score_side.gist"]).tolist() == [False, True]
     assert scores.scored.all()
-    assert [picture.pixels.shape[0] for picture in model.pictures(scores.samples[[0]])] == [96] * 3 + [192] * 3
-    assert len(model.pictures(scores.samples[[1]])) == 3
+    assert [picture.pixels.shape[0] for picture in model.source.pictures(model, scores.samples[[0]])] == [96] * 2 + [
+        192
+    ] * 2
+    assert len(model.source.pictures(model, scores.samples[[1]])) == 2
 
 
 @pytest.mark.parametrize("backbone", [[], [QUICK_RESNET]])
@@ -119,7 +137,7 @@ def test_a_classifier(tmp_path, backbone):
     (scores,) = model.score(tmp_path / "test")
     assert scores.columns["prediction"].tolist() == ["across", "across", "down", "down"]
     assert "patches" not in scores.views.names
-    assert [picture.caption for picture in model.pictures(scores.samples[[0]])] == ["This image"]
+    assert [picture.caption for picture in model.source.pictures(model, scores.samples[[0]])] == ["This image"]
 
 
 def test_extract_fits_on_the_training_split_alone(case):

@@ -145,7 +145,7 @@ class Photographs(FileEncoder):
             raise InputError("Choose `descriptors` or `backbone`, not both.")
         if self.descriptors or not (self.backbone or find_spec("timm")):
             return Descriptors()
-        return Backbones(self.backbone or "default", precision=self.precision)
+        return Backbones(self.backbone or "default", precision=self.precision, bundle=self.bundle)
 
     @cached_property
     def _decoded(self) -> dict[Hashable, Any]:

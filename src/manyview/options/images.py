@@ -23,4 +23,6 @@ class ImageOptions(NetworkOptions):
     """With neither `backbone` nor `descriptors`, images of up to 64 pixels get descriptors and others backbones."""
 
     cameras: bool = False
-    """There is a folder a camera, and files of one name show one object."""
+    """There is a folder per camera, and files of one name show one object."""
+    keep_images: bool = False
+    """Keep small copies of training images and their names in the model, for the report's nearest normal image."""

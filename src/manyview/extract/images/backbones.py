@@ -41,11 +41,13 @@ class Backbones(ImageTransformer):
         patches: bool = False,
         precision: str = "auto",
         device: str = "auto",
+        bundle: bool = False,
     ):
         self.names = names
         self.patches = patches
         self.precision = precision
         self.device = device
+        self.bundle = bundle
 
     def fit_transform(self, X: Any, y: Any = None) -> Views:
         """Fit, and describe the training images, with one pass of each through the networks."""
@@ -84,7 +86,7 @@ class Backbones(ImageTransformer):
         names = dict.fromkeys(chain.from_iterable(BACKBONE_PRESETS.get(name, [str(name)]) for name in given))
         if not names:
             raise InputError("Name at least one backbone.")
-        self.networks_ = [Network(name, self.precision, self.device) for name in names]
+        self.networks_ = [Network(name, self.precision, self.device, self.bundle) for name in names]
         short = [network.architecture.partition(".")[0] for network in self.networks_]
         self.view_names_ = [name if short.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(short, 1)]
         self.banks_: dict[str, Any] = {}

@@ -3,21 +3,31 @@
 from collections.abc import Sequence
 
 from manyview.core.records import Records
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.views import Views
 from manyview.extract.base import Encoder, Memory
 from manyview.extract.images.base import ImageTransformer
-from manyview.extract.images.gallery import Gallery
+from manyview.extract.images.gallery import Gallery, UsualPixels
 
 
-@stored("images.encoder", transformer=ImageTransformer, galleries={str: Gallery})
+@stored(
+    "images.encoder",
+    transformer=ImageTransformer,
+    galleries={str: Gallery},
+    usual_pixels=Added({str: UsualPixels}, {}),
+)
 class Images(Encoder):
-    """The views of `Descriptors` or `Backbones`. `galleries` has small training images per camera, for the report."""
+    """The views of `Descriptors` or `Backbones`.
+
+    For the report, per camera: `galleries` has small training images, if they were asked for. Without them,
+    `usual_pixels` gives descriptors a heat map.
+    """
 
     def __init__(self, columns: Sequence[str], transformer: ImageTransformer):
         super().__init__(columns, "")
         self.transformer = transformer
         self.galleries: dict[str, Gallery] = {}
+        self.usual_pixels: dict[str, UsualPixels] = {}
 
     def fit(self, records: Records) -> "Images":
         self.transformer.fit(records.columns[self.columns[0]])

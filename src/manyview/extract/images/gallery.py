@@ -1,16 +1,16 @@
-"""Small copies of training images, to show a flagged image beside the nearest normal one."""
+"""What the report shows of an image: the image, where it is unusual, and the nearest training image."""
 
 from io import BytesIO
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter, zoom
 
 from manyview.core import blocks as ops
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
-from manyview.extract.images.backbones import PATCH_VIEW
 from manyview.extract.images.base import Roll
 from manyview.extract.images.local import unit_length
 from manyview.io.image_pixels import Shape, resized
@@ -18,6 +18,9 @@ from manyview.io.image_pixels import Shape, resized
 SHOWN_SIDE = 192
 MOST_KEPT = 300
 _WIDEST_KEY = 4096
+_USUAL_SIDE = 24
+# In levels of 255, so that a sensor's noise does not glow where all training images agree.
+_LEAST_SPREAD = 4
 
 
 @stored("images.gallery", view_names=[str], jpegs=["int[_]"], ids="any[n]", keys="float[n, _]")
@@ -25,11 +28,11 @@ class Gallery:
     """Up to 300 of one camera's training images, as JPEG, with the features by which the nearest is found."""
 
     def __init__(self, roll: Roll, size: tuple[int, int], views: Views, ids: Array):
-        # The patch view does not say what an image looks like, and the widest views would cost megabytes.
+        # A view of one score does not say what an image looks like, and the widest views would cost megabytes.
         widths = {
             name: width
             for name, width in zip(views.names, views.widths, strict=True)
-            if name.rpartition(".")[0] == roll.camera and name != roll.view_name(PATCH_VIEW)
+            if name.rpartition(".")[0] == roll.camera and width > 1
         }
         self.view_names = [name for name, width in widths.items() if width <= max(_WIDEST_KEY, min(widths.values()))]
         rows: list[int] = []
@@ -52,6 +55,31 @@ class Gallery:
         return np.hstack([unit_length(ops.dense(views[name])) for name in self.view_names])
 
 
+@stored("images.usual-pixels", mean="float[s, s, 3]", precision="float[s, s, 3, 3]")
+class UsualPixels:
+    """The mean and covariance of each pixel's colour, at 24 x 24 pixels: a heat map that needs no training picture."""
+
+    def __init__(self, roll: Roll):
+        batches = roll.batches([(_USUAL_SIDE, "box")], 64, roll.spread(MOST_KEPT), quiet=True)
+        images = np.concatenate([pixels for _, (pixels,) in batches]).astype(np.float32)
+        self.mean = images.mean(0)
+        covariance = np.einsum("nyxi,nyxj->yxij", images - self.mean, images - self.mean) / len(images)
+        self.precision = np.linalg.inv(covariance + _LEAST_SPREAD**2 * np.eye(3)).astype(np.float32)
+
+    def heat(self, image: Array) -> Array:
+        """Return how far each pixel is from the usual. Above 1, which is 2.5 standard deviations, is unusual."""
+        side = len(self.mean)
+        offsets = resized(image, (side, side), "box") - self.mean
+        deviations = np.sqrt(np.einsum("yxi,yxij,yxj->yx", offsets, self.precision, offsets).clip(0))
+        scales = [length / side for length in image.shape[:2]]
+        return zoom(gaussian_filter(deviations, 0.7) / 2.5, scales, order=1, mode="nearest", grid_mode=True)
+
+
+def difference(image: Array, nearest: Array) -> Array:
+    """Return how far each pixel is from that of the nearest training image. Above 1 is unusual."""
+    return gaussian_filter(np.abs(image.astype(float) - nearest).mean(2), 4) / 16
+
+
 def shown(roll: Roll, size: tuple[int, int]) -> Array | None:
     """The roll's first image as the report shows it, if it can be read. `size` is the training images' usual one."""
     batches = roll.batches([_shape(size)], 1, np.array([0]), quiet=True)
@@ -59,8 +87,9 @@ def shown(roll: Roll, size: tuple[int, int]) -> Array | None:
 
 
 def overlaid(pixels: Array, heat: Array) -> Array:
-    """The image in grey, coloured from yellow to red where `heat` goes from 0 to 1."""
-    heat = heat.clip(0, 1)[..., None]
+    """Return the image in grey, coloured from yellow to red where `heat` is above 1 and a third of its peak."""
+    low = max(1.0, heat.max() / 3)
+    heat = ((heat - low) / max(heat.max() - low, 0.5)).clip(0, 1)[..., None]
     colour = (1 - heat) * [255, 220, 0] + heat * [220, 0, 0]
     opacity = 0.75 * np.sqrt(heat)
     return ((1 - opacity) * pixels.mean(2, keepdims=True) + opacity * colour).round().astype(np.uint8)

@@ -40,12 +40,12 @@ _BATCH_PIXELS = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}
     patch_count=int,
 )
 class Network:
-    """Weights from timm's catalogue are stored by name, and any others whole, so no path or address is stored.
+    """Weights from timm's catalogue are stored by name, unless `bundle`, and others whole: no path or address is.
 
     `probe` is the features of a fixed image: a network that is built again must give the same.
     """
 
-    def __init__(self, name: str, precision: str, device: str):
+    def __init__(self, name: str, precision: str, device: str, bundle: bool = False):
         self.device = device
         on_processor = training_device(device).type == "cpu"
         self.bfloat16 = precision == "bfloat16" or (precision == "auto" and on_processor and has_bfloat16())
@@ -55,11 +55,12 @@ class Network:
         self.size = config["input_size"][1]
         self.mean, self.std = (np.array(config[key], np.float32) for key in ("mean", "std"))
         self.interpolation = config["interpolation"]
-        self.weights = None if in_catalogue else {k: v.numpy().copy() for k, v in module.state_dict().items()}
+        by_name = in_catalogue and not bundle
+        self.weights = None if by_name else {k: v.numpy().copy() for k, v in module.state_dict().items()}
         with _loading(name):
             self.probe, patches = self._probe(module)
         self.patch_count = patches.shape[1]
-        if in_catalogue:
+        if by_name:
             vars(self)["_module"] = self._accelerated(module)
 
     def __getstate__(self) -> dict[str, Any]:

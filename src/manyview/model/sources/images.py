@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from manyview.core.calibration import evenly_spaced
 from manyview.core.progress import log
@@ -20,7 +19,7 @@ from manyview.extract.images import Backbones, Descriptors
 from manyview.extract.images.base import measure_cameras
 from manyview.extract.images.descriptors import DICTIONARY_IMAGES, SMALL_SIDE
 from manyview.extract.images.encoder import Images
-from manyview.extract.images.gallery import Gallery, overlaid, shown
+from manyview.extract.images.gallery import Gallery, UsualPixels, difference, overlaid, shown
 from manyview.io.dataset import Dataset, origin_of
 from manyview.io.digests import digest, later_copies
 from manyview.io.images import read_images
@@ -79,7 +78,11 @@ class ImageSource(Source):
         else:
             views = encoder.fit_encode(records)
         for roll in encoder.transformer.rolls(records.columns[IMAGE]) if detects else []:
-            encoder.galleries[roll.camera] = Gallery(roll, encoder.transformer.sizes_[roll.camera], views, records.ids)
+            if self.options.keep_images:
+                size = encoder.transformer.sizes_[roll.camera]
+                encoder.galleries[roll.camera] = Gallery(roll, size, views, records.ids)
+            elif isinstance(encoder.transformer, Descriptors):
+                encoder.usual_pixels[roll.camera] = UsualPixels(roll)
         return Training(Encoding([encoder]), estimator, records, views, records.groups, Alarm())
 
     def extract(self, data: Any, describe: Callable[[Images, Records], Views] | None = None) -> Dataset:
@@ -104,18 +107,23 @@ class ImageSource(Source):
         return _digests(records)
 
     def pictures(self, model: Any, record: Records) -> list[Picture]:
-        """For each camera: the image and, for a detector, the nearest normal one and where they differ."""
+        """Per camera: the image, the nearest normal one if the model keeps any, and a detector's heat map."""
         encoder, images, pictures = _encoder(model.encoding), record.columns[IMAGE], []
-        views = encoder.encode(record, {})
         for roll in encoder.transformer.rolls(images):
             size, prefix = encoder.transformer.sizes_[roll.camera], f"{roll.camera}: " if roll.camera else ""
             if (image := shown(roll, size)) is None:
                 continue
             pictures.append(Picture(f"{prefix}This image", image))
+            heat = None
             if gallery := encoder.galleries.get(roll.camera):
-                name, nearest = gallery.nearest(views, size)
-                heat = _heat(encoder.transformer, images, roll.camera, image, nearest)
+                name, nearest = gallery.nearest(encoder.encode(record, {}), size)
                 pictures.append(Picture(f"{prefix}Nearest normal: {name}", nearest))
+                heat = difference(image, nearest)
+            if usual := encoder.usual_pixels.get(roll.camera):
+                heat = usual.heat(image)
+            if isinstance(encoder.transformer, Backbones) and encoder.transformer.patches:
+                heat = encoder.transformer.heat_maps(images, image.shape[:2])[roll.camera][0]
+            if heat is not None:
                 pictures.append(Picture(f"{prefix}Where it differs", overlaid(image, heat)))
         return pictures
 
@@ -126,7 +134,8 @@ class ImageSource(Source):
         small = all(max(size) <= SMALL_SIDE for size, _ in measure_cameras(records.columns[IMAGE]).values())
         if options.descriptors or (small and not options.backbone):
             return Images([IMAGE], Descriptors())
-        return Images([IMAGE], Backbones(options.backbone or "default", patches=detects, precision=options.precision))
+        names = options.backbone or "default"
+        return Images([IMAGE], Backbones(names, patches=detects, precision=options.precision, bundle=options.bundle))
 
 
 def _read(data: Any, cameras: bool | list[str]) -> Records:
@@ -140,16 +149,6 @@ def _encoder(encoding: Encoding) -> Images:
 
 def _digests(records: Records) -> Array:
     return np.frombuffer(b"".join(digest(source)[:8] for source in records.columns[IMAGE]), "<u8")
-
-
-def _heat(transformer: Any, images: Array, camera: str, image: Array, nearest: Array) -> Array:
-    """From 0 to 1. Descriptors have no patch features, so there the pixels themselves are compared."""
-    if isinstance(transformer, Descriptors):
-        heat = gaussian_filter(np.abs(image.astype(float) - nearest).mean(2), 4) / 16
-    else:
-        heat = transformer.heat_maps(images, image.shape[:2])[camera][0]
-    low = max(1.0, heat.max() / 3)
-    return (heat - low) / max(heat.max() - low, 0.5)
 
 
 def _folder_names(records: Records) -> Array:
