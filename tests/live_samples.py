@@ -59,7 +59,7 @@ class Plant:
 
     def assert_same_results(self, results, rows=slice(None)):
         expected = self.results[rows]
-        for name in ("id", "time", "machine", "is_anomaly"):
+        for name in ("id", "time", "machine", "is_anomaly", "top_view"):
             assert [str(row[name]) for row in results] == [row[name] for row in expected]
         scores = [[float(row["anomaly_score"]) for row in table] for table in (results, expected)]
         np.testing.assert_allclose(*scores, rtol=1e-3, atol=1e-3)

@@ -54,15 +54,16 @@ def test_random_batches_give_the_files_results_through_a_kill_and_a_stop(plant, 
 
 
 def test_clients_at_once_do_not_mix_their_groups(plant, client):
-    def send(name):
-        rows = [row | {"machine": name} for row in plant.rows[::2]]
+    logs = [[row | {"machine": f"m{seed}"} for row in plant_rows(60, seed)] for seed in range(8)]
+
+    def send(rows):
         return [row for start in range(0, 60, 6) for row in scored(client, json=rows[start : start + 6])]
 
     with ThreadPoolExecutor(8) as pool:
-        for name, results in zip("ghijklmn", pool.map(send, "ghijklmn"), strict=True):
-            assert {row["machine"] for row in results} == {name}
-            same = [row | {"machine": "a", "id": 2 * i + 1} for i, row in enumerate(results)]
-            plant.assert_same_results(same, slice(None, None, 2))
+        for rows, results in zip(logs, pool.map(send, logs), strict=True):
+            assert [(row["machine"], row["time"]) for row in results] == [(r["machine"], r["time"]) for r in rows]
+            alone = plant.model.score(rows).columns["anomaly_score"]
+            assert [row["anomaly_score"] for row in results] == pytest.approx(alone, rel=1e-3, abs=1e-3)
 
 
 def test_refusals_say_why_and_change_nothing(plant, client):

@@ -10,6 +10,7 @@ _FEWEST_TO_REPLACE_MORE = 40
 _MOST_STRETCH = 3
 _LOW_QUANTILES = (0.05, 0.25)
 _TAIL = 0.02
+_LONGEST_REACH = 15
 
 
 def check_recalibration(new: Calibrator, old: Calibrator | None, rate: float) -> None:
@@ -46,5 +47,8 @@ def _high(calibrator: Calibrator, share: float) -> float:
 def _fence(new: Calibrator, old: Calibrator, share: float) -> float:
     """Returns the highest that `_high(new, share)` may be, given where the low scores have moved."""
     (old_floor, old_low), (floor, low) = (np.quantile(one.scores, _LOW_QUANTILES) for one in (old, new))
-    stretch = max(1, (low - floor) / (old_low - old_floor)) if old_low > old_floor else 1
-    return float(low + _MOST_STRETCH * stretch * (_high(old, share) - old_low))
+    reach = _high(old, share) - old_low
+    # Where most rows are alike, the low scores are too close together to show a stretch.
+    width = max(old_low - old_floor, reach / _LONGEST_REACH)
+    stretch = max(1, (low - floor) / width) if width else 1
+    return float(low + _MOST_STRETCH * stretch * reach)
