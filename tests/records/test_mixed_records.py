@@ -122,6 +122,25 @@ def test_each_kind_can_be_classified(shop, label, view):
     assert (model.score(frame[40:]).columns["prediction"] == frame[label][40:]).mean() >= 0.95
 
 
+def test_a_category_that_does_not_go_with_its_title_is_flagged_and_explained():
+    rng = np.random.default_rng(0)
+    rows = [row | {"price": rng.lognormal(3, 0.5), "box": rng.choice(list("abc"))} for row in listings(400)]
+    model, shoes = mv.fit(rows[:200]), {"category": "Shoes"}
+    assert model.score(rows[200:]).columns["is_anomaly"].mean() <= 0.1
+    results = model.score([row | shoes for row in rows[200:] if row["category"] == "Jewellery"]).columns
+    assert all(reason.startswith("category is Shoes; the title suggests Jewellery") for reason in results["reason"])
+    assert model.score(rows[200] | {"price": 1e5}).columns["reason"][0].startswith("price is")
+
+
+@pytest.mark.parametrize("column", ["photo", "mic"])
+def test_a_photograph_or_recording_from_another_row_is_flagged(shop, column):
+    frame = pd.read_csv(shop)[["colour", column]]
+    frame[column] = shop.parent / frame[column]
+    model = mv.fit(frame[:50], descriptors=column == "photo")
+    swapped = frame[50:].assign(colour=frame.colour.map({"red": "blue", "blue": "red"}))
+    assert model.score(swapped).columns["is_anomaly"].all()
+
+
 def test_extract_keeps_the_views_and_the_labels(shop, tmp_path):
     run("extract", shop, "--ignore", "photo", "--label", "colour", "-o", tmp_path / "shop.npz")
     data = mv.read(tmp_path / "shop.npz")

@@ -38,6 +38,8 @@ def test_a_fault_in_a_long_recording_is_an_event_at_its_time(model, tmp_path):
     run("score", model, new, "-o", tmp_path / "out.csv", "--events", tmp_path / "events.csv")
     rows = pd.read_csv(tmp_path / "out.csv")
     assert rows.is_anomaly[(rows.start >= 4) & (rows.end <= 6)].all()
+    reasons = rows.reason[(rows.start >= 4) & (rows.end <= 6)]
+    assert reasons.str.contains("channel 2 level at 1,960-2,130 Hz").mean() > 0.5
     assert rows.is_anomaly[(rows.end < 4) | (rows.start > 6)].mean() < 0.2
     assert any(
         float(event["start"]) <= 4.1 and float(event["end"]) >= 5.9 for event in read_csv(tmp_path / "events.csv")

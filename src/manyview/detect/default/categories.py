@@ -16,6 +16,7 @@ from manyview.detect.default.sample import Pool
 _MOST_PARENTS = 3
 _MOST_BINNED = 64
 _BINS = 12
+_MOST_EMPHASIS = 100
 _MOST_REGRESSED = 20_000
 
 
@@ -36,12 +37,17 @@ class Category:
     """
 
     any_value = 0.25
+    # Text and pictures seldom vouch for a rare value, so there rarity alone must count for less.
+    any_value_if_described = 0.02
 
     def __init__(self, column: int):
         self.column = column
 
-    def fit_held_out(self, field: Field, sources: Sources, pool: Pool) -> tuple[Array, Array]:
-        """Fit on the pool, and return what a call would give for the sample's rows had their folds been unseen."""
+    def fit_held_out(self, field: Field, sources: Sources, pool: Pool, described: list[int]) -> tuple[Array, Array]:
+        """Fit on the pool, and return what a call would give for the sample's rows had their folds been unseen.
+
+        `described` are the positions of the blocks that are text or pictures.
+        """
         codes, size = sources.codes[:, self.column], len(field.values) + 1
         self.shares, self.doubt = shares_of(codes, size), 1 / (len(codes) + 1)
         scored, fold = sources[pool.sample_rows], pool.fold[pool.sample_rows]
@@ -54,16 +60,20 @@ class Category:
         total = sum(weight * scores[i] for weight, i in zip(self.weights, kept, strict=True))
         chances = self._chances(shares[fold] if len(kept) else None, total, own, shares[fold, own])
 
+        self._information, any_value = 0.0, self.any_value
+        if any(isinstance(clue, LinearClue) and clue.source in described for clue in self.clues):
+            self._information = max(float(np.log(chances / shares[fold, own])[own >= 0].mean()), 0.0)
+            any_value = self.any_value_if_described
         seen = np.bincount(codes[codes >= 0], minlength=size) > 0
         evenly = np.where(seen, 1 / max(seen.sum(), 1), 1)
-        self.wrong = self.shares + (not field.open_ended) * self.any_value * (evenly - self.shares)
+        self.wrong = self.shares + (not field.open_ended) * any_value * (evenly - self.shares)
         self.usual_surprise = float(-np.log(chances[own >= 0]).mean()) if (own >= 0).any() else 0.0
         # A value that a row's own fold alone holds was new to it.
         is_new = np.array(
             [np.bincount(codes[(pool.fold != k) & (codes >= 0)], minlength=size) == 0 for k in range(len(shares))]
         )[fold, own]
         wrong = np.where(
-            is_new, self.wrong[-1], self.wrong[own] + (1 - self.any_value) * (shares[fold, own] - self.shares[own])
+            is_new, self.wrong[-1], self.wrong[own] + (1 - any_value) * (shares[fold, own] - self.shares[own])
         )
         return self._verdict(np.where(is_new & field.open_ended, -1, own), chances, wrong)
 
@@ -164,7 +174,9 @@ def _best_weights(log_shares: Array, scores: list[Array], codes: Array) -> Array
 class Categories:
     """A model per category that is not context. Clues come from other categories, from numbers, and from wide views."""
 
-    def fit_held_out(self, fields: list[Field], cells: Cells, wide: list[Block], pool: Pool) -> tuple[Array, Array]:
+    def fit_held_out(
+        self, fields: list[Field], cells: Cells, wide: list[Block], pool: Pool, described: list[int]
+    ) -> tuple[Array, Array]:
         """Fit on the pool's rows, and return what a call would give for the sample's had their folds been unseen."""
         few = cells.numbers[pool.sample_rows]
         self.numbers = np.flatnonzero(np.fmax.reduce(few, axis=0) > np.fmin.reduce(few, axis=0))
@@ -179,7 +191,16 @@ class Categories:
         self.scalers = [Scaler(block[:2], "unit") for block in wide]
         self.models = [Category(column) for column, field in enumerate(fields) if not field.context]
         sources = self.sources(cells, wide)
-        return _stacked([model.fit_held_out(fields[model.column], sources, pool) for model in self.models])
+        return _stacked([model.fit_held_out(fields[model.column], sources, pool, described) for model in self.models])
+
+    def emphases(self) -> Array | None:
+        """Return, just after a fit, what to multiply each category's odds by; None if no text or picture tells one.
+
+        A wrong category is the usual fault in such records, and any one title says little, so the category that is
+        best told gets most of the false alarms to spend. A gross fault of any other kind still outweighs it.
+        """
+        information = np.array([model._information for model in self.models])
+        return 1 + _MOST_EMPHASIS * (information / information.max()) ** 4 if information.any() else None
 
     def __call__(self, cells: Cells, wide: list[Block]) -> tuple[Array, Array]:
         """Return each judged cell's log odds of being wrong, and each row's summed surprise."""

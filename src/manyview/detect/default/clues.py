@@ -92,11 +92,13 @@ class LinearClue:
         usable = (codes >= 0) & sources.present[:, self.source]
         block, codes, fold = sources.blocks[self.source][usable], codes[usable], fold[usable]
         counts = np.bincount(codes, minlength=self.size)
-        self.values = np.argsort(-counts, kind="stable")[: min(_MOST_VALUES, np.count_nonzero(counts > 2))]
+        # One text shows some of a value's words, but one row of numbers shows nothing.
+        fewest = 1 if sparse.issparse(block) else 3
+        self.values = np.argsort(-counts, kind="stable")[: min(_MOST_VALUES, np.count_nonzero(counts >= fewest))]
         self.features = np.arange(block.shape[1])
         if sparse.issparse(block):
             uses = np.bincount(block.indices, minlength=block.shape[1])
-            most = min(np.count_nonzero(uses > 1), _MOST_WEIGHTS // max(len(self.values), 1))
+            most = min(np.count_nonzero(uses), _MOST_WEIGHTS // max(len(self.values), 1))
             self.features = np.sort(np.argsort(-uses, kind="stable")[:most])
             block = block[:, self.features]
         # A rare value's indicator hardly varies, so its scores are raised.
@@ -110,7 +112,9 @@ class LinearClue:
                 scores[scored_fold == label] = self(scored[scored_fold == label])
                 weights += self.weights / len(labels)
                 offsets += self.offsets / len(labels)
-        self.weights, self.offsets = weights, offsets
+        # A rare word is in few of the folds, so their mean would make too little of it.
+        is_sparse = sparse.issparse(block) and weights.any()
+        self.weights, self.offsets = _ridge(block, targets) if is_sparse else (weights, offsets)
         return scores
 
     def __call__(self, sources: Sources) -> Array:

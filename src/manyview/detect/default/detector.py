@@ -173,7 +173,9 @@ class Detector(BaseDetector):
         if self.numbers_:
             numbers = self.numbers_.fit_held_out(cells, [len(field.values) + 1 for field in fields], weights, sample)
         if self.categories_:
-            categories = self.categories_.fit_held_out(fields, pooled, self._wide(pool.views), pool)
+            categories = self.categories_.fit_held_out(
+                fields, pooled, self._wide(pool.views), pool, _described(layout, views)
+            )
 
         terms = self._gathered(len(sample.views), kernels, numbers, categories)
         owners = [
@@ -182,6 +184,7 @@ class Detector(BaseDetector):
             layout.category_views[judged],
         ]
         self.fusion_ = Odds(terms, evidence, not is_table, owners, len(views.names))
+        self.fusion_.emphases = self.categories_.emphases() if self.categories_ else None
         joined = np.hstack(terms)
         others = sum(len(view.numbers) if view.is_table else _WIDEST_JOINT_TABLE // 8 for view in layout.views)
         self.fusion_.fit_novelty(self.fusion_.split(joined[sample.typical]), len(judged) / (len(judged) + others))
@@ -306,6 +309,12 @@ class Detector(BaseDetector):
                     odds.shift * own[row] - odds.shift**2 / 2 - np.log(len(views)),
                     Finding(view.name, kind="view"),
                 )
+
+
+def _described(layout: Layout, views: Views) -> list[int]:
+    """Return the positions, among the wide views, of those that are text or pictures."""
+    wide = (views.fields.get(view.name, []) for view in layout.views if not view.is_table)
+    return [i for i, fields in enumerate(wide) if any(field.kind in ("text", "image") for field in fields)]
 
 
 def _column_weights(layout: Layout, facet_views: Array, shares: Array) -> Array:

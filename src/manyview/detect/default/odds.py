@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.detect.default.evidence import Evidence, Normaliser, log_mean_exp
 from manyview.detect.late_fusion import LateFusion
@@ -53,11 +53,13 @@ class PooledNovelty:
     shift=float,
     number_odds=float,
     category_odds=float,
+    emphases=Added(("float[_]", None), None),
 )
 class Odds:
     """A row may be new as a whole, far out in one view, have views that do not go together, or have one wrong cell.
 
     The `..._views` say which view each of the kernels' views, the numbers' terms and the categories belongs to.
+    `emphases` multiply the categories' odds in the score, where text or pictures tell some of them.
     """
 
     # A row that is new as a whole is taken to lie this many deviations out. The other odds are against such a row.
@@ -71,6 +73,7 @@ class Odds:
         self.ends = np.cumsum([0, *(part.shape[1] for part in terms)]).tolist()
         self.evidence, self.kernels_give_novelty = evidence, kernels_give_novelty
         self.novelty: PooledNovelty | None = None
+        self.emphases: Array | None = None
         (self.kernel_views, self.number_views, self.category_views), self.n_views = owners, n_views
 
     def fit_novelty(self, terms: Terms, category_share: float) -> None:
@@ -86,8 +89,13 @@ class Odds:
         odds = self.shift * self._together(terms) - self.shift**2 / 2
         if self.evidence and self.kernels_give_novelty:
             odds = np.logaddexp(odds, self.evidence.alone(terms.kernels))
+        if self.emphases is None:
+            total = np.logaddexp.reduce([odds, *self.of_parts(terms)])
+        else:
+            terms = terms._replace(categories=terms.categories + np.log(self.emphases))
+            total = np.logaddexp.reduce([odds, *self.of_parts(terms)]) - np.log(self.emphases.mean())
         # Compressed far out, where only the order matters, so that plots stay readable.
-        return 10 * np.arcsinh(np.logaddexp.reduce([odds, *self.of_parts(terms)]) / 10)
+        return 10 * np.arcsinh(total / 10)
 
     def split(self, joined: Array) -> Terms:
         return Terms(*(joined[:, start:stop] for start, stop in zip(self.ends, self.ends[1:], strict=False)))
