@@ -225,7 +225,13 @@ def test_scikit_learns_checks(estimator):
     # As for scikit-learn's own SVC and forests: which rows are held out depends on their order and number.
     reason = "Calibration holds out contiguous rows, so a weight is not exactly a repeated row."
     unmet = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-    check_estimator(estimator, expected_failed_checks=unmet if is_classifier(estimator) else None)
+    if is_outlier_detector(estimator):
+        unmet = {
+            "check_outliers_fit_predict": "fit_predict takes X as dirty, and flags by the evidence; fit, as clean."
+        }
+    elif not is_classifier(estimator):
+        unmet = {}
+    check_estimator(estimator, expected_failed_checks=unmet)
 
 
 def test_views_pass_through_scikit_learns_tools():

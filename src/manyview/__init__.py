@@ -29,6 +29,8 @@ _HOMES = {
     "io.dataset": ["Dataset"],
     "model.model": ["Model"],
     "model.fitting": ["fit"],
+    "model.scanning": ["scan"],
+    "model.updating": ["update"],
     "model.file": ["load", "save"],
 }
 __all__, __getattr__ = lazy_names(__name__, _HOMES)

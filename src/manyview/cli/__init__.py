@@ -17,6 +17,8 @@ _COMMANDS = {
     "demo": "Fit, score and report on bundled real data.",
     "fit": "Learn what is normal, or learn classes, and save a model.",
     "score": "Score new data with a model.",
+    "scan": "Find the odd rows of one file that has no clean part.",
+    "update": "Teach a detector more normal rows, or known faults.",
     "serve": "Score rows, images or sounds that are sent over HTTP.",
     "evaluate": "Measure a model on labelled data.",
     "inspect": "Say what was understood of some data or of a model.",

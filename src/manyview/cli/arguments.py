@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from manyview.errors import InputError
 from manyview.options.changes import given as given
@@ -20,6 +20,15 @@ Output = Annotated[Path, Parameter(alias="-o")]
 OptionalOutput = Annotated[Path | None, Parameter(alias="-o")]
 Force = Annotated[bool, Parameter(help="Replace a file that is not of the kind that the command writes.")]
 Normal = Annotated[tuple[str, ...], Parameter(show_default=False)]
+Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]
+Anomalies = Annotated[
+    tuple[str, ...],
+    Parameter(
+        metavar="FILE",
+        show_default=False,
+        help="Known faulty rows, named by their labels or their file. FILE:COLUMN names a column of labels. Repeatable.",
+    ),
+]
 Settings = Annotated[tuple[str, ...], Parameter(name="--set", metavar="NAME=VALUE", show_default=False)]
 
 # Tables share the networks' options with images, under which they are listed.
@@ -37,6 +46,7 @@ NewVideo = Annotated[VideoOptions | None, Parameter(name="*", group="Video", par
 def inputs(paths: list[Path], options: dict[str, Any]) -> list[Path]:
     """Everything that a command reads: its paths, and those in `--labels FILE:COLUMN` and the like."""
     named = [options[name] for name in ("labels", "masks", "object_detector", "text_model") if name in options]
+    named += options.get("anomalies", ())
     named += [backbone.partition("=")[2] for backbone in options.get("backbone", ())]
     return paths + [Path(path) for text in named for path in (text, text.rpartition(":")[0]) if path]
 

@@ -2,11 +2,22 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter, validators
-
-from manyview.cli.arguments import Force, Images, Normal, Output, Settings, Tables, Video, given, inputs, setting
+from manyview.cli.arguments import (
+    Anomalies,
+    Force,
+    Images,
+    Normal,
+    Output,
+    Seed,
+    Settings,
+    Tables,
+    Video,
+    given,
+    inputs,
+    setting,
+)
 from manyview.cli.terminal import show_facts
 from manyview.core.progress import log
 
@@ -19,10 +30,11 @@ def fit(
     task: Literal["detect", "classify"] = "detect",
     method: str = "auto",
     normal: Normal = (),
+    anomalies: Anomalies = (),
     false_alarm_rate: float | None = None,
     holdout: float | None = None,
     settings: Settings = (),
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    seed: Seed = 0,
     force: Force = False,
     tables: Tables = None,
     images: Images = None,
@@ -50,13 +62,13 @@ def fit(
     from manyview.report.description import describe_figures, describe_model
 
     paths, options, chosen = as_paths(data), given(tables, images, video), dict(map(setting, settings))
-    prepare_outputs({MODEL: output}, inputs(paths, options), force)
+    prepare_outputs({MODEL: output}, inputs(paths, options | {"anomalies": anomalies}), force)
     model = new_model(paths, new_estimator(task, method, chosen, seed, false_alarm_rate, normal), options)
     figures = None
     if holdout is None:
-        model.fit(paths, normal)
+        model.fit(paths, normal, anomalies or None)
     else:
-        figures = fit_with_holdout(model, paths, normal, holdout, seed)
+        figures = fit_with_holdout(model, paths, normal, holdout, seed, anomalies or None)
     save(model, output)
     show_facts(describe_model(model), sys.stderr)
     log.info(f"Saved the model as {output}.")

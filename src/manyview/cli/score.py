@@ -1,6 +1,5 @@
 """manyview score"""
 
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -8,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from manyview.cli.arguments import Force, NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
-from manyview.cli.terminal import write_results
 from manyview.core.progress import log
 from manyview.core.text import counted
 from manyview.errors import InputError
@@ -16,7 +14,6 @@ from manyview.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-    from manyview.io.results.table_file import WriteRows
     from manyview.model.scores import Scores
 
 _STANDARD = Path("-")
@@ -62,13 +59,12 @@ def score(
         normal: The label of the normal rows, for the report, if it is not the fitted one.
         scheduler: The address of a Dask scheduler, whose workers score a file each.
     """
-    from manyview.core.files import as_paths, check_suffix
+    from manyview.cli.results import check_suffixes, write_all
+    from manyview.core.files import as_paths
     from manyview.io.live.lines import is_pipe
     from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, REPORT, SCORES, STATE
     from manyview.io.results.outputs import prepare_outputs
-    from manyview.io.results.table_file import TABLE_SUFFIXES, table_writer
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
-    from manyview.report.summary import Summary
 
     is_live = follow or state or any(path == _STANDARD or is_pipe(path) for path in data)
     live_events, events = events, None if is_live and events == _STANDARD else events
@@ -92,8 +88,7 @@ def score(
         if run.refused:
             raise InputError(f"{counted(run.refused, 'line')} could not be read. The others were scored.")
         return 0
-    check_suffix(events, *TABLE_SUFFIXES)
-    check_suffix(report, ".html", ".htm")
+    check_suffixes(output, events, report)
     if annotate and not hasattr(fitted, "annotating"):
         raise InputError("--annotate takes a model of video.")
     if false_alarm_rate is not None and false_discovery_rate is not None:
@@ -105,31 +100,10 @@ def score(
         from manyview.cluster.jobs import score_on_cluster
 
         scores = partial(score_on_cluster, fitted, paths, scheduler)
-    summary = Summary(fitted, for_report=bool(report), for_events=bool(events))
-    with _rows_to(output, form) as write:
-        if false_discovery_rate is not None:
-            set_false_discovery_rate(fitted, scores(), false_discovery_rate)
-        for batch in fitted.annotating(scores(), annotate) if annotate else scores():  # type: ignore[attr-defined]
-            summary.add(batch)
-            if events and not summary.tracker:
-                raise InputError("--events takes a detector of video, or of a table with a time column.")
-            write(batch.columns)
-        if not summary.scored and not summary.idle:
-            raise InputError("The data has no row that can be scored.")
-    summary.tell()
-    if events and summary.events is not None:
-        with table_writer(events) as write:
-            write(summary.events)
-    if report:
-        from manyview.report.page import title_for, write_report
-
-        write_report(summary, report, title_for(paths), model.name)
-    if written := [str(path) for path in (output, events, report, annotate) if path]:
-        log.info(f"Wrote {', '.join(written)}.")
+    if false_discovery_rate is not None:
+        set_false_discovery_rate(fitted, scores(), false_discovery_rate)
+    batches = fitted.annotating(scores(), annotate) if annotate else scores()  # type: ignore[attr-defined]
+    summary = write_all(fitted, batches, paths, output, events, report, form=form, model_name=model.name)
+    if annotate:
+        log.info(f"Wrote {annotate}.")
     return _EVENT_STATUS if fail_on_event and summary.events and len(summary.events["rows"]) else 0
-
-
-def _rows_to(output: Path | None, form: str) -> "AbstractContextManager[WriteRows]":
-    from manyview.io.results.table_file import table_writer, text_rows
-
-    return table_writer(output) if output else nullcontext(text_rows(write_results, form))

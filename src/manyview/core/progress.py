@@ -3,7 +3,9 @@
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -11,6 +13,17 @@ _PATIENCE_SECONDS = 2.0
 
 # `info` says what was understood and `warning` what needs attention. The command line prints both.
 log = logging.getLogger("manyview")
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Say nothing of a fit that is only a step on the way."""
+    disabled, log.disabled = log.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            yield
+    finally:
+        log.disabled = disabled
 
 
 def track(items: Iterable[_Item], description: str, total: int | None = None) -> Iterator[_Item]:

@@ -48,11 +48,13 @@ class Records(Samples):
 
     A column of numbers holds floats, with NaN for an empty cell. Text, categories and dates are object arrays of
     strings, with "" for an empty cell. Images and sounds are object arrays of paths or arrays, with None for an empty
-    cell. A view from a file of arrays is one column with two or more axes.
+    cell. A view from a file of arrays is one column with two or more axes. A column that has been encoded
+    already holds its `Views`.
 
     `times` are in seconds, or in the column's own unit where it holds plain numbers; None without a time column.
     `files` numbers the file that each row came from, and `positions` are the rows' places in it, from 0.
     `active` is False where a row is to be neither trained on nor scored, as while its machine stands still.
+    `accepted` marks the training rows that the user has vouched for, however rare their kind.
     """
 
     columns: dict[str, Block]
@@ -60,6 +62,7 @@ class Records(Samples):
     files: Array | None = None
     positions: Array | None = None
     active: Array | None = None
+    accepted: Array | None = None
 
     def numbers(self, names: Sequence[str], *, copy: bool = True) -> Array:
         """Return these columns of numbers as one matrix, rows x names. Without `copy`, it may share their memory."""
@@ -118,6 +121,8 @@ def _tables_of(samples: Samples) -> tuple[str, ...]:
 
 
 def _stack(values: list[Any], parts: Sequence[Samples], filler: object) -> Block:
+    if isinstance(values[0], Views):
+        return Views.concatenate(values)
     dtype = float if isinstance(filler, float) else object
     pairs = zip(values, parts, strict=True)
     return ops.stack_rows([np.full(len(part), filler, dtype) if value is None else value for value, part in pairs])

@@ -9,10 +9,12 @@ from scipy import sparse
 
 from manyview.core import blocks as ops
 from manyview.core.fields import Field
+from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.errors import InputError, unknown
 
 
+@stored("core.views", blocks={str: "block[...]"}, columns={str: [str]}, fields={str: [Field]}, named=bool)
 class Views:
     """Named views of the same samples, indexable by row.
 

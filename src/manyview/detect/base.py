@@ -1,5 +1,6 @@
 """The detectors' common interface: validation, fusion, calibration and explanation."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
@@ -9,13 +10,15 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from manyview.core import blocks as ops
-from manyview.core.calibration import Calibrator, check_calibration, check_rate, discoveries
+from manyview.core.calibration import Calibrator, TooFewRowsWarning, check_calibration, check_rate, discoveries
 from manyview.core.recalibration import check_recalibration
-from manyview.core.splitter import group_codes, without_copies
-from manyview.core.stored import drop_caches, shared_state
+from manyview.core.seeds import generator
+from manyview.core.splitter import group_codes, several_groups, without_copies
+from manyview.core.stored import Added, drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.explanation import MOST_FINDINGS, Explanation, Finding
+from manyview.detect.faults.known import UNNAMED_FAULT, KnownFaults, normal_sample
 from manyview.detect.normal_range import NormalRange
 from manyview.errors import InputError
 from manyview.estimator import MultiViewEstimator
@@ -24,7 +27,9 @@ from manyview.estimator import MultiViewEstimator
 _MOST_NAMELESS = 100
 
 
-@shared_state(normal_ranges_=[NormalRange], calibrator_=(Calibrator, None))
+@shared_state(
+    normal_ranges_=[NormalRange], calibrator_=(Calibrator, None), known_faults_=Added((KnownFaults, None), None)
+)
 class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     """A subclass supplies `_fit`, `_terms` and `_feature_errors`.
 
@@ -36,6 +41,7 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     scaling: str
     fusion_: Any
     calibrator_: Calibrator | None
+    known_faults_: KnownFaults | None
 
     @abstractmethod
     def _fit(self, views: Views, groups: Any) -> Array:
@@ -49,19 +55,85 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     def _feature_errors(self, views: Views, view: int) -> Array:
         """Samples x features of one view, larger where a feature is more out of place, for a chunk of rows."""
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Learn from normal samples; `y` is ignored. Rows of one group are held out together for calibration."""
+    def fit(
+        self, X: Any, y: Any = None, groups: Any = None, *, anomalies: Any = None, anomaly_labels: Any = None
+    ) -> Self:
+        """Learn from normal samples, and return the detector.
+
+        Args:
+            X: The normal samples.
+            y: Not used. Several values give a warning, since all of X counts as normal.
+            groups: A value per sample. Those of one group are held out together for calibration.
+            anomalies: Samples that are known to be faulty, in the form of X. They sharpen the score toward their kind.
+            anomaly_labels: A name per sample of `anomalies`, for `explain().resembles`.
+        """
+        if y is not None and len(np.unique(np.asarray(y).astype(str))) > 1:
+            warnings.warn(
+                "y has several values, but a detector takes all of X as normal: fit on the normal rows alone and pass "
+                "the others as anomalies=, or call fit_predict to find them.",
+                stacklevel=2,
+            )
+        fitted, views = self._started(X)
+        fitted._learn(views, groups)
+        if anomalies is not None:
+            fitted._learn_faults(views, fitted._new_views(anomalies), anomaly_labels)
+        self.__dict__.update(vars(fitted))
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> Array:
+        """Return -1 for the samples that stand apart from the rest of X, which need not be clean, and else +1.
+
+        How many that is follows the evidence, and not `false_alarm_rate`. The detector is left fitted on the others.
+        """
+        from manyview.detect.faults.sifting import sift
+
+        fitted, views = self._started(X)
+        codes = None if groups is None else group_codes(groups, len(views))
+
+        def judge(kept: Array) -> Array:
+            with warnings.catch_warnings(action="ignore", category=TooFewRowsWarning):
+                fitted._learn(views[kept], None if codes is None else several_groups(codes[kept]))
+            return fitted._fuse(fitted._all_terms(views))
+
+        scores, flagged = sift(views, judge, fitted.evidence, fitted._generator())
+        fitted.calibrator_ = Calibrator(scores[~flagged])
+        self.__dict__.update(vars(fitted))
+        return np.where(flagged, -1, 1)
+
+    def _started(self, X: Any) -> tuple[Self, Views]:
+        """Return a copy to fit, so that a fit that fails leaves the earlier one whole, and the training views."""
         check_rate(self.false_alarm_rate)
         check_calibration(self.calibration)
         drop_caches(self)
-        fitted = copy(self)  # A fit that fails leaves the earlier one whole.
-        views = fitted._training_views(X)
+        fitted = copy(self)
+        return fitted, fitted._training_views(X)
+
+    def _learn(self, views: Views, groups: Any) -> None:
+        drop_caches(self)
         # A row's copy would vouch for it when it is held out, and the threshold would come out too low.
         if self.calibration is not None and (rows := without_copies(views)) is not None:
             views, groups = views[rows], None if groups is None else group_codes(groups, len(views))[rows]
-        fitted._calibrate_on(views, fitted._fit(views, groups))
-        self.__dict__.update(vars(fitted))
-        return self
+        self._calibrate_on(views, self._fit(views, groups))
+
+    def _learn_faults(self, views: Views, anomalies: Views, names: Any) -> None:
+        names = np.full(len(anomalies), UNNAMED_FAULT) if names is None else np.asarray(names)
+        if names.shape != (len(anomalies),):
+            raise InputError(f"anomaly_labels must have one name for each of the {len(anomalies)} anomalies.")
+        known, own_scores = KnownFaults(), self._calibrator
+        scored = [(part, self._fuse(self._all_terms(part))) for part in (normal_sample(views), anomalies)]
+        self.calibrator_ = Calibrator(known.fit_held_out(scored[0], scored[1], names, own_scores, self._generator()))
+        self.known_faults_ = known
+
+    def _generator(self) -> np.random.Generator:
+        return generator(getattr(self, "random_state", 0))
+
+    def evidence(self, scores: Array) -> Array:
+        """Return anomaly scores as positive sizes, on a scale where a fault twice as gross gets about twice as much."""
+        return np.maximum(scores, 0)
+
+    def _scores(self, views: Views, terms: Array) -> tuple[Array, Array | None]:
+        """Return the anomaly scores and, if faults are known, the one that each sample resembles."""
+        return self.known_faults_(views, self._fuse(terms)) if self.known_faults_ else (self._fuse(terms), None)
 
     def calibrate(self, X: Any) -> Self:
         """Reset the threshold from normal samples that the detector was not fitted on.
@@ -75,7 +147,8 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
 
     def anomaly_score(self, X: Any) -> Array:
         """Higher is more anomalous."""
-        return self._fuse(self._all_terms(self._new_views(X)))
+        views = self._new_views(X)
+        return self._scores(views, self._all_terms(views))[0]
 
     def p_values(self, X: Any) -> Array:
         """The share of normal samples that are at least as strange: about uniform on unseen normal data."""
@@ -121,7 +194,7 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
     def _explained(self, views: Views, n_features: int, rate: float, texts: Mapping[str, Array]) -> Explanation:
         """Samples whose p-value is at most `rate` get findings."""
         terms = self._all_terms(views)
-        scores = self._fuse(terms)
+        scores, resembles = self._scores(views, terms)
         view_scores, disagreement = self._blame(terms)
         top = np.where(np.isnan(view_scores), -np.inf, view_scores).argmax(1)
         p_values = self.calibrator_.p_values(scores) if self.calibrator_ else np.full(len(views), np.nan)
@@ -134,7 +207,9 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
             for row, found in zip(rows, own, strict=True):
                 findings[row] = found
         names, features = np.array(views.names, object), self._top_features(views, top, n_features)
-        return Explanation(views.names, scores, p_values, view_scores, disagreement, names[top], *features, findings)
+        return Explanation(
+            views.names, scores, p_values, view_scores, disagreement, names[top], *features, findings, resembles
+        )
 
     def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
         """Per row, the top features that are outside their normal range, or else the top view."""
@@ -161,7 +236,7 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
 
     def _calibrate_on(self, views: Views, normal_terms: Array) -> None:
         self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
-        self.calibrator_ = None
+        self.calibrator_ = self.known_faults_ = None
         if self.calibration is not None:
             self.calibrator_ = Calibrator(self._fuse(normal_terms))
             self.calibrator_.warn_if_too_few(self.false_alarm_rate)

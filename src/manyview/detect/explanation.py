@@ -68,6 +68,7 @@ class Explanation:
     `top_features` (n, k) names the features of `top_view` that are most out of place, with their `feature_values`
     and the range that holds 98% of the training rows. A view with fewer than k features leaves empty names.
     `findings` has up to three `Finding`s per sample, the strongest first, which `reason` puts in words.
+    `resembles` names the known fault that each sample is like, or holds ""; it is None if no faults are known.
     """
 
     view_names: list[str]
@@ -81,6 +82,7 @@ class Explanation:
     normal_low: Array
     normal_high: Array
     findings: Sequence[Sequence[Finding]] = ()
+    resembles: Array | None = None
 
     def __len__(self) -> int:
         return len(self.anomaly_score)
@@ -116,6 +118,7 @@ class Explanation:
             "top_view": self.top_view.astype(str),
             "top_features": np.array([self._beside_normal_ranges(row) for row in range(len(self))]),
             "reason": self.reasons.astype(str),
+            **({} if self.resembles is None else {"resembles": self.resembles.astype(str)}),
             "disagreement": self.disagreement,
             **{f"score_{name}": self.view_scores[:, v] for v, name in enumerate(self.view_names)},
         }

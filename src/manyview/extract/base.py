@@ -29,6 +29,8 @@ class Encoder(ABC):
     remembers: ClassVar[bool] = False
     # Whether a training row gets exactly the same views when it is scored later.
     repeatable: ClassVar[bool] = False
+    # Whether its cells are costly or private, as text and pictures are. A model then keeps their views, not them.
+    takes_media: ClassVar[bool] = False
 
     def __init__(self, columns: Sequence[str], view: str):
         self.columns, self.view = list(columns), view

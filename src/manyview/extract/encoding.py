@@ -59,7 +59,7 @@ class Encoding:
             for code in (code for code in codes if (numbers[name] == code).any()):
                 self._codes_found.setdefault(code, []).append(name)
         records = self.cleaned(records)
-        parts = [encoder.fit_encode(records) for encoder in self.encoders]
+        parts = [_ready(encoder, records) or encoder.fit_encode(records) for encoder in self.encoders]
         self.encoders = [encoder for encoder, part in zip(self.encoders, parts, strict=True) if any(part.widths)]
         self.whole_views = self._views_with_blank_categories(parts, set(numbers))
         views = self._joined([part for part in parts if any(part.widths)], records)
@@ -69,7 +69,10 @@ class Encoding:
     def encode(self, records: Records, memory: Memory) -> Views:
         """Return new records' views. `memory` keeps what the encoders need of earlier rows, and starts empty."""
         records = self.cleaned(records)
-        parts = [encoder.encode(records, memory.setdefault(str(i), {})) for i, encoder in enumerate(self.encoders)]
+        parts = [
+            _ready(encoder, records) or encoder.encode(records, memory.setdefault(str(i), {}))
+            for i, encoder in enumerate(self.encoders)
+        ]
         return self._joined(parts, records)
 
     def cleaned(self, records: Records) -> Records:
@@ -80,6 +83,11 @@ class Encoding:
         for name, codes in self.missing_codes.items():
             columns[name] = np.where((columns[name][:, None] == codes).any(1), np.nan, columns[name])
         return replace(records, columns=columns)
+
+    def keep_fits(self, earlier: "Encoding", records: Records) -> None:
+        """Take over the earlier encoding's fitted encoder for each column that these records hold as its views."""
+        fitted = {encoder.columns[0]: encoder for encoder in earlier.encoders}
+        self.encoders = [fitted[one.columns[0]] if _ready(one, records) else one for one in self.encoders]
 
     def notes(self) -> list[str]:
         """Return sentences that say what the fit understood."""
@@ -142,8 +150,13 @@ class Encoding:
         return [names, fields]
 
 
+def _ready(encoder: Encoder, records: Records) -> Views | None:
+    column = records.columns[encoder.columns[0]]
+    return column if isinstance(column, Views) else None
+
+
 def _holds_numbers(column: Block) -> bool:
-    return column.ndim == 1 and column.dtype.kind == "f"
+    return not isinstance(column, Views) and column.ndim == 1 and column.dtype.kind == "f"
 
 
 def _has_blank(field: Field) -> bool:

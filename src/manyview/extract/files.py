@@ -37,7 +37,7 @@ class FileEncoder(Encoder):
     rows are scored, or when a report shows it.
     """
 
-    repeatable = True
+    repeatable = takes_media = True
     suffixes: ClassVar[tuple[str, ...]]
     # A pattern for the first bytes of such a file.
     signature: ClassVar[re.Pattern[bytes]]

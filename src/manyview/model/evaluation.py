@@ -164,13 +164,15 @@ def _share_by_label(outcomes: Outcomes, hit: Array) -> dict[str, dict[str, float
     return {str(names[i]): {"rows": int(rows[i]), "share": float(shares[i])} for i in order}
 
 
-def fit_with_holdout(model: Model, data: Any, normal: Sequence[str], share: float, seed: int) -> dict[str, Any]:
+def fit_with_holdout(
+    model: Model, data: Any, normal: Sequence[str], share: float, seed: int, anomalies: Any = None
+) -> dict[str, Any]:
     """Fit on all but `share` of the training rows, and return the figures on every row that was not trained on."""
     samples, rows = model.read_for_fit(data, normal)
     held = held_out_rows(samples, rows, share, seed, by_class=model.classifies)
     log.info(f"Holding {held.sum():,} of the {rows.sum():,} training samples back.")
     trained = rows & ~held
-    model.fit_records(samples[trained])
+    model.fit_records(samples[trained], anomalies)
     outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score_batches([samples[~trained]]))
     if (labelled := outcomes.labels != "").any():
         return figures(model, outcomes[labelled])

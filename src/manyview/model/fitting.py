@@ -34,6 +34,7 @@ def fit(
     task: str = "detect",
     method: str = "auto",
     normal: Sequence[str] = (),
+    anomalies: Any = None,
     false_alarm_rate: float | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = 0,
@@ -46,13 +47,15 @@ def fit(
         task: "detect" finds anomalies, given normal samples. "classify" tells labelled classes apart.
         method: "auto", one of the deep detectors, or a classifier's metric.
         normal: The label, or labels, of the rows to learn from.
+        anomalies: Known faults, in the form of `data`. Each is named by its label or else by its file, and
+            `FILE:COLUMN` names a column of labels.
         false_alarm_rate: The share of normal rows to flag; by default 0.05.
         settings: Parameters of the method or its estimator, such as `{"epochs": 50}`.
         seed: The same seed and data give the same model.
         options: How to read the data, such as `group="machine"`: the command line's options, as keywords.
     """
     estimator = new_estimator(task, method, settings or {}, seed, false_alarm_rate, normal)
-    return new_model(data, estimator, options).fit(data, normal)
+    return new_model(data, estimator, options).fit(data, normal, anomalies)
 
 
 def new_estimator(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +10,21 @@ import numpy as np
 from manyview.core.calibration import NEVER, Calibrator
 from manyview.core.progress import log
 from manyview.core.records import Records
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
+from manyview.core.views import Views
 from manyview.errors import InputError, listing
 from manyview.estimator import classifies
 from manyview.extract.base import Memory
 from manyview.extract.encoding import Encoding
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.alarm import Alarm
+from manyview.model.anomalies import fault_arguments, read_anomalies
 from manyview.model.budget import after_fit
 from manyview.model.events import EventTracker
 from manyview.model.fingerprints import TrainingRows
+from manyview.model.gross_faults import without_gross_faults
+from manyview.model.kept_rows import KeptRows, rows_to_keep, with_media_encoded
 from manyview.model.results import Results
 from manyview.model.scores import Scores, classifier_columns, detector_columns, with_gaps
 from manyview.model.sources.base import Source
@@ -34,6 +39,8 @@ from manyview.model.stream import Stream
     alarm=Alarm,
     normal=[str],
     trained_on=(TrainingRows, None),
+    kept=Added((KeptRows, None), None),
+    kept_faults=Added((KeptRows, None), None),
 )
 class Model:
     """How the input is read, the encoders that make its views, an estimator, and the rule for alarms.
@@ -49,6 +56,7 @@ class Model:
         alarm: Which rows are flagged, and which runs of them are events.
         normal: The labels of the rows that were trained on as normal.
         trained_on: Hashes by which training rows are known again.
+        kept, kept_faults: A sample of the training rows, and the known faults, from which `mv.update` fits again.
 
     Example:
         >>> rows = [{"flow": 30 + i * 7 % 5, "mode": "run"} for i in range(100)]
@@ -61,6 +69,8 @@ class Model:
         self.encoding, self.alarm = Encoding([]), Alarm()
         self.normal: Sequence[str] = ()
         self.trained_on: TrainingRows | None = None
+        self.kept: KeptRows | None = None
+        self.kept_faults: KeptRows | None = None
 
     @property
     def options(self) -> Any:
@@ -85,10 +95,13 @@ class Model:
         """Rows with a higher `anomaly_score` are flagged. It is `NEVER` without enough calibration."""
         return NEVER if self.classifies else self.alarm.threshold(self.estimator)
 
-    def fit(self, data: Any, normal: Sequence[str] = ()) -> Self:
-        """Fit on the data's training rows; for a detector, on those whose label is one of `normal`."""
+    def fit(self, data: Any, normal: Sequence[str] = (), anomalies: Any = None) -> Self:
+        """Fit on the data's training rows; for a detector, on those whose label is one of `normal`.
+
+        `anomalies` are known faults, as `mv.fit` takes them.
+        """
         records, rows = self.read_for_fit(data, normal)
-        self.fit_records(records if rows.all() else records[rows])
+        self.fit_records(records if rows.all() else records[rows], anomalies)
         return self
 
     def score(self, data: Any) -> Results:
@@ -122,9 +135,16 @@ class Model:
         kept[rows] = ~self.source.copies(records if rows.all() else records[rows])
         return (records, rows) if kept.all() else (records[kept], rows[kept])
 
-    def fit_records(self, records: Records) -> None:
-        """Fit the encoders and then the estimator. Rows that are not among the records leave no trace."""
+    def fit_records(self, records: Records, anomalies: Any = None, *, vetted: bool = False) -> None:
+        """Fit the encoders and then the estimator. Rows that are not among the records leave no trace.
+
+        Gross faults are set aside first, unless the records are `vetted`.
+        """
+        if not (self.classifies or vetted):
+            records = without_gross_faults(records, self.source.checked_columns())
         training = self.source.prepare(records, self.estimator)
+        training.encoding.keep_fits(self.encoding, records)
+        self.encoding = training.encoding
         for note in training.encoding.notes():
             log.info(note)
         records, views, groups = training.records, training.views, training.groups
@@ -134,8 +154,11 @@ class Model:
             )
             records, views, groups = records[usable], views[usable], None if groups is None else groups[usable]
         labels = [label_texts(records.labels)] if self.classifies and records.labels is not None else []
-        self.estimator = training.estimator.fit(views, *labels, groups=groups)
-        self.encoding, self.alarm = training.encoding, after_fit(training.alarm, self.estimator, views, groups)
+        faults = anomalies if anomalies is None or isinstance(anomalies, Records) else read_anomalies(self, anomalies)
+        known = {} if faults is None else fault_arguments(faults, self.encoding)
+        self.estimator = training.estimator.fit(views, *labels, groups=groups, **known)
+        self._keep(records, views, faults)
+        self.alarm = after_fit(training.alarm, self.estimator, views, groups)
         self.trained_on = TrainingRows(self.source.fingerprints(records, views, self.encoding))
 
     def read(self, data: Any) -> Iterator[Records]:
@@ -156,6 +179,10 @@ class Model:
         # With no active row, one that is encoded apart gives the views their shape.
         views = self.encoding.encode(records if active.all() else records[active], memory) if active.any() else None
         views = (views or self.encoding.encode(records[:1], {})[:0]).spread(active)
+        return self.score_views(records, views)
+
+    def score_views(self, records: Records, views: Views) -> Scores:
+        """Score records whose views are at hand."""
         scored = np.asarray(views.present.any(1))
         usable = views if scored.all() else views[scored]
         if self.classifies:
@@ -173,6 +200,12 @@ class Model:
     def set_normal_scores(self, scores: Array) -> None:
         """Reset the threshold from the `anomaly_score` of normal rows that were not trained on."""
         self.estimator.calibrator_ = Calibrator(scores)
+
+    def _keep(self, records: Records, views: Views, faults: Records | None) -> None:
+        self.kept = self.kept_faults = None
+        if not self.classifies and (normal := self.source.keepable(with_media_encoded(records, views, self.encoding))):
+            self.kept = KeptRows.of(replace(normal, labels=None)[rows_to_keep(normal, self.encoding)])
+            self.kept_faults = KeptRows.of(faults) if faults else None
 
     def _training_rows(self, records: Records) -> Array:
         rows = np.ones(len(records), bool) if records.split is None else records.split == "train"

@@ -17,11 +17,11 @@ from manyview.model.scores import Scores, as_frame, concatenate_columns
 class Results:
     """Iterating gives a `Scores` per batch, so that a file of any size takes little memory."""
 
-    def __init__(self, model: Any, data: Any):
-        self._model, self._data = model, data
+    def __init__(self, model: Any, data: Any, batches: list[Scores] | None = None):
+        self.model, self._data, self._batches = model, data, batches
 
     def __iter__(self) -> Iterator[Scores]:
-        return iter(self._model.score_batches(self._model.read(self._data)))
+        return iter(self._batches or self.model.score_batches(self.model.read(self._data)))
 
     @property
     def columns(self) -> dict[str, Array]:
@@ -40,10 +40,10 @@ class Results:
 
     def events(self, backend: str | None = None) -> Any:
         """Return the runs of flagged rows of a log or a video, as a frame like that of `to_frame`."""
-        if (tracker := self._model.event_tracker()) is None:
+        if (tracker := self.model.event_tracker()) is None:
             raise InputError("Events take a detector of video, or of a table with a time column.")
         _, closed = tracker.add(self.columns)
-        table = event_table(closed + tracker.finish(), self._model.source.places(self.columns))
+        table = event_table(closed + tracker.finish(), self.model.source.places(self.columns))
         return as_frame(table, self._backend(backend))
 
     def _backend(self, given: str | None) -> Any:

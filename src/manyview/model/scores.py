@@ -69,11 +69,13 @@ def detector_columns(
     """Return the results. With `texts`, the rows' cells of text by column, they end in `disagreement` and `reason`."""
     names = ["anomaly_score", "p_value", "is_anomaly", "top_view", *(f"score_{view}" for view in detector.view_names_)]
     names += [] if texts is None else ["disagreement", "reason"]
+    names += ["resembles"] if detector.known_faults_ else []
     if not len(views):
-        return {name: np.empty(0, object if name in ("top_view", "reason") else float) for name in names}
+        return {name: np.empty(0, object if name in ("top_view", "reason", "resembles") else float) for name in names}
     found = detector.explain(views, n_features=0) if texts is None else detector.verdicts(views, texts=texts)
     values = [*alarm.verdicts(detector, found.anomaly_score).values(), found.top_view, *found.view_scores.T]
     values += [] if texts is None else [found.disagreement, found.reasons]
+    values += [np.where(values[2] == 1, found.resembles, "")] if detector.known_faults_ else []
     return dict(zip(names, values, strict=True))
 
 

@@ -71,7 +71,9 @@ class VideoModel(Model):
     def extractor(self) -> VideoObjects:
         return self.source.objects_
 
-    def fit_records(self, records: Any) -> None:
+    def fit_records(self, records: Any, anomalies: Any = None, *, vetted: bool = False) -> None:
+        if anomalies is not None:
+            raise InputError("`anomalies` does not apply to video.")
         moments = records.key_moments
         describer = self.extractor.fit_moments(moments).describer_
         self.pooling, held_out = fit_and_hold_out(self.estimator, describer, moments)

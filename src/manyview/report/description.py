@@ -71,6 +71,8 @@ def describe_model(saved: Any) -> Facts:
         threshold, rate = model.threshold if model else estimator.threshold_, estimator.false_alarm_rate
         shown = "none: too few normal rows" if threshold == NEVER else f"{threshold:.4g},"
         facts["Threshold"] = f"{shown} for {100 * rate:.3g}% false alarms"
+        if known := estimator.known_faults_:
+            facts["Known faults"] = f"{counted(known.count, 'row')}: {listing(known.labels, _MOST_LABELS)}"
         if model and model.alarm.false_events is not None:
             facts["False events"] = _expected_events(model)
     return facts

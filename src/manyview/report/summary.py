@@ -187,7 +187,7 @@ class Summary:
             for column in self.moved:
                 log.info(f"  {column}")
             if self.mostly_flagged:
-                log.info("If this is a new way of running and no fault, fit again on it, or run manyview calibrate.")
+                log.info("If this is a new way of running and no fault, run manyview update MODEL `accept=FILE`.")
         self._tell_events()
 
     def _tell_events(self) -> None:

@@ -140,6 +140,10 @@ class Detector(BaseDetector):
             found[self.view_names_[view]].append("standard")
         return found
 
+    def evidence(self, scores: Array) -> Array:
+        """Return anomaly scores as positive sizes. Far out, a score is ten times the logarithm of its evidence."""
+        return np.exp(np.minimum(scores / 10, 500))
+
     def _fit(self, views: Views, groups: Any) -> Array:
         if not isinstance(self.n_landmarks, Integral) or not 2 <= self.n_landmarks <= MOST_LANDMARKS:
             raise InputError(

@@ -36,7 +36,7 @@ class Text(Encoder):
         rarity_: The weight of each hashed term: the fewer training texts have it, the larger.
     """
 
-    repeatable = True
+    repeatable = takes_media = True
 
     def __init__(self, columns: Sequence[str], view: str, model: str | None = None, bundle: bool = False):
         super().__init__(columns, view)

@@ -16,7 +16,7 @@ VIDEO_COMMENT = "Annotated by manyview"
 _GLANCE_BYTES = 2**20
 _VERDICTS = ({"anomaly_score", "p_value", "is_anomaly"}, {"prediction", "probability", "p_value"})
 _AFTER_VERDICTS = re.compile(
-    r"anomaly_score|p_value|is_anomaly|prediction|probability|top_view|disagreement|reason|score_.*"
+    r"anomaly_score|p_value|is_anomaly|prediction|probability|top_view|disagreement|reason|resembles|score_.*"
 )
 
 

@@ -21,7 +21,18 @@ from manyview.options.tables import TableOptions
 _TEXT_COST = 10
 BATCH_CELLS = 2**21
 _OWN_COLUMNS = {
-    *("id", "row", "source", "anomaly_score", "p_value", "is_anomaly", "top_view", "disagreement", "reason"),
+    *(
+        "id",
+        "row",
+        "source",
+        "anomaly_score",
+        "p_value",
+        "is_anomaly",
+        "top_view",
+        "disagreement",
+        "reason",
+        "resembles",
+    ),
     *("prediction", "probability"),
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core.types import Array
+from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.model.file import format1
 from manyview.model.file.registry import part_of, restore
@@ -52,7 +53,8 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
         return {"dict": [each(value), each(value.values())]}
     if isinstance(value, Path):
         return {"path": [value.as_posix()]}
-    if hasattr(value, "__array__"):  # Also a frame's column names, as `views` may hold them.
+    # Also a frame's column names, as `views` may hold them.
+    if hasattr(value, "__array__") and not isinstance(value, Views):
         return _encode_array(np.asarray(value), arrays)
     if sparse.issparse(value):
         csr = sparse.csr_array(value)

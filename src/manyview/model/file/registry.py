@@ -8,7 +8,7 @@ from manyview.errors import InputError, needs_extra
 
 # Importing a family's modules registers its classes. They are tried in turn, so a model loads only what it needs.
 _FAMILIES = {
-    "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling"],
+    "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling", "core.views"],
     "detect": ["detect"],
     "log": ["detect.log"],
     "dynamics": ["extract.dynamics"],

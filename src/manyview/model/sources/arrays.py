@@ -51,5 +51,8 @@ class ArraySource(Source):
         views = (encoding := self.preview()).fit_encode(records)
         return Training(encoding, estimator, records, views, several_groups(records.groups), Alarm())
 
+    def keepable(self, records: Records) -> Records:
+        return records
+
     def _records(self, dataset: Dataset) -> Records:
         return Records(columns=self.schema_.conform(dataset.views, "the model").blocks, **known_about(dataset))

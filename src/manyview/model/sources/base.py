@@ -59,6 +59,14 @@ class Source(ABC):
     def label_training(self, records: Records, normal: Sequence[str]) -> None:  # noqa: B027 (few sources need it)
         """Fill in the labels that a detector's training records have by the convention of this kind of input."""
 
+    def keepable(self, records: Records) -> Records | None:
+        """Return what a model must keep of these records to be fitted on them again; None if it cannot be."""
+        return None
+
+    def checked_columns(self) -> list[str]:
+        """Return the columns of numbers in which to look for gross faults before a fit."""
+        return []
+
     def copies(self, records: Records) -> Array:
         """Return a mask of the training records to leave out, because they repeat an earlier file."""
         return np.zeros(len(records), bool)

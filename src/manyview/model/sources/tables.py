@@ -17,7 +17,7 @@ from manyview.detect import Detector
 from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
-from manyview.extract.registry import recognise, table_encoding
+from manyview.extract.registry import ENCODERS, recognise, table_encoding
 from manyview.extract.sampling import longest_step, time_steps
 from manyview.extract.tables import read
 from manyview.extract.windows import Windows, check_window_fits, window_rows
@@ -99,6 +99,16 @@ class TableSource(Source):
         if self.layout_.time_style == COUNTER or not len(steps := time_steps(records, ties=True)):
             return None
         return float(steps[steps <= (longest_step(records) or 0)].mean()) or None
+
+    def keepable(self, records: Records) -> Records:
+        """Text and pictures are kept only as the views that the model uses."""
+        kinds = self.layout_.kinds
+        plain = {name for name in kinds if not ENCODERS[kinds[name]].takes_media}
+        kept = {name: own for name, own in records.columns.items() if name in plain or isinstance(own, Views)}
+        return replace(records, columns=kept)
+
+    def checked_columns(self) -> list[str]:
+        return self.layout_.of_kind("number")
 
     def fingerprints(self, records: Records, views: Views, encoding: Encoding) -> Array:
         """From the numbers alone, where a training row's views differ from those that it gets in its file."""

@@ -1,0 +1,55 @@
+"""Write a run's results, its events and its report, and say what was found."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+
+from manyview.cli.terminal import write_results
+from manyview.core.files import check_suffix
+from manyview.core.progress import log
+from manyview.errors import InputError
+from manyview.io.results.table_file import TABLE_SUFFIXES, table_writer, text_rows
+from manyview.model.model import Model
+from manyview.model.scores import Scores
+from manyview.report.summary import Summary
+
+
+def check_suffixes(output: Path | None, events: Path | None, report: Path | None) -> None:
+    """Refuse a format that cannot be written, before any work is done."""
+    for table in (output, events):
+        check_suffix(table, *TABLE_SUFFIXES)
+    check_suffix(report, ".html", ".htm")
+
+
+def write_all(
+    model: Model,
+    batches: Iterable[Scores],
+    paths: list[Path],
+    output: Path | None,
+    events: Path | None,
+    report: Path | None,
+    *,
+    form: str = "csv",
+    model_name: str = "",
+) -> Summary:
+    """Write the batches to `output` or else to standard output, in the format `form`. Returns what they held."""
+    summary = Summary(model, for_report=bool(report), for_events=bool(events))
+    if events and not summary.tracker:
+        raise InputError("--events takes a detector of video, or of a table with a time column.")
+    with table_writer(output) if output else nullcontext(text_rows(write_results, form)) as write:
+        for batch in batches:
+            summary.add(batch)
+            write(batch.columns)
+        if not summary.scored and not summary.idle:
+            raise InputError("The data has no row that can be scored.")
+    summary.tell()
+    if events and summary.events is not None:
+        with table_writer(events) as write:
+            write(summary.events)
+    if report:
+        from manyview.report.page import title_for, write_report
+
+        write_report(summary, report, title_for(paths), model_name)
+    if written := [str(path) for path in (output, events, report) if path]:
+        log.info(f"Wrote {', '.join(written)}.")
+    return summary

@@ -1,0 +1,48 @@
+"""manyview scan"""
+
+from pathlib import Path
+
+from manyview.cli.arguments import Force, Images, Normal, OptionalOutput, Seed, Tables, given, inputs
+from manyview.core.progress import log
+
+
+def scan(
+    data: list[Path],
+    /,
+    *,
+    output: OptionalOutput = None,
+    report: Path | None = None,
+    events: Path | None = None,
+    false_alarm_rate: float | None = None,
+    normal: Normal = (),
+    seed: Seed = 0,
+    force: Force = False,
+    tables: Tables = None,
+    images: Images = None,
+) -> None:
+    """Find the odd rows of data that has no clean part. No model is kept.
+
+    Args:
+        data: Tables, a log, recordings or images.
+        output: A .csv, .jsonl or .parquet file. Without it, CSV goes to standard output.
+        report: Write an HTML page of the findings.
+        events: Write the runs of flagged rows of a log to a .csv, .jsonl or .parquet file.
+        false_alarm_rate: Flag this share of the other rows too. By default, only rows that stand apart are flagged.
+        normal: The label of the normal rows, for the report's figures. Labels play no part in the scan.
+        seed: The same seed and data give the same results.
+    """
+    from manyview.cli.results import check_suffixes, write_all
+    from manyview.core.files import as_paths
+    from manyview.io.results.kinds import EVENTS, REPORT, SCORES
+    from manyview.io.results.outputs import prepare_outputs
+    from manyview.model import scanning
+
+    paths, options = as_paths(data), given(tables, images)
+    output = None if output == Path("-") else output
+    prepare_outputs({SCORES: output, REPORT: report, EVENTS: events}, inputs(paths, options), force)
+    check_suffixes(output, events, report)
+    results = scanning.scan(paths, false_alarm_rate=false_alarm_rate, seed=seed, **options)
+    results.model.normal = normal
+    summary = write_all(results.model, results, paths, output, events, report)
+    if not summary.flagged:
+        log.info("No row stands apart from the rest. Sort by anomaly_score to see the strangest, with their reasons.")

@@ -1,0 +1,1 @@
+"""Learning from known faults, and finding unknown ones in data that has no clean part."""

@@ -1,0 +1,80 @@
+"""Find the odd rows of data that has no clean part."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.detect.faults.screen import screen
+
+# The shares that are left out of the first fit for being remote, and then of the second for scoring high.
+_REMOTE, _SUSPECT = 0.25, 0.1
+_MOST_FLAGGED = 0.15
+_TAIL_SHARE, _FEWEST_IN_TAIL = 0.1, 50
+# Rows stand apart if the others' tail would put at most this many rows out there.
+_EXPECTED = 0.1
+_LEAST_RATIO = 1.25
+
+
+def sift(
+    views: Views,
+    judge: Callable[[Array], Array],
+    evidence: Callable[[Array], Array],
+    rng: np.random.Generator,
+    gross: Array | None = None,
+) -> tuple[Array, Array]:
+    """Return every row's score from a fit that no suspect row shaped, and a mask of the rows to flag.
+
+    `judge(kept)` fits on the rows of a mask, and returns all the rows' scores, each as if that row were unseen.
+    `evidence` is the detector's method of that name. In a log, remote rows are not suspect, so its caller gives
+    the mask of `gross` rows, and no others are left out at first.
+    """
+    remote = np.zeros(len(views))
+    if gross is None:
+        remote, extreme = screen(views, rng)
+        gross = _stand_apart(remote) | _stand_apart(extreme)
+    if _checks_category_against_media(views):
+        # There the faults are no remote rows, and leaving those out would only make honest ones look odd.
+        scores = judge(~gross)
+    else:
+        kept = ~gross & (remote <= np.quantile(remote, 1 - _REMOTE))
+        scores = judge(kept)
+        scores = judge(kept & (scores <= np.quantile(scores[kept], 1 - _SUSPECT)))
+    apart = gross | _stand_apart(evidence(scores))
+    # One threshold on the score, where it agrees best with those rows.
+    order = np.argsort(-scores, kind="stable")
+    count = int(np.cumsum(np.r_[0, np.where(apart[order], 1, -1)]).argmax())
+    return scores, scores > scores[order[count]]
+
+
+def _checks_category_against_media(views: Views) -> bool:
+    kinds = {field.kind for fields in views.fields.values() for field in fields}
+    return "category" in kinds and not kinds.isdisjoint({"text", "image", "sound"})
+
+
+def _stand_apart(sizes: Array) -> Array:
+    """Return a mask of the most rows that lie beyond a gap which the tail of the others cannot explain.
+
+    That tail may fall as slowly as a power of the size. Only where it is seen to be light is it taken as exponential.
+    """
+    ordered, n = np.sort(sizes)[::-1] + 1e-300, len(sizes)
+    window = max(int(_TAIL_SHARE * n), min(_FEWEST_IN_TAIL, n // 2), 1)
+    counts = np.arange(1, min(int(_MOST_FLAGGED * n), n - window - 1) + 1)
+    rare, high, usual = (ordered[counts + (share * (n - counts)).astype(int)] for share in (0.01, 0.05, 0.25))
+    is_light = (rare - high < 0.9 * (high - usual)) & (ordered[counts - 1] > _LEAST_RATIO * ordered[counts])
+    passes = _is_gap(np.log(ordered), counts, window) | (is_light & _is_gap(ordered, counts, window))
+    # A tail made of a few values that repeat says nothing of what lies beyond it.
+    distinct = np.cumsum(np.r_[0, ordered[1:] < ordered[:-1] * (1 - 1e-6)])
+    passes &= distinct[counts + window] - distinct[counts] > window / 2
+    return sizes > ordered[counts[passes][-1]] if passes.any() else np.zeros(n, bool)
+
+
+def _is_gap(ordered: Array, counts: Array, window: int) -> Array:
+    """For each count, whether so many of the falling values lie beyond an exponential tail of the next `window`."""
+    sums, floor = np.r_[np.cumsum(ordered[::-1])[::-1], 0], ordered[counts + window]
+    scale = np.maximum((sums[counts] - sums[counts + window]) / window - floor, 1e-12)
+    last = ordered[counts - 1]
+    # Under such a tail, the k-th gap from the top is exponential with a k-th of its scale.
+    is_wide = counts * (last - ordered[counts]) / scale > 3 + np.log(counts)
+    return is_wide & (window * np.exp((floor - last) / scale) <= _EXPECTED)  # type: ignore[no-any-return]

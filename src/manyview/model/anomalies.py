@@ -1,0 +1,61 @@
+"""Read the rows that are known to be faulty, each with the name of its fault."""
+
+from copy import copy
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manyview.core.records import Records, concatenate
+from manyview.detect.faults.known import UNNAMED_FAULT
+from manyview.errors import InputError
+from manyview.extract.encoding import Encoding
+from manyview.io.label_file import labels_path
+from manyview.io.labels import label_texts, normal_rows
+from manyview.io.tables.frame import is_in_memory
+from manyview.model.kept_rows import as_kept
+
+
+def read_anomalies(model: Any, data: Any) -> Records:
+    """Return the rows with their faults as `labels`. A normal row, which a log needs as context, has an empty one.
+
+    `data` is a frame, dicts, a path or several paths; `FILE:COLUMN` names the column of labels. A row's fault is its
+    label, or else its file's name.
+    """
+    if model.classifies:
+        raise InputError("`anomalies` is for detectors, not for `task=classify`.")
+    items = [data] if is_in_memory(data) or isinstance(data, str | PathLike) else list(data)
+    return concatenate([_read(model, item, index) for index, item in enumerate(items)])
+
+
+def fault_arguments(faults: Records, encoding: Encoding) -> dict[str, Any]:
+    """Return the keywords by which a detector's `fit` learns these faults."""
+    assert faults.labels is not None
+    views = encoding.encode(faults, {})
+    rows = (faults.labels != "") & views.present.any(1)
+    if not rows.any():
+        raise InputError("No row of `anomalies` is a fault with values: check their labels and `normal`.")
+    return {"anomalies": views[rows], "anomaly_labels": faults.labels[rows]}
+
+
+def _read(model: Any, item: Any, index: int) -> Records:
+    model, name = copy(model), UNNAMED_FAULT
+    if isinstance(item, str | PathLike):
+        item, column = (Path(item), None) if Path(item).exists() else labels_path(str(item))
+        name, model.source = item.absolute().stem, copy(model.source)
+        if column:
+            model.options = replace(model.options, label=column)
+    records = concatenate(list(model.read(item)))
+    if records.active is not None:
+        if not records.active.any():
+            raise InputError("No row of `anomalies` meets the conditions of `only`.")
+        records = records[records.active]
+    labels = np.full(len(records), name, object)
+    if records.labels is not None:
+        texts, names = label_texts(records.labels).astype(object), records.class_names or {}
+        labels = np.array([names.get(text, text) or name for text in texts], object)
+        labels[normal_rows(records.labels, model.normal, names, must_match=False)] = ""
+    records = replace(records, labels=labels, files=np.full(len(records), index), active=None, split=None)
+    return as_kept(records, model)

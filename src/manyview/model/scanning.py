@@ -1,0 +1,118 @@
+"""Scan one unlabelled file for its odd rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from manyview.core.calibration import Calibrator, check_rate
+from manyview.core.progress import log, quietly
+from manyview.core.records import Records
+from manyview.core.seeds import generator
+from manyview.core.splitter import several_groups
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.detect import Detector
+from manyview.detect.faults.sifting import sift
+from manyview.errors import InputError
+from manyview.extract.registry import table_encoding
+from manyview.model.fitting import new_model
+from manyview.model.model import Model
+from manyview.model.results import Results
+from manyview.model.sources.base import Training
+
+_FEWEST_ROWS = 20
+# The strangest rows get a reason even if they are not flagged.
+_EXPLAINED_SHARE = 0.05
+
+
+def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None = 0, **options: Any) -> Results:
+    """Rank the rows of data that has no clean part, and flag those that stand apart. Returns the results.
+
+    Args:
+        data: A table, a log or a folder of images, in any form that `fit` takes.
+        false_alarm_rate: Flag this share of the other rows too. By default only the evidence decides.
+        seed: The same seed and data give the same results.
+        options: How to read the data, as for `fit`.
+    """
+    if false_alarm_rate is not None:
+        check_rate(false_alarm_rate)
+    model = new_model(data, Detector(_EXPLAINED_SHARE, random_state=seed), options)
+    if model.source.unit == "frame":
+        raise InputError("Video cannot be scanned: fit on a calm recording, and score the others.")
+    if options.get("false_events"):
+        raise InputError("`false_events` takes normal data to set its threshold, so it is for fit.")
+    records = model.source.read_training(data)
+    for note in records.notes:
+        log.info(note)
+    active = np.ones(len(records), bool) if records.active is None else records.active
+    if active.sum() < _FEWEST_ROWS:
+        raise InputError(f"A scan takes at least {_FEWEST_ROWS} rows, but there are {active.sum()}.")
+    judge = _Judge(model, records if active.all() else records[active])
+    views, gross = judge.views[judge.usable], judge.gross(seed)
+    scores, flagged = sift(views, judge, model.estimator.evidence, generator(seed), gross)
+    # The rows that do not stand apart are the normal ones, by which p-values are set.
+    detector = model.estimator
+    detector.calibrator_ = Calibrator(scores[~flagged])
+    rate = max(false_alarm_rate or 0, 1 / (len(detector.calibrator_.scores) + 1))
+    detector.false_alarm_rate = max(rate, _EXPLAINED_SHARE)
+    batch = model.score_views(records, judge.views.spread(active))
+    detector.false_alarm_rate = rate
+    batch.columns["is_anomaly"][batch.columns["p_value"] > rate] = 0
+    return Results(model, data, [batch])
+
+
+class _Judge:
+    """Fits the model on some rows, and scores them all. A log's encoder is fitted again too, since it learns."""
+
+    def __init__(self, model: Model, records: Records):
+        self.model, self.records = model, replace(records, positions=np.arange(len(records)), labels=None)
+        self._prepare(self.records)
+        for note in model.encoding.notes():
+            log.info(note)
+        self.usable = np.asarray(self.views.present.any(1))
+
+    def gross(self, seed: int | None) -> Array | None:
+        """Return a log's rows that stand apart when it is read as a table. Its own model takes a long fault for a regime."""
+        if not self.model.encoding.remembers:
+            return None
+        source: Any = self.model.source
+        with quietly():
+            views = table_encoding(source.layout_, replace(source.options, window=None), codes=True).fit_encode(
+                self.records
+            )
+            filled, gross = np.asarray(views.present.any(1)), np.zeros(len(views), bool)
+            gross[filled] = Detector(random_state=seed).fit_predict(views[filled]) == -1
+        return gross[self.usable]
+
+    def __call__(self, kept: Array) -> Array:
+        rows = np.flatnonzero(self.usable)[kept]
+        with quietly():
+            if self.model.encoding.remembers:
+                self._prepare(self.records[rows])
+            groups = None if self.groups is None else self.groups[rows]
+            self.model.estimator.fit(self.views[rows], groups=several_groups(groups))
+        return np.asarray(self.model.estimator.anomaly_score(self.views[self.usable]))
+
+    def _prepare(self, records: Records) -> None:
+        training = self.model.source.prepare(records, self.model.estimator)
+        self.model.encoding, self.model.estimator, self.model.alarm = (
+            training.encoding,
+            training.estimator,
+            training.alarm,
+        )
+        self.views = self._all_views(training)
+        is_whole = len(training.records) == len(self.records)
+        self.groups = training.groups if is_whole else self.records.groups
+
+    def _all_views(self, training: Training) -> Views:
+        """The training rows' own views, which are held-out ones, and the others' as new rows get them."""
+        trained = np.isin(np.arange(len(self.records)), training.records.positions)  # type: ignore[arg-type]
+        if trained.all():
+            return training.views
+        if training.encoding.remembers:
+            others = training.encoding.encode(self.records, {})[~trained]
+        else:
+            others = training.encoding.encode(self.records[~trained], {})
+        order = np.argsort(np.argsort(~trained, kind="stable"))
+        return Views.concatenate([training.views, others])[order]  # type: ignore[no-any-return]

@@ -1,0 +1,104 @@
+"""Take feedback: make more rows part of normal, and add known faults, without the training file."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from manyview.core.progress import log, quietly
+from manyview.core.records import Records, concatenate, row_numbers
+from manyview.core.text import counted
+from manyview.detect.log import LogDetector
+from manyview.errors import InputError, listing
+from manyview.io.labels import label_texts, normal_rows
+from manyview.model.anomalies import read_anomalies
+from manyview.model.kept_rows import as_kept, rows_to_keep
+from manyview.model.model import Model
+from manyview.model.sources.tables import TableSource
+
+
+def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
+    """Return a new model, fitted on the rows that this one keeps and on the feedback. `model` stays as it is.
+
+    Args:
+        model: A detector of tables, logs or arrays, from `fit`.
+        accept: Rows to count as normal from now on, in any form that `score` takes.
+        anomalies: Rows that are known to be faulty, as for `fit`.
+    """
+    if accept is None and anomalies is None:
+        raise InputError("Give rows to `accept` as normal, or known `anomalies`.")
+    if model.kept is None:
+        raise InputError(
+            "This model keeps no training rows, so it cannot be updated: fit again with all the data. "
+            "Only detectors of tables, logs and arrays that fit has made keep them."
+        )
+    normal, accepted = model.kept.records(), None
+    faults = [] if model.kept_faults is None else [model.kept_faults.records()]
+    if anomalies is not None:
+        faults.append(read_anomalies(model, anomalies))
+    if accept is not None:
+        accepted = _read_accepted(model, accept)
+        normal = _mixed(normal, accepted[rows_to_keep(accepted, model.encoding)], model.encoding.remembers)
+    updated = refitted(model, normal, concatenate(_as_separate_files(faults)) if faults else None)
+    if model.trained_on and updated.trained_on:
+        updated.trained_on.count = model.trained_on.count + (0 if accepted is None else len(accepted))
+    if accepted is not None:
+        _tell_accepted(model, updated, accepted)
+    return updated
+
+
+def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
+    """Return a model with the same settings, fitted on these records."""
+    new = copy(model)
+    new.estimator, new.source = clone(model.estimator), copy(model.source)
+    if isinstance(new.source, TableSource):
+        new.options = replace(new.options, sensor_log=isinstance(new.estimator, LogDetector))
+    with quietly():
+        new.fit_records(normal, faults, vetted=True)
+    new.options = model.options
+    return new
+
+
+def _read_accepted(model: Model, data: Any) -> Records:
+    records = concatenate(list(model.read(data)))
+    wanted = np.ones(len(records), bool) if records.active is None else records.active
+    if records.labels is not None and len(labels := np.unique(label_texts(records.labels))) > 1:
+        if not model.normal:
+            raise InputError(f"The rows to accept have the labels {listing(labels)}: give only the normal ones.")
+        wanted = wanted & normal_rows(records.labels, model.normal, records.class_names)
+        log.info(f"Accepting the {wanted.sum():,} of {len(wanted):,} rows with the label {listing(model.normal)}.")
+    if not wanted.any():
+        raise InputError("No row to accept meets the conditions of `only`.")
+    records = replace(records[wanted], labels=None, split=None, active=None)
+    return as_kept(records, model)
+
+
+def _mixed(kept: Records, accepted: Records, is_log: bool) -> Records:
+    """A log's accepted rows follow as a file of their own. A table's are spread among the others.
+
+    In one run they would be held out together, look as new as before, and raise the threshold for all.
+    """
+    earlier = np.zeros(len(kept), bool) if kept.accepted is None else kept.accepted
+    both = replace(
+        concatenate(_as_separate_files([kept, accepted])), accepted=np.r_[earlier, np.ones(len(accepted), bool)]
+    )
+    if is_log:
+        return both
+    places = np.concatenate([(np.arange(n) + 0.5) / n for n in (len(kept), len(accepted))])
+    return replace(both, files=None)[np.argsort(places, kind="stable")]
+
+
+def _as_separate_files(parts: list[Records]) -> list[Records]:
+    separate, first = [], 0
+    for part in parts:
+        files = first + (np.zeros(len(part), int) if part.files is None else part.files)
+        separate.append(replace(part, files=files, ids=row_numbers(len(part)), positions=None))
+        first = int(files.max()) + 1
+    return separate
+
+
+def _tell_accepted(old: Model, new: Model, accepted: Records) -> None:
+    before, after = (np.nansum(model.score_records(accepted, {}).columns["is_anomaly"]) for model in (old, new))
+    log.info(f"Accepted {counted(len(accepted), 'row')}: {before:,.0f} of them were flagged, and {after:,.0f} are now.")

@@ -1,0 +1,103 @@
+"""Finding the odd rows of data that has no clean part, and fitting on data that is not quite clean."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from command_line import read_csv, refusal, run
+from faults.plant import flagged, pump
+from PIL import Image
+
+import manyview as mv
+
+CLEAN = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "t3": lambda rng, size: rng.standard_t(3, size),
+    "lognormal": lambda rng, size: rng.lognormal(size=size),
+    "counts": lambda rng, size: rng.poisson(1, size) * 1.0,
+    "two modes": lambda rng, size: rng.normal(size=size) + 6 * (rng.random((size[0], 1)) < 0.3),
+}
+
+
+@pytest.mark.parametrize("kind", CLEAN)
+@pytest.mark.parametrize("width", [2, 12])
+def test_clean_data_gives_next_to_no_flags(kind, width):
+    X = CLEAN[kind](np.random.default_rng(7), (1000, width))
+    assert (mv.Detector(random_state=0).fit_predict(X) == -1).mean() < 0.01
+
+
+@pytest.mark.parametrize("share", [0.005, 0.1])
+@pytest.mark.parametrize("kind", ["scattered", "clump", "one column"])
+def test_gross_faults_are_flagged_however_many_and_alike(kind, share):
+    rng = np.random.default_rng(8)
+    X, bad = rng.normal(size=(1000, 8)), rng.permutation(1000) < 1000 * share
+    if kind == "scattered":
+        X[bad, rng.integers(8, size=bad.sum())] = rng.choice([-1, 1], bad.sum()) * rng.uniform(9, 30, bad.sum())
+    else:
+        X[bad] = 7 + 0.2 * X[bad] if kind == "clump" else X[bad] + 12 * np.eye(8)[0]
+    detector = mv.Detector(random_state=0)
+    found = detector.fit_predict(X) == -1
+    assert found[bad].mean() >= 0.9 and found[~bad].mean() < 0.005
+    assert (detector.predict(X[bad]) == -1).all()
+    assert 0.02 < (detector.predict(rng.normal(size=(1000, 8))) == -1).mean() < 0.09
+
+
+def test_the_command_ranks_flags_explains_and_reports(tmp_path):
+    table = pump(600, 0).assign(shift=np.resize(["day", "night"], 600))
+    table.loc[100:117, "bearing"] += 25
+    table.to_csv(data := tmp_path / "pump.csv", index=False)
+    said = run("scan", data, "-o", tmp_path / "odd.csv", "--report", tmp_path / "odd.html").err
+    rows = [row for row in read_csv(tmp_path / "odd.csv") if row["is_anomaly"] == "1"]
+    assert [int(row["id"]) for row in rows] == list(range(101, 119))
+    assert all(row["reason"].startswith("bearing is") for row in rows)
+    assert "Flagged 18 of 600" in said and "bearing" in (tmp_path / "odd.html").read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["odd.csv", "odd.html", "pump.csv"]
+    assert 0.06 < mv.scan(table, false_alarm_rate=0.05).columns["is_anomaly"].mean() < 0.09
+    table[:100].to_csv(data, index=False)
+    assert "No row stands apart" in run("scan", data).err
+    table[:9].to_csv(data, index=False)
+    assert "at least 20 rows" in refusal("scan", data)
+
+
+@pytest.mark.parametrize("rows", [30, 200])
+def test_a_logs_fault_is_an_event_and_a_clean_log_has_none(rows):
+    log = pump(2000, 0, start="2024-01-01")
+    assert mv.scan(log).columns["is_anomaly"].mean() < 0.01
+    bad = (log.index >= 900) & (log.index < 900 + rows)
+    log.loc[bad, "bearing"] += 8
+    results = mv.scan(log)
+    found = results.to_frame().is_anomaly == 1
+    assert found[bad].mean() >= 0.9 and found[~bad].mean() < 0.02
+    assert "bearing" in results.events().reason[0]
+
+
+def test_a_folder_of_images_is_scanned(tmp_path):
+    rng = np.random.default_rng(0)
+    for i in range(60):
+        pixels = 100 + 60 * np.sin(np.arange(24) / 2 + rng.normal(0, 0.2)) + rng.normal(0, 4, (24, 24))
+        Image.fromarray((pixels.T if i in (0, 31) else pixels).astype("u1")).save(tmp_path / f"{i:02}.png")
+    results = mv.scan(tmp_path).to_frame()
+    assert results.id[results.is_anomaly == 1].tolist() == ["00.png", "31.png"]
+
+
+@pytest.mark.parametrize("start", [None, "2024-01-01"], ids=["table", "log"])
+def test_fit_sets_gross_faults_aside_and_lists_them(start, tmp_path):
+    table = pump(1000, 0, start=start)
+    table.loc[50::50, "bearing"] += 60
+    table.to_csv(tmp_path / "train.csv", index=False)
+    said = run("fit", tmp_path / "train.csv", "-o", tmp_path / "pump.mv").err
+    assert "Set aside 19 rows as gross faults: 51 (bearing is " in said
+    model, new = mv.load(tmp_path / "pump.mv"), pump(500, 1, start=start and "2024-02-01")
+    assert flagged(model, new) < 0.09
+    assert min(flagged(model, new.assign(bearing=new.bearing + error)) for error in (4, 60)) > 0.95
+
+
+@pytest.mark.parametrize("rows", [np.arange(300, 320), np.arange(7, 3000, 200)], ids=["a stop", "a rare mode"])
+def test_a_way_of_running_is_no_gross_fault(rows):
+    table = pump(3000, 0)
+    table.loc[rows] = pump(len(rows), 1, load=200).to_numpy()
+    assert mv.fit(table).trained_on.count == 3000
+
+
+def test_heavy_tails_are_no_gross_faults():
+    table = pd.DataFrame(np.random.default_rng(0).lognormal(0, 1.5, (2000, 10))).add_prefix("x")
+    assert mv.fit(table).trained_on.count >= 1995
