@@ -41,6 +41,14 @@ def test_gross_faults_are_flagged_however_many_and_alike(kind, share):
     assert 0.02 < (detector.predict(rng.normal(size=(1000, 8))) == -1).mean() < 0.09
 
 
+@pytest.mark.parametrize("rows", [5, 100])
+def test_a_fault_that_breaks_only_a_relation_is_flagged(rows):
+    table = pump(1000, 0)
+    table.loc[: rows - 1, "bearing"] += 4.5
+    found = mv.scan(table).columns["is_anomaly"]
+    assert found[:rows].mean() >= 0.9 and found[rows:].mean() < 0.005
+
+
 def test_the_command_ranks_flags_explains_and_reports(tmp_path):
     table = pump(600, 0).assign(shift=np.resize(["day", "night"], 600))
     table.loc[100:117, "bearing"] += 25
@@ -63,7 +71,7 @@ def test_a_logs_fault_is_an_event_and_a_clean_log_has_none(rows):
     log = pump(2000, 0, start="2024-01-01")
     assert mv.scan(log).columns["is_anomaly"].mean() < 0.01
     bad = (log.index >= 900) & (log.index < 900 + rows)
-    log.loc[bad, "bearing"] += 8
+    log.loc[bad, "bearing"] += 5
     results = mv.scan(log)
     found = results.to_frame().is_anomaly == 1
     assert found[bad].mean() >= 0.9 and found[~bad].mean() < 0.02

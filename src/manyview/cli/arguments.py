@@ -26,7 +26,7 @@ Anomalies = Annotated[
     Parameter(
         metavar="FILE",
         show_default=False,
-        help="Known faulty rows, named by their labels or their file. FILE:COLUMN names a column of labels. Repeatable.",
+        help="Known faults, named by their labels or their file. FILE:COLUMN names a column of labels.",
     ),
 ]
 Settings = Annotated[tuple[str, ...], Parameter(name="--set", metavar="NAME=VALUE", show_default=False)]

@@ -90,13 +90,16 @@ class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
         fitted, views = self._started(X)
         codes = None if groups is None else group_codes(groups, len(views))
 
-        def judge(kept: Array) -> Array:
+        def learn(kept: Array) -> None:
             with warnings.catch_warnings(action="ignore", category=TooFewRowsWarning):
                 fitted._learn(views[kept], None if codes is None else several_groups(codes[kept]))
+
+        def judge(kept: Array) -> Array:
+            learn(kept)
             return fitted._fuse(fitted._all_terms(views))
 
-        scores, flagged = sift(views, judge, fitted.evidence, fitted._generator())
-        fitted.calibrator_ = Calibrator(scores[~flagged])
+        _, flagged = sift(views, judge, fitted.evidence, fitted._generator())
+        learn(~flagged)
         self.__dict__.update(vars(fitted))
         return np.where(flagged, -1, 1)
 

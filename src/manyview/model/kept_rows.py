@@ -57,7 +57,7 @@ def as_kept(records: Records, model: Any) -> Records:
     """Return new records in the form of those that the model keeps, or as they are if it keeps none."""
     if any(encoder.takes_media for encoder in model.encoding.encoders):
         records = with_media_encoded(records, model.encoding.encode(records, {}), model.encoding)
-    return model.source.keepable(replace(records, carried={})) or records  # type: ignore[no-any-return]
+    return model.source.keepable(replace(records, carried={})) or records
 
 
 def rows_to_keep(records: Records, encoding: Encoding) -> Array:

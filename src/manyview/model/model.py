@@ -188,7 +188,11 @@ class Model:
         if self.classifies:
             columns = classifier_columns(self.estimator, usable)
         else:
-            texts = {name: cells[scored] for name, cells in records.columns.items() if cells.dtype == object}
+            texts = {
+                name: cells[scored]
+                for name, cells in records.columns.items()
+                if getattr(cells, "dtype", None) == np.object_
+            }
             columns = detector_columns(self.estimator, usable, self.alarm, texts)
         return Scores({"id": records.ids, **records.carried, **with_gaps(columns, scored)}, records, views)
 

@@ -19,6 +19,7 @@ from manyview.extract.registry import table_encoding
 from manyview.model.fitting import new_model
 from manyview.model.model import Model
 from manyview.model.results import Results
+from manyview.model.scores import with_gaps
 from manyview.model.sources.base import Training
 
 _FEWEST_ROWS = 20
@@ -37,7 +38,7 @@ def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None =
     """
     if false_alarm_rate is not None:
         check_rate(false_alarm_rate)
-    model = new_model(data, Detector(_EXPLAINED_SHARE, random_state=seed), options)
+    model = new_model(data, Detector(random_state=seed), options)
     if model.source.unit == "frame":
         raise InputError("Video cannot be scanned: fit on a calm recording, and score the others.")
     if options.get("false_events"):
@@ -51,14 +52,16 @@ def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None =
     judge = _Judge(model, records if active.all() else records[active])
     views, gross = judge.views[judge.usable], judge.gross(seed)
     scores, flagged = sift(views, judge, model.estimator.evidence, generator(seed), gross)
-    # The rows that do not stand apart are the normal ones, by which p-values are set.
+    explained = flagged | (scores >= np.quantile(scores, 1 - max(_EXPLAINED_SHARE, false_alarm_rate or 0)))
+    # A detector words the reasons of the rows that it flags, so for that pass it flags all that are to have one.
     detector = model.estimator
-    detector.calibrator_ = Calibrator(scores[~flagged])
-    rate = max(false_alarm_rate or 0, 1 / (len(detector.calibrator_.scores) + 1))
-    detector.false_alarm_rate = max(rate, _EXPLAINED_SHARE)
+    detector.false_alarm_rate = min(float(detector.p_values(views[explained]).max()), 1 - 1e-9)
     batch = model.score_views(records, judge.views.spread(active))
-    detector.false_alarm_rate = rate
-    batch.columns["is_anomaly"][batch.columns["p_value"] > rate] = 0
+    # The rows that do not stand apart are the normal ones, by which p-values are set.
+    detector.calibrator_ = Calibrator(scores[~flagged])
+    detector.false_alarm_rate = max(false_alarm_rate or 0, 1 / (len(detector.calibrator_.scores) + 1))
+    reasons = np.where(explained, batch.columns["reason"][batch.scored], "")
+    batch.columns |= with_gaps(model.alarm.verdicts(detector, scores) | {"reason": reasons}, batch.scored)
     return Results(model, data, [batch])
 
 
@@ -73,7 +76,7 @@ class _Judge:
         self.usable = np.asarray(self.views.present.any(1))
 
     def gross(self, seed: int | None) -> Array | None:
-        """Return a log's rows that stand apart when it is read as a table. Its own model takes a long fault for a regime."""
+        """Return a log's rows that stand apart in it as a table. Its own model takes a long fault for a regime."""
         if not self.model.encoding.remembers:
             return None
         source: Any = self.model.source
@@ -115,4 +118,4 @@ class _Judge:
         else:
             others = training.encoding.encode(self.records[~trained], {})
         order = np.argsort(np.argsort(~trained, kind="stable"))
-        return Views.concatenate([training.views, others])[order]  # type: ignore[no-any-return]
+        return Views.concatenate([training.views, others])[order]

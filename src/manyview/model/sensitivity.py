@@ -45,13 +45,15 @@ def sensitivity(model: Model) -> Sensitivity | None:
         return None
     records, is_log, layout = model.kept.records(), model.encoding.remembers, model.source.layout_
     held = _held_out(records, is_log)
-    twin = refitted(model, records[~held], model.kept_faults and model.kept_faults.records())
+    twin = refitted(model, records[~held], model.kept_faults.records() if model.kept_faults else None)
     rows = np.flatnonzero(held)
     trial = _Trial(twin, records[rows if is_log else rows[evenly_spaced(len(rows), _MOST_SPOILED)]], is_log)
     readings = model.encoding.cleaned(records).columns
     numbers = [name for name in layout.of_kind("number") if not np.isnan(readings[name]).all()][:MOST_COLUMNS]
     spreads = {name: float(np.nanstd(readings[name])) for name in numbers}
-    errors = {name: trial.least_error(name, spreads[name] or abs(np.nanmean(readings[name])) or 1) for name in numbers}
+    errors = {
+        name: trial.least_error(name, spreads[name] or abs(float(np.nanmean(readings[name]))) or 1) for name in numbers
+    }
     categories = [name for name in layout.of_kind("category") if len(set(records.columns[name])) > 1]
     return Sensitivity(errors, spreads, {name: trial.swapped(name) for name in categories[:MOST_COLUMNS]}, is_log)
 

@@ -29,7 +29,8 @@ class Forest:
         from sklearn.tree import ExtraTreeClassifier  # Slow to import, and scoring does without it.
 
         tried = int(np.clip(round(_SHARE_OF_COLUMNS * normal.shape[1]), 1, _MOST_TRIED))
-        unseen, nodes, self.depth = np.ones((len(normal), trees), bool), [], 0
+        unseen, self.depth = np.ones((len(normal), trees), bool), 0
+        nodes: list[tuple[Array, ...]] = []
         for t in range(trees):
             rows = rng.permutation(len(normal))[: min(_ROWS_PER_TREE, len(normal) // 2)]
             some = rng.permutation(len(faults))[:_ROWS_PER_TREE]

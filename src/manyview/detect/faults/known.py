@@ -61,12 +61,14 @@ class KnownFaults:
         self.fill = ColumnStats.of(self._cells(views, fill=False)).mean
         # A detector may flatter its own rows, so only their order is taken from it.
         held_out = np.quantile(normal_scores.scores, (scores.argsort().argsort() + 0.5) / len(scores))
-        tables = [self._cells(views), self._cells(fault_views)]
-        levels = [self._level(held_out), self._level(fault_scores)]
+        cells, fault_cells = self._cells(views), self._cells(fault_views)
+        level, fault_level = self._level(held_out), self._level(fault_scores)
         self.by_cells, self.with_score = Forest(), Forest()
-        votes = self.by_cells.fit_held_out(*tables, kinds, _TREES, rng)
-        votes += self.with_score.fit_held_out(*map(_beside, tables, levels), kinds, _TREES, rng)
-        return levels[0] + self.weight * votes / 2
+        votes = self.by_cells.fit_held_out(cells, fault_cells, kinds, _TREES, rng)
+        votes += self.with_score.fit_held_out(
+            _beside(cells, level), _beside(fault_cells, fault_level), kinds, _TREES, rng
+        )
+        return level + self.weight * votes / 2
 
     def __call__(self, views: Views, scores: Array) -> tuple[Array, Array]:
         """Return the sharpened scores, and the fault that each row resembles, or ""."""
@@ -94,7 +96,7 @@ class KnownFaults:
 
 def normal_sample(views: Views) -> Views:
     """Return as many of the normal rows as it takes to set a threshold."""
-    return views[evenly_spaced(len(views), MOST_HELD_OUT)]  # type: ignore[no-any-return]
+    return views[evenly_spaced(len(views), MOST_HELD_OUT)]
 
 
 def _beside(cells: Array, level: Array) -> Array:

@@ -1,5 +1,7 @@
 """A rough first look at dirty data, which a clump of anomalies cannot fool."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from manyview.core import blocks as ops
@@ -18,23 +20,39 @@ _COMPANY = 0.12
 # The 15th and 85th percentiles of a normal distribution are this many deviations apart.
 _CENTRAL_SPAN = 2.07
 _WIDEST_TABLE = 4096
+_WIDEST_WHITENED, _ROWS_PER_WHITENED_COLUMN = 200, 10
+_CORE, _CORE_STEPS = 0.75, 6
+_RIDGE = 1e-4
 
 
-def screen(views: Views, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return how far each row must look to find an eighth of all the rows, and how far out its worst number is.
+@dataclass
+class Screened:
+    """Three measures of how far out each row is.
 
-    Numbers are measured in robust deviations, and an unequal category counts as two. Each view has an equal say.
+    Attributes:
+        remote: How far it must look to find an eighth of all the rows.
+        extreme: How many deviations out its worst number is.
+        inconsistent: How far it is from the others when columns that move together count as one (Mahalanobis).
     """
+
+    remote: Array
+    extreme: Array
+    inconsistent: Array
+
+
+def screen(views: Views, rng: np.random.Generator) -> Screened:
+    """Measure the rows. Numbers count in robust deviations, an unequal category as two, and each view alike."""
     references = spread_over(len(views), _REFERENCES, rng)
     parts = [
         _View(ops.flat(block), views.fields.get(name, []), references, rng) for name, block in views.blocks.items()
     ]
     rank = min(max(1, int(_COMPANY * len(references))), len(references) - 1)
-    remote, extreme = np.empty((2, len(views)))
+    remote, extreme, inconsistent = np.empty((3, len(views)))
     for rows in ops.row_chunks(len(views), len(references) + sum(len(part.centre) for part in parts)):
-        squared, worst = zip(*(part.measure(rows) for part in parts), strict=True)
-        remote[rows], extreme[rows] = np.partition(sum(squared), rank, axis=1)[:, rank], np.max(worst, axis=0)
-    return np.sqrt(np.maximum(remote, 0)), extreme
+        squared, worst, whitened = zip(*(part.measure(rows) for part in parts), strict=True)
+        remote[rows] = np.partition(sum(squared), rank, axis=1)[:, rank]
+        extreme[rows], inconsistent[rows] = np.max(worst, axis=0), sum(whitened)
+    return Screened(np.sqrt(np.maximum(remote, 0)), extreme, np.sqrt(inconsistent))
 
 
 class _View:
@@ -50,17 +68,20 @@ class _View:
         self.directions = Scaler(sample, "unit") if is_words else None
         self._learn_scale(ops.dense(sample[:, :0] if is_words else sample).astype(float))
         self.points, self.reference_codes = self._points(references)[0], self.codes[references]
-        self.unit = 1.0
+        self.unit, self.whitener = 1.0, None
+        if not is_words and 2 <= len(others) <= min(_WIDEST_WHITENED, sample.shape[0] / _ROWS_PER_WHITENED_COLUMN):
+            self.whitener = _core_whitener(self._points(evenly_spaced(block.shape[0], _SAMPLE_ROWS))[0])
         self.unit = float(np.median(self.measure(references)[0])) or 1.0
 
-    def measure(self, rows: slice | Array) -> tuple[Array, Array]:
-        """Return the rows' squared distances to the references, in units of the usual one, and their worst cells."""
+    def measure(self, rows: slice | Array) -> tuple[Array, Array, Array]:
+        """Return the rows' squared distances to the references, worst cells and whitened squared lengths."""
         points, worst = self._points(rows)
         products = ops.dense(points @ self.points.T)
         squared = ops.squared_lengths(points)[:, None] + ops.squared_lengths(self.points) - 2 * products
         for own, theirs in zip(self.codes[rows].T, self.reference_codes.T, strict=True):
             squared += 4 * (np.abs(own[:, None] - theirs) > 0)
-        return squared / self.unit, worst
+        whitened = np.zeros(len(worst)) if self.whitener is None else _whitened_lengths(points, *self.whitener)
+        return squared / self.unit, worst, whitened
 
     def _learn_scale(self, sample: Array) -> None:
         ordered = np.sort(sample, axis=0)
@@ -86,3 +107,18 @@ class _View:
         offsets = np.nan_to_num(offsets + self.step * (self.rng.random(offsets.shape) - 0.5))
         worst = np.nan_to_num(np.abs(offsets) / self.cell_scale).max(1, initial=0)
         return np.nan_to_num(offsets / self.scale).clip(-1e100, 1e100), worst
+
+
+def _core_whitener(points: Array) -> tuple[Array, Array]:
+    """Return the mean and the whitening matrix of the most consistent three quarters of the points."""
+    lengths = ops.squared_lengths(points)
+    for _ in range(_CORE_STEPS):
+        core = points[lengths <= np.quantile(lengths, _CORE)]
+        variances, axes = np.linalg.eigh(np.cov(core.T))
+        whitener = core.mean(0), axes / np.sqrt(variances.clip(0) + _RIDGE)
+        lengths = _whitened_lengths(points, *whitener)
+    return whitener
+
+
+def _whitened_lengths(points: Array, mean: Array, matrix: Array) -> Array:
+    return ops.squared_lengths((points - mean) @ matrix)

@@ -24,7 +24,7 @@ def sift(
     rng: np.random.Generator,
     gross: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Return every row's score from a fit that no suspect row shaped, and a mask of the rows to flag.
+    """Return every row's score from a fit that no suspect row shaped, and a mask of the highest, to flag.
 
     `judge(kept)` fits on the rows of a mask, and returns all the rows' scores, each as if that row were unseen.
     `evidence` is the detector's method of that name. In a log, remote rows are not suspect, so its caller gives
@@ -32,8 +32,8 @@ def sift(
     """
     remote = np.zeros(len(views))
     if gross is None:
-        remote, extreme = screen(views, rng)
-        gross = _stand_apart(remote) | _stand_apart(extreme)
+        found = screen(views, rng)
+        remote, gross = found.remote, np.any([_stand_apart(sizes) for sizes in vars(found).values()], axis=0)
     if _checks_category_against_media(views):
         # There the faults are no remote rows, and leaving those out would only make honest ones look odd.
         scores = judge(~gross)
@@ -41,11 +41,11 @@ def sift(
         kept = ~gross & (remote <= np.quantile(remote, 1 - _REMOTE))
         scores = judge(kept)
         scores = judge(kept & (scores <= np.quantile(scores[kept], 1 - _SUSPECT)))
-    apart = gross | _stand_apart(evidence(scores))
-    # One threshold on the score, where it agrees best with those rows.
-    order = np.argsort(-scores, kind="stable")
-    count = int(np.cumsum(np.r_[0, np.where(apart[order], 1, -1)]).argmax())
-    return scores, scores > scores[order[count]]
+    flagged = gross | _stand_apart(evidence(scores))
+    if flagged.any():
+        # An honest row that was left out for being remote may outrank a fault that stands apart.
+        scores = scores + flagged * max(scores[~flagged].max() - scores[flagged].min() + 1e-3, 0)
+    return scores, flagged
 
 
 def _checks_category_against_media(views: Views) -> bool:
@@ -77,4 +77,4 @@ def _is_gap(ordered: Array, counts: Array, window: int) -> Array:
     last = ordered[counts - 1]
     # Under such a tail, the k-th gap from the top is exponential with a k-th of its scale.
     is_wide = counts * (last - ordered[counts]) / scale > 3 + np.log(counts)
-    return is_wide & (window * np.exp((floor - last) / scale) <= _EXPECTED)  # type: ignore[no-any-return]
+    return is_wide & (window * np.exp((floor - last) / scale) <= _EXPECTED)
