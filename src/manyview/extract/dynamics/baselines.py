@@ -8,7 +8,7 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.extract.dynamics.expectations import Residuals
 
-_FOLDS = 5
+_FOLDS, _FOLD_ROWS = 5, 50
 # A machine's noise is judged as if it also had this many rows with the fleet's.
 _BORROWED_ROWS = 100
 # A machine that training lacked may differ from the fleet's average by this many of the fleet's deviations.
@@ -55,7 +55,7 @@ class Baselines:
         self.noise, others = np.ones_like(self.bias), np.zeros_like(scaled)
         for g, rows in enumerate(_rows_of(codes, len(self.names))):
             self.bias[g] = _mean(scaled[rows])
-            for fold in np.array_split(np.arange(len(rows)), _FOLDS):
+            for fold in np.array_split(np.arange(len(rows)), np.clip(len(rows) // _FOLD_ROWS, 2, _FOLDS)):
                 others[rows[fold]] = _mean(scaled[np.delete(rows, fold)])
         # The share of a bias that also holds for rows that it was not measured on.
         lasting = (_mean(others * scaled) / (_mean(others**2) + 1e-12)).clip(0, 1)

@@ -16,7 +16,7 @@ _NOISE_LENGTH = 32
 # Changes too small to matter, in standard deviations: of the noise, and of a level where the machine is unsettled.
 _NOISE_TOLERANCE, _DRIFT_TOLERANCE = 0.1, 0.15
 # Over the root of the number of rows: the margin for sensors that change slowly, and for an unsettled machine.
-_SLOW_MARGIN, _DRIFT_MARGIN = 4.5, 6.5
+_SLOW_MARGIN, _DRIFT_MARGIN = 17.0, 12.0
 # However few rows a scale rests on, a gross fault must count.
 _LEAST_FREEDOM = 4
 # The scale of a chart that is not in use.
@@ -46,7 +46,7 @@ class Charts:
         scales: Windows x series x sensors, the usual size of a sum over the root of its length.
         freedom: The degrees of freedom of each scale.
         wanders: The sensors that drift even given the others.
-        margin: The factor by which the future's deviations may exceed the held-out ones, which set their own scales.
+        margin: By how much the future's deviations may exceed the held-out ones, which set their own scales.
     """
 
     # A row adds at most this to a window, so that a spike is soon forgotten.
@@ -78,7 +78,7 @@ class Charts:
         counts = np.reshape([independent_rows(one.reshape(n, -1)) for one in sums], self.scales.shape)
         self.freedom = np.sqrt(counts * counts[0]) / 2 + _LEAST_FREEDOM
         slowness = min(1.0, 3 * (1 - counts[0, ALONE] / n).sum() / max(len(self.wanders), 1))
-        self.margin = float(1 + (_SLOW_MARGIN * slowness + _DRIFT_MARGIN * unsettled) / (n * length) ** 0.25)
+        self.margin = float((_SLOW_MARGIN * slowness + _DRIFT_MARGIN * unsettled) / (n * length) ** 0.25)
         return self._deviations(sums)
 
     def deviations(self, residuals: Array, history: History) -> Array:
@@ -98,6 +98,7 @@ class Charts:
         is_noise = (np.arange(NOISE + 1) == NOISE)[:, None]
         tolerance = _DRIFT_TOLERANCE * unsettled * lengths**0.25 + _NOISE_TOLERANCE * is_noise
         scales = np.hypot(scales.clip(0.5), tolerance * np.sqrt(lengths))
+        scales[self.lengths > max(n / 3, _LENGTHS[1])] = _OFF
         scales[self.lengths != self.lengths[abs(self.lengths - _NOISE_LENGTH).argmin()], NOISE] = _OFF
         return scales
 

@@ -2,8 +2,11 @@
 
 from enum import IntEnum
 
+import numpy as np
+
 from manyview.core.fields import Field
 from manyview.core.text import number, numbers
+from manyview.core.types import Array
 
 # `low` to `high` is the band that the reading was expected in. `evidence` is the strongest of the column's checks, as
 # a normal deviate. That check found the `cause`, over the last `rows`, and `amount` is its size.
@@ -22,6 +25,13 @@ class Cause(IntEnum):
     FROZEN = 5
     DEAD = 6
     NEW_VALUE = 7
+
+
+def overrule(features: Array, where: Array, evidence: Array, cause: Array | int, rows: Array | int) -> None:
+    """Name another check as the strongest at these places, in place."""
+    np.copyto(features[..., EVIDENCE], np.maximum(evidence, features[..., EVIDENCE]), where=where)
+    np.copyto(features[..., CAUSE], cause, where=where)
+    np.copyto(features[..., ROWS], rows, where=where)
 
 
 def finding(field: Field, features: list[float]) -> str:
@@ -45,4 +55,5 @@ def finding(field: Field, features: list[float]) -> str:
         return "{} is {}; expected {} to {}".format(name, *numbers(reading, low, high, digits=3))
     if cause == Cause.DRIFTING:
         return f"{name} has been {'higher' if amount > 0 else 'lower'} than its past suggests {lately}"
-    return f"{name} is about {number(abs(amount), 2)} {'above' if amount > 0 else 'below'} expected {lately}"
+    side = "above" if amount > 0 else "below"
+    return f"{name} has averaged at least {number(abs(amount), 2)} {side} expected {lately}"

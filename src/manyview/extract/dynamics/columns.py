@@ -64,7 +64,7 @@ class Columns:
     def fit(self, records: Records) -> None:
         drop_caches(self)
         self.numbers = [name for name in self.numbers if np.isfinite(records.columns[name]).any()]
-        numbers = records.numbers(self.numbers)
+        numbers = self._numbers(records)
         self.ends = np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
         constant = np.ptp(self.ends, axis=0) <= 1e-12 * abs(self.ends[1])
         self.is_switch = constant | ((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all(0)
@@ -77,18 +77,15 @@ class Columns:
                     self.open_ended.append(field.name)
         self.clock_columns = _clock_columns(records.times)
         matrix = self._matrix(numbers, self._codes(records), records.times)
-        # A few wild readings must not set a column's unit.
-        low, high = np.nanquantile(matrix, [0.001, 0.999], axis=0)
-        tamed = np.where(low < high, matrix.clip(2 * low - high, 2 * high - low), matrix)
-        self.centre, spread = np.nanmean(tamed, 0), np.nanstd(tamed, 0)
+        self.centre, spread = np.nanmean(matrix, 0), np.nanstd(matrix, 0)
         self.scale = np.where(spread > 1e-12 * abs(self.centre), spread, np.maximum(abs(self.centre), 1))
         steps = np.diff(np.sort(numbers[:, self.roles.sensors[: len(self.numbers)]], axis=0), axis=0)
         smallest = np.where(steps > 0, steps, np.inf).min(0, initial=np.inf)
-        self.resolution = (0.3 * smallest / self.sensor_scale).clip(1e-3, 0.1)
+        self.resolution = (0.3 * smallest / self.scale[self.roles.sensors]).clip(1e-3, 0.1)
 
     def read(self, records: Records) -> tuple[Array, Array]:
         """Return the standardised matrix; and rows x judged columns x features, complete for switches and states."""
-        numbers, codes = records.numbers(self.numbers), self._codes(records)
+        numbers, codes = self._numbers(records), self._codes(records)
         values = (self._matrix(numbers, codes, records.times) - self.centre) / self.scale
         judged = self.is_judged_number[: len(self.numbers)]
         features = np.zeros((len(numbers), len(self.judged), len(checks.FEATURES)))
@@ -144,13 +141,9 @@ class Columns:
         """The sensors' positions among the judged columns."""
         return np.flatnonzero(self.roles.sensors[self.is_judged_number])
 
-    @property
-    def sensor_names(self) -> list[str]:
-        return [self.judged[slot] for slot in self.sensor_slots]
-
-    @cached_property
-    def sensor_scale(self) -> Array:
-        return self.scale[self.roles.sensors]
+    def _numbers(self, records: Records) -> Array:
+        """Squares of larger numbers would overflow."""
+        return np.minimum(np.maximum(records.numbers(self.numbers), -1e150), 1e150)
 
     def _codes(self, records: Records) -> Array:
         return self.states.encode(records, {})[self.states.view] if self.states else np.empty((len(records), 0))
@@ -163,9 +156,10 @@ class Columns:
         if self.clock_columns:
             days = (np.full(len(numbers), np.nan) if times is None else times)[:, None] / _DAY
             turns = 2 * np.pi * (days % 1) * [1, 2]
+            waves = np.hstack([np.sin(turns), np.cos(turns)])
             # Day 0 was a Thursday.
             weekend = np.where(days == days, (days + 3) % 7 >= 5, np.nan)
-            parts.append(np.hstack([np.sin(turns), np.cos(turns), weekend])[:, : self.clock_columns])
+            parts.append(np.hstack([waves, weekend, waves * weekend])[:, : self.clock_columns])
         return np.hstack(parts)
 
 
@@ -176,8 +170,8 @@ def _keeps_changing(codes: Array) -> bool:
 
 
 def _clock_columns(times: Array | None) -> int:
-    """Return 4 if the log has enough days to learn a daily cycle from, 5 if weekends can be learned too, or else 0."""
+    """Return 4 if the log has enough days to learn a daily cycle from, 9 if weekends can be learned too, or else 0."""
     if times is None or not np.nanmin(times) > _EARLIEST_DATE:
         return 0
     days, hours = (len(np.unique(part)) for part in (times // _DAY, times % _DAY // 3600))
-    return 0 if days < _FEWEST_DAYS or hours < 4 else 4 + (days >= _FEWEST_FOR_WEEKS)
+    return 0 if days < _FEWEST_DAYS or hours < 4 else 4 + 5 * (days >= _FEWEST_FOR_WEEKS)

@@ -34,7 +34,7 @@ class Residuals:
     """Rows x senses x sensors, in standardised units. A missing reading has a residual of NaN.
 
     `slack` is what a residual may owe to inputs that were missing or doubtful. `shares` are rows x regimes, and
-    `rarity` is high for rows where the machine seldom is.
+    `rarity`, rows x sensors, is high where the machine seldom is.
     """
 
     values: Array
@@ -57,6 +57,8 @@ class Residuals:
     regression=Regression,
     jump=float,
     mistrust=float,
+    brief=float,
+    vague=float,
 )
 class Expectations:
     """Predicts each sensor from the columns now and their means over the windows of `lags`.
@@ -68,6 +70,8 @@ class Expectations:
     # A change of this many usual ones is a jump. What it does to other sensors is known only to within `mistrust`.
     jump = 5.0
     mistrust = 0.5
+    # A regime is brief below this share of the rows, and vague above this share of a sensor's whole spread.
+    brief, vague = 0.02, 0.5
 
     def fit(self, values: Array, history: History, roles: Roles, length: int, floor: Array) -> Residuals:
         """Learn from standardised columns, and return their held-out residuals.
@@ -115,7 +119,10 @@ class Expectations:
         shape = len(now), 3, len(self.sensors)
         found = np.where(np.isnan(values[:, None, self.sensors]), np.nan, found.reshape(shape))
         spreads, slack = self.regression.spreads(shares), self._slack(now, past, doubt)
-        return Residuals(found, spreads.reshape(shape), slack.reshape(shape), shares, self.regimes.rarity(density))
+        rarity = shares @ self._unproven
+        if len(self.regimes) > 1:
+            rarity *= self.regimes.rarity(density)[:, None]
+        return Residuals(found, spreads.reshape(shape), slack.reshape(shape), shares, rarity)
 
     def _features(self, now: Array, past: Array) -> Array:
         """Return the columns now, then at each lag, then the wanderers' levels. A nearer lag stands in for a gap."""
@@ -157,6 +164,19 @@ class Expectations:
             doubts = np.hstack([doubt + base, *stand_in, doubt[:, self.wanders]])
             variance += doubts**2 @ any_input
         return np.sqrt(variance)
+
+    @cached_property
+    def predicts(self) -> Array:
+        """Sensors x sensors: whether the first is among the second's predictors."""
+        return self._sensitivities[1][self.sensors].reshape(len(self.sensors), 3, -1).any(1)
+
+    @cached_property
+    def _unproven(self) -> Array:
+        """Regimes x sensors: 1 where a regime was too brief or too vague in training to vouch for a far reading."""
+        vague = self.regression.spread[:, : len(self.sensors)] > self.vague
+        return (
+            1.0 * (vague | (self.regimes.sizes < self.brief)[:, None]) * ~self.wanders[self.sensors] * (len(vague) > 1)
+        )
 
     @cached_property
     def _owners(self) -> Array:

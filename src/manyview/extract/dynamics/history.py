@@ -25,9 +25,11 @@ class Windows:
         first, stop = self._edges(nearest, farthest)
         return self._sums[stop] - self._sums[first]
 
-    def means(self, nearest: int | Array, farthest: int | Array) -> Array:
-        """Return the means of the windows of `sums`: NaN where a window has no value."""
+    def means(self, nearest: int | Array, farthest: int | Array, whole: bool = False) -> Array:
+        """Return the means of the windows of `sums`: NaN where one is empty, or is cut short and must be `whole`."""
         first, stop = self._edges(nearest, farthest)
+        if whole:
+            stop = np.where(first > self._positions - farthest, first, stop)
         counts = (stop - first)[..., None] if self._counts is None else self._counts[stop] - self._counts[first]
         return (self._sums[stop] - self._sums[first]) / np.where(counts > 0, counts, np.nan)
 

@@ -21,6 +21,7 @@ _LEAST_GAIN = 0.03
     centres="float[k, q]",
     whiteners="float[k, q, q]",
     offsets="float[k]",
+    sizes="float[k]",
     rare_below="float[2]",
 )
 class Regimes:
@@ -30,6 +31,9 @@ class Regimes:
         values: Rows x columns, in time order, standardised.
         jitter: Each column's change from row to row. No regime is much narrower, so rounding makes none.
         usable: Which columns may define a regime.
+
+    Attributes:
+        sizes: Each regime's share of the training rows.
     """
 
     def __init__(self, values: Array, jitter: Array, usable: Array):
@@ -51,7 +55,8 @@ class Regimes:
                 vars(self).update(best)
                 break
             shares, fit = more, better
-        self.rare_below = np.quantile(self.weigh(values)[1], [0.03, 0.05])
+        shares, density = self.weigh(values)
+        self.sizes, self.rare_below = shares.mean(0), np.quantile(density, [0.03, 0.05])
 
     def __len__(self) -> int:
         return len(self.centres)
@@ -63,7 +68,7 @@ class Regimes:
     def rarity(self, density: Array) -> Array:
         """Return 1 for rows where the machine seldom is, 0 where it often is, and between at the edge."""
         low, high = self.rare_below
-        return ((high - density) / (high - low + 1e-9)).clip(0, 1) * (len(self) > 1)
+        return ((high - density) / (high - low + 1e-9)).clip(0, 1)
 
     def _weigh(self, points: Array) -> tuple[Array, Array]:
         white = (points - self.centres[:, None]) @ self.whiteners

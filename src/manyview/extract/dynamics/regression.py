@@ -17,6 +17,7 @@ _SIZES = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24])
 _PRICE = 0.02
 # A regime borrows as much from all regimes together as this many rows of its own would tell it.
 _BORROWED_ROWS = 10
+_TRUSTED_ROWS = 40
 _CHECKED_ROWS = 600
 
 
@@ -153,4 +154,7 @@ def _spreads(sizes: Array, usable: Array, shares: Array, floor: Array) -> Array:
     squares = (without_episodes(sizes) if shares.shape[1] == 1 else sizes) ** 2
     pooled = squares.sum(0) / usable.sum(0).clip(1)
     variance = (shares.T @ squares + _BORROWED_ROWS * pooled) / (shares.T @ usable + _BORROWED_ROWS)
-    return np.sqrt(variance + floor**2)
+    # What a few rows of one visit show of a regime may not hold on the next.
+    return np.sqrt(variance + floor**2) * (
+        1 + (shares.shape[1] > 1) * _TRUSTED_ROWS / (shares.sum(0)[:, None] + 1)
+    ).clip(max=3)

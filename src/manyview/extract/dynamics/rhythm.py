@@ -68,7 +68,7 @@ class Rhythm:
     def _shapes(self, values: Array, history: History) -> Array:
         edges = evenly_spaced(self.span + 1, _PIECES + 1)[:, None]
         windows = history.windows(f"shape {self.column} {self.span}", values[:, [self.column]], self.span - 1)
-        shapes = windows.means(edges[:-1], edges[1:] - 1)[:, :, 0].T
+        shapes = windows.means(edges[:-1], edges[1:] - 1, whole=True)[:, :, 0].T
         if self.floats:
             shapes -= np.nansum(shapes, 1, keepdims=True) / np.isfinite(shapes).sum(1, keepdims=True).clip(1)
             shapes[np.isnan(shapes).any(1)] = np.nan

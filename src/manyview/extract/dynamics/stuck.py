@@ -40,9 +40,11 @@ class Stuck:
         held = ((repeats > 0).sum(0) / (repeats == 1).sum(0).clip(1)).clip(max=len(repeats) / 20)
         self.longest_gap = np.maximum(_longest(gaps), held) + _FEWEST_EMPTY
 
-    def __call__(self, readings: Array, regime: Array, history: History) -> tuple[Array, Array]:
-        """Return the evidence that each sensor is frozen or dead, and the number of rows for which it has been."""
+    def __call__(self, readings: Array, regime: Array, history: History) -> tuple[Array, Array] | None:
+        """Return the evidence that each sensor is frozen or dead, and for how many rows; None if none can be."""
         repeats, gaps = _runs(readings, history)
+        if not ((repeats > self.longest_repeat) | (gaps > self.longest_gap)).any():
+            return None
         repeats = self._suspect(readings, regime, repeats)
         ratio = np.maximum(repeats / self.longest_repeat, gaps / self.longest_gap)
         return self.unit * np.sqrt(ratio) * (ratio > 1), np.where(gaps > 0, gaps, repeats + 1)
@@ -51,9 +53,10 @@ class Stuck:
         return repeats * ~(self.holds[regime] | (readings == self.rests[:, None]).any(0))
 
 
-def _runs(readings: Array, history: History) -> list[Array]:
-    holds = np.hstack([readings == history.previous("last", readings), np.isnan(readings)])
-    return np.hsplit(history.runs("runs", holds), 2)
+def _runs(readings: Array, history: History) -> tuple[Array, Array]:
+    holds = np.concatenate([readings == history.previous("last", readings), readings != readings], axis=1)
+    runs = history.runs("runs", holds)
+    return runs[:, : readings.shape[1]], runs[:, readings.shape[1] :]
 
 
 def _longest(runs: Array) -> Array:
