@@ -33,6 +33,7 @@ _OFF = 1e9
     margin=float,
     largest=float,
     gross=float,
+    leeway=float,
 )
 class Charts:
     """Sums each residual over windows of several `lengths`, and compares the sums with those of held-out rows.
@@ -53,6 +54,7 @@ class Charts:
     largest = 6.0
     # While a short window deviates this much, the alarm is on anyway, and long windows skip the rows.
     gross = 8.0
+    leeway = 0.5
 
     def __init__(self, window: int | None = None):
         self.lengths = np.array(_LENGTHS if window is None else [*(n for n in _LENGTHS if 2 * n <= window), window])
@@ -128,8 +130,8 @@ class Charts:
         """A long window's mean counts for no more than that of its last rows, so an alarm ends soon after its cause."""
         sums[:, :, NOISE] = np.maximum(sums[:, :, NOISE], 0)
         first, recent, factors = self._recent
-        limits = sums[recent] * factors
-        sums[first:] = np.minimum(np.maximum(sums[first:], np.minimum(limits, 0)), np.maximum(limits, 0))
+        limits, leeway = sums[recent] * factors, self.leeway * np.minimum(self.scales[recent, None], 3) * factors
+        sums[first:] = np.minimum(np.maximum(sums[first:], np.minimum(limits - leeway, 0)), np.maximum(limits + leeway, 0))
         return sums / self.scales[:, None]
 
     @cached_property

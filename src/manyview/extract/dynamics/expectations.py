@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,6 +45,15 @@ class Residuals:
     rarity: Array
 
 
+class _Sensitivities(NamedTuple):
+    """Squared weights on each target: by feature, by other column, by other column's past, and by lagged feature."""
+
+    of_any: Array
+    of_others: Array
+    of_slow_causes: Array
+    of_own_past: Array
+
+
 @stored(
     "dynamics.expectations",
     lags="int[b, 2]",
@@ -52,6 +62,7 @@ class Residuals:
     wanders="bool[d]",
     precision="float[d, d]",
     usual_change="float[b, d]",
+    largest_jump="float[d]",
     limits="float[2, d]",
     regimes=Regimes,
     regression=Regression,
@@ -63,10 +74,12 @@ class Residuals:
 class Expectations:
     """Predicts each sensor from the columns now and their means over the windows of `lags`.
 
+    The last window is no predictor. It shows whether a sensor that follows others slowly may still be settling.
+
     A column that `wanders` enters by its changes, so that its own future does not depend on where it has got to.
     """
 
-    lags = np.array([[1, 1], [2, 3], [4, 11], [12, 40]])
+    lags = np.array([[1, 1], [2, 3], [4, 11], [12, 40], [41, 140]])
     # A change of this many usual ones is a jump. What it does to other sensors is known only to within `mistrust`.
     jump = 5.0
     mistrust = 0.5
@@ -87,6 +100,7 @@ class Expectations:
         self.limits = np.array([now.min(0), now.max(0)])
         change = abs(past - values)
         self.usual_change = np.nansum(change, 1) / (change == change).sum(1).clip(1) + 1e-3
+        self.largest_jump = np.fmax(change[-2] - self.jump * self.usual_change[-2], 0).max(0)
         jitter = np.where(roles.switches, np.sqrt(((now[1:] - now[:-1]) ** 2).mean(0)), self.usual_change[0])
         self.regimes = Regimes(now, jitter, ~self.wanders & ~roles.clock)
         features, shares = self._features(now, past), self.regimes.weigh(now)[0]
@@ -127,7 +141,7 @@ class Expectations:
     def _features(self, now: Array, past: Array) -> Array:
         """Return the columns now, then at each lag, then the wanderers' levels. A nearer lag stands in for a gap."""
         blocks = [now]
-        for block in past:
+        for block in past[:-1]:
             blocks.append(np.where(block == block, block, blocks[-1]))
         base = blocks[1] * self.wanders
         return np.hstack([*(block - base for block in blocks), now[:, self.wanders]])
@@ -149,26 +163,29 @@ class Expectations:
 
     def _slack(self, now: Array, past: Array, doubt: Array) -> Array:
         """Return how far inputs that are guessed, or unlike training's, may move each prediction."""
-        any_input, other_inputs, own_past = self._sensitivities
-        usual = self.usual_change[:, None]
-        jumps = np.fmax.reduce(abs(past - now) - self.jump * usual, initial=0)
-        beyond = np.maximum(self.limits[0] - now, now - self.limits[1]).clip(0) * self.given
-        variance = (self.mistrust * jumps + beyond) ** 2 @ other_inputs
-        # Nor does a sensor's own past say much once it holds a jump, as it does after a fault.
-        stale = np.fmax(abs(past - past[0]) - self.jump * usual, 0)
+        weights, usual = self._sensitivities, self.usual_change[:, None]
+        jumps = np.fmax(abs(past - now) - self.jump * usual, 0)
+        beyond = np.maximum(np.maximum(self.limits[0] - now, now - self.limits[1]), 0) * self.given
+        # A sensor's own past says little once it holds a jump, as it does after a fault.
+        stale = np.fmax(abs(past[:-1] - past[0]) - self.jump * usual[:-1], 0)
+        variance = np.zeros((len(now), weights.of_any.shape[1]))
+        # A file may begin just after a jump.
+        lately = np.maximum(jumps.max(0), np.isnan(past[-1]) * self.largest_jump)
+        if lately.any() or beyond.any():
+            variance += (self.mistrust * jumps[:-1].max(0) + beyond) ** 2 @ weights.of_others
+            variance += (self.mistrust * lately) ** 2 @ weights.of_slow_causes
         if stale.any():
-            variance += np.hstack(stale) ** 2 @ own_past
-        if (gaps := np.isnan(past)).any() or doubt.any():
-            stand_in = gaps * (2 * usual + doubt)
-            base = stand_in[0] * self.wanders
-            doubts = np.hstack([doubt + base, *stand_in, doubt[:, self.wanders]])
-            variance += doubts**2 @ any_input
+            variance += np.hstack(stale) ** 2 @ weights.of_own_past
+        if (gaps := np.isnan(past[:-1])).any() or doubt.any():
+            stand_in = gaps * (2 * usual[:-1] + doubt)
+            doubts = np.hstack([doubt + stand_in[0] * self.wanders, *stand_in, doubt[:, self.wanders]])
+            variance += doubts**2 @ weights.of_any
         return np.sqrt(variance)
 
     @cached_property
     def predicts(self) -> Array:
         """Sensors x sensors: whether the first is among the second's predictors."""
-        return self._sensitivities[1][self.sensors].reshape(len(self.sensors), 3, -1).any(1)
+        return self._sensitivities.of_others[self.sensors].reshape(len(self.sensors), 3, -1).any(1)
 
     @cached_property
     def _unproven(self) -> Array:
@@ -182,22 +199,24 @@ class Expectations:
     def _owners(self) -> Array:
         """The column that each feature comes from."""
         columns = np.arange(len(self.wanders))
-        return np.r_[np.tile(columns, len(self.lags) + 1), columns[self.wanders]]
+        return np.r_[np.tile(columns, len(self.lags)), columns[self.wanders]]
 
     @cached_property
-    def _sensitivities(self) -> tuple[Array, Array, Array]:
-        """Squared weights on each target: of every feature, of every other column, and of its own lags."""
-        squares = self.regression.sensitivity(len(self._owners)) ** 2
-        by_column = np.zeros((len(self.wanders), squares.shape[1]))
-        np.add.at(by_column, self._owners, squares)
-        by_column[np.tile(self.sensors, 3), np.arange(squares.shape[1])] = 0
-        lagged = np.s_[len(by_column) : len(by_column) * (len(self.lags) + 1)]
-        return squares, by_column, (squares * (self._owners[:, None] == np.tile(self.sensors, 3)))[lagged]
+    def _sensitivities(self) -> _Sensitivities:
+        width, count = len(self.wanders), len(self.sensors)
+        weights = self.regression.sensitivity(len(self._owners))
+        own, lagged = self._owners[:, None] == np.tile(self.sensors, 3), np.s_[width : width * len(self.lags)]
+        of_others = np.zeros((width, 3 * count))
+        np.add.at(of_others, self._owners, weights**2 * ~own)
+        # Whatever a sensor follows late also keeps it from its new regime's level, and for longer than the lags reach.
+        late = weights[lagged, count : 2 * count].reshape(-1, width, count)
+        slow = np.hstack([2 * late.sum(0), late[-1], np.zeros((width, count))])
+        return _Sensitivities(weights**2, of_others, slow**2, (weights**2 * own)[lagged])
 
     def _targets(self, roles: Roles) -> tuple[Array, Array]:
         """Return the feature that each sense predicts for each sensor, and the handicaps of its predictors."""
         owners, width = self._owners, len(self.wanders)
-        is_level = np.arange(len(owners)) >= width * (len(self.lags) + 1)
+        is_level = np.arange(len(owners)) >= width * len(self.lags)
         level_of = np.arange(width)
         level_of[self.wanders] = np.flatnonzero(is_level)
         own, now = owners == self.sensors[:, None], np.arange(len(owners)) < width
