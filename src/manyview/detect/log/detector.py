@@ -1,7 +1,6 @@
 """LogDetector: a row's score is its strongest evidence, over all columns and checks."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -52,12 +51,13 @@ class LogDetector(BaseDetector):
     def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
         """Each row's strongest finding, and the next ones that would each raise the alarm."""
         columns, threshold, found = _by_column(views), self.threshold_, []
-        for row, order in zip(columns, np.argsort(-columns[:, :, checks.EVIDENCE], kind="stable"), strict=True):
-            strong = [j for i, j in enumerate(order[:MOST_FINDINGS]) if not i or row[j, checks.EVIDENCE] > threshold]
-            said = {checks.finding(self.fields[j], row[j].tolist()): j for j in strong}
-            bands = row[:, [checks.READING, checks.LOW, checks.HIGH]]
-            cells = [(self.fields[j].name, *bands[j].tolist()) for j in said.values()]
-            found.append([replace(Finding(*cell), words=words) for cell, words in zip(cells, said, strict=True)])
+        for row, own in enumerate(columns):
+            first, *others = np.argsort(-own[:, checks.EVIDENCE], kind="stable")[:MOST_FINDINGS].tolist()
+            strong = [first, *(j for j in others if own[j, checks.EVIDENCE] > threshold)]
+            cells = {name: own_cells[row] for name, own_cells in texts.items()}
+            found.append(
+                [_finding(self.fields[j], own[j].tolist(), cells) for j in strong if own[j, checks.EVIDENCE] > 0]
+            )
         return found
 
     def _fit(self, views: Views, groups: Any) -> Array:
@@ -99,3 +99,11 @@ class LogDetector(BaseDetector):
 
 def _by_column(views: Views) -> Array:
     return np.hstack(list(views.blocks.values())).reshape(len(views), -1, _WIDTH)
+
+
+def _finding(field: Field, features: list[float], cells: Mapping[str, Any]) -> Finding:
+    if field.values:
+        cell = cells.get(field.name)
+        return Finding(field.name, None if cell is None else str(cell), expected=field.values[0], kind="new")
+    reading, low, high = features[: checks.HIGH + 1]
+    return Finding(field.name, reading, low, high, words=checks.in_words(field.name, features))

@@ -16,7 +16,7 @@ _NOISE_LENGTH = 32
 # Changes too small to matter, in standard deviations: of the noise, and of a level where the machine is unsettled.
 _NOISE_TOLERANCE, _DRIFT_TOLERANCE = 0.1, 0.15
 # Over the root of the number of rows: the margin for sensors that change slowly, and for an unsettled machine.
-_SLOW_MARGIN, _DRIFT_MARGIN = 17.0, 12.0
+_SLOW_MARGIN, _DRIFT_MARGIN = 18.0, 12.0
 # However few rows a scale rests on, a gross fault must count.
 _LEAST_FREEDOM = 4
 # The scale of a chart that is not in use.
@@ -54,6 +54,7 @@ class Charts:
     largest = 6.0
     # While a short window deviates this much, the alarm is on anyway, and long windows skip the rows.
     gross = 8.0
+    # A long window's mean may exceed that of its last rows by this many of their usual deviations.
     leeway = 0.5
 
     def __init__(self, window: int | None = None):
@@ -130,8 +131,10 @@ class Charts:
         """A long window's mean counts for no more than that of its last rows, so an alarm ends soon after its cause."""
         sums[:, :, NOISE] = np.maximum(sums[:, :, NOISE], 0)
         first, recent, factors = self._recent
-        limits, leeway = sums[recent] * factors, self.leeway * np.minimum(self.scales[recent, None], 3) * factors
-        sums[first:] = np.minimum(np.maximum(sums[first:], np.minimum(limits - leeway, 0)), np.maximum(limits + leeway, 0))
+        limits, leeway = sums[recent] * factors, self.leeway * self.scales[recent, None] * factors
+        sums[first:] = np.minimum(
+            np.maximum(sums[first:], np.minimum(limits - leeway, 0)), np.maximum(limits + leeway, 0)
+        )
         return sums / self.scales[:, None]
 
     @cached_property

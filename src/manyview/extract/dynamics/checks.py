@@ -4,7 +4,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from manyview.core.fields import Field
 from manyview.core.text import number, numbers
 from manyview.core.types import Array
 
@@ -34,24 +33,22 @@ def overrule(features: Array, where: Array, evidence: Array, cause: Array | int,
     np.copyto(features[..., ROWS], rows, where=where)
 
 
-def finding(field: Field, features: list[float]) -> str:
-    """Return one column's strongest finding, as a sentence such as "flow is frozen at 31.2"."""
+def in_words(name: str, features: list[float]) -> str:
+    """Return the strongest finding for a column of numbers, as a sentence such as "flow is frozen at 31.2"."""
     reading, low, high, _, cause, rows, amount = features
-    name, lately = field.name, f"over the last {rows:,.0f} rows"
+    lately, outside = f"over the last {rows:,.0f} rows", reading < low or reading > high
     if cause == Cause.DEAD:
         return f"{name} is dead: no reading for {rows:,.0f} rows"
     if cause == Cause.FROZEN:
         return f"{name} is frozen at {number(reading, 6)}"
-    if cause == Cause.NEW_VALUE and field.values:
-        return f"{name} has a value that training lacked"
     if cause == Cause.NEW_VALUE:
         value, *usual = numbers(reading, low, high)
         return f"{name} is {value}; it was always {' or '.join(dict.fromkeys(usual))}"
-    if cause == Cause.RESHAPED:
+    if cause == Cause.RESHAPED and not outside:
         return f"{name} has an unusual shape or rhythm {lately}"
     if cause == Cause.NOISY:
         return f"{name} is noisier than usual {lately}"
-    if cause == Cause.OUT_OF_BAND or reading < low or reading > high:
+    if cause == Cause.OUT_OF_BAND or outside:
         return "{} is {}; expected {} to {}".format(name, *numbers(reading, low, high, digits=3))
     if cause == Cause.DRIFTING:
         return f"{name} has been {'higher' if amount > 0 else 'lower'} than its past suggests {lately}"

@@ -88,18 +88,17 @@ class Columns:
         numbers, codes = self._numbers(records), self._codes(records)
         values = (self._matrix(numbers, codes, records.times) - self.centre) / self.scale
         judged = self.is_judged_number[: len(self.numbers)]
-        features = np.zeros((len(numbers), len(self.judged), len(checks.FEATURES)))
-        features[..., checks.CAUSE] = checks.Cause.NEW_VALUE
-        features[:, : judged.sum(), checks.READING] = numbers[:, judged]
-        features[:, : judged.sum(), checks.LOW : checks.HIGH + 1] = self.ends[:, judged].T
-        away = abs(numbers - self.ends[:, None]).min(0) / self.scale[: len(self.numbers)]
-        is_new = self.is_switch & (away > 1e-6)
-        features[:, : judged.sum(), checks.EVIDENCE] = np.where(is_new, self.novelty + np.log1p(away), 0)[:, judged]
-        for slot, name in enumerate(self.judged[judged.sum() :], judged.sum()):
+        count, features = np.count_nonzero(judged), np.repeat(self._blank_features, len(numbers), axis=0)
+        features[:, :count, checks.READING] = numbers[:, judged]
+        if self.is_switch.any():
+            away = abs(numbers - self.ends[:, None]).min(0) / self.scale[: len(self.numbers)]
+            is_new = self.is_switch & (away > 1e-6)
+            features[:, :count, checks.EVIDENCE] = np.where(is_new, self.novelty + np.log1p(away), 0)[:, judged]
+            # What a new value does to the sensors is unknown, as it is for an empty cell.
+            values[:, : len(self.numbers)][is_new] = np.nan
+        for slot, name in enumerate(self.judged[count :], count):
             own = features[:, slot, checks.READING] = codes[:, list(self.state_values).index(name)]
             features[:, slot, checks.EVIDENCE] = self.novelty * (own == len(self.state_values[name]))
-        # What a new value does to the sensors is unknown, as it is for an empty cell.
-        values[:, : len(self.numbers)][is_new] = np.nan
         return values.clip(-self.farthest, self.farthest), features
 
     def values_of(self, name: str) -> tuple[str, ...]:
@@ -140,6 +139,15 @@ class Columns:
     def sensor_slots(self) -> Array:
         """The sensors' positions among the judged columns."""
         return np.flatnonzero(self.roles.sensors[self.is_judged_number])
+
+    @cached_property
+    def _blank_features(self) -> Array:
+        """One row of a switch's features: its band is its two values, and only a new one can be odd."""
+        ends = self.ends[:, self.is_judged_number[: len(self.numbers)]].T
+        features = np.zeros((1, len(self.judged), len(checks.FEATURES)))
+        features[:, : len(ends), checks.LOW : checks.HIGH + 1] = ends
+        features[..., checks.CAUSE] = checks.Cause.NEW_VALUE
+        return features
 
     def _numbers(self, records: Records) -> Array:
         """Squares of larger numbers would overflow."""

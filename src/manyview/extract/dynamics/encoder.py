@@ -96,6 +96,12 @@ class Dynamics(Encoder):
             self._warn_of_new_machines(records, memory)
         return self._as_views(self._encode(records, memory))
 
+    def allow_gaps(self, rows: Mapping[str, float]) -> None:
+        """Let these sensors be empty for so many rows before they count as dead."""
+        if self.sensors:
+            allowed = [rows.get(self.table.judged[slot], 0) for slot in self.table.sensor_slots]
+            self.sensors.stuck.longest_gap = np.maximum(self.sensors.stuck.longest_gap, allowed)
+
     def notes(self) -> list[str]:
         notes = self.table.notes()
         if self.sensors and (count := len(self.sensors.expectations.regimes)) > 1:

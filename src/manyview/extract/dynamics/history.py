@@ -69,6 +69,10 @@ class History:
     def windows(self, name: str, values: Array, reach: int) -> Windows:
         """Return windows over these values, which reach up to `reach` rows back. `name` is their key in the memory."""
         tails = [kept.get(name, values[:0]) for kept in self._kept]
+        if len(values) == 1:  # A live stream's usual case, with no positions to work out.
+            joined = values if self.breaks[0] else np.concatenate([tails[0], values])
+            self._kept[0][name] = joined[-reach:].copy()
+            return Windows(joined, np.array([len(joined) - 1]), np.zeros(1, int))
         parts = zip(tails, self._firsts, self._stops, strict=True)
         joined = np.concatenate([part for tail, first, stop in parts for part in (tail, values[first:stop])])
         lengths = np.array([len(tail) for tail in tails])

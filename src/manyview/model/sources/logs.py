@@ -61,5 +61,4 @@ def allow_silence(encoding: Encoding, layout: Layout) -> None:
     """A tag that is logged on change, such as a setpoint, is not dead while a file has no reading of it yet."""
     rows = layout.silent_rows()
     for dynamics in (encoder for encoder in encoding.encoders if isinstance(encoder, Dynamics)):
-        allowed = [rows.get(name, 0) for name in dynamics.table.sensor_names]
-        dynamics.stuck.longest_gap = np.maximum(dynamics.stuck.longest_gap, allowed)
+        dynamics.allow_gaps(rows)
