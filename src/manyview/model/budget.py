@@ -17,11 +17,13 @@ from manyview.model.alarm import Alarm
 # Flags that come close together have one cause, and an operator wants to hear of it once.
 _GAP_ROWS = 16
 _PERSISTENCES = (3, 6, 12)
-# A longer wait for an event must buy a threshold this much lower.
-_WORTH_WAITING = 0.85
+# A longer wait for an event must buy a threshold this much lower, which still flags few rows.
+_WORTH_WAITING, _MOST_FLAGGED = 0.85, 0.02
 # Fewer events than this say too little of their own rate, which is then extrapolated from lower thresholds.
 _FEWEST_EVENTS, _FITTED_EVENTS = 4, 60
 _LEVELS = 80
+_MOST_DRAWN = 1_000_000
+_HEAVIEST_TAIL = 0.4
 _SHORTEST_SHARE = 0.5
 
 
@@ -44,8 +46,9 @@ def after_fit(alarm: Alarm, detector: Any, views: Views, groups: Array | None) -
     if isinstance(detector, LogDetector):
         return settled(alarm, detector, detector.anomaly_score(views), groups)
     if alarm.budget and detector.calibrator_:
-        # A table's rows are independent, so their order does not matter.
-        return settled(alarm, detector, np.random.default_rng(0).permutation(detector.calibrator_.scores), None)
+        # A table's rows are independent, so a long normal run can be drawn from its held-out scores.
+        rows = int(min(_FITTED_EVENTS / alarm.budget, _MOST_DRAWN)) + _LEVELS
+        return settled(alarm, detector, np.random.default_rng(0).choice(detector.calibrator_.scores, rows), None)
     return alarm
 
 
@@ -73,7 +76,7 @@ def _within_budget(alarm: Alarm, scores: Array, sequences: Array | None, rate: f
     for least_rows in _PERSISTENCES:
         trial = replace(alarm, gap_rows=max(alarm.gap_rows or 0, _GAP_ROWS), least_rows=least_rows)
         limit = _limit(trial, scores, sequences, rate * len(scores))
-        if chosen is None or limit < _WORTH_WAITING * (chosen.limit or 0):
+        if chosen is None or (limit < _WORTH_WAITING * (chosen.limit or 0) and (scores > limit).mean() < _MOST_FLAGGED):
             chosen = replace(trial, limit=limit, false_events=rate)
     assert chosen
     return chosen
@@ -91,11 +94,12 @@ def _limit(alarm: Alarm, scores: Array, sequences: Array | None, wanted: float) 
         return float(levels[np.count_nonzero(counts[:-1] > wanted)])
     if usable.sum() < 2:
         usable = counts > 0
-    # Tails are taken to fall as a normal one does, from the middle of the scores' range, or more slowly if they do so.
+    # Beyond the events seen, the tail is taken to fall as a normal one does, or more slowly if the counts say so.
     origin = min(0.0, float(np.quantile(scores, 0.01)))
     heights, logs = (levels[usable] - origin) ** 2, np.log(counts[usable])
     measured = -np.polyfit(heights, logs, 1)[0] if np.ptp(heights) > 0 and np.ptp(logs) > 1 else np.inf
-    slope = min(measured, 1 / (2 * _normal_unit(scores - origin) ** 2))
+    normal = 1 / (2 * _normal_unit(scores - origin) ** 2)
+    slope = np.clip(measured, _HEAVIEST_TAIL * normal, normal)
     return origin + float(np.sqrt(max(heights.mean() + (logs.mean() - np.log(wanted)) / slope, heights.min())))
 
 

@@ -71,6 +71,8 @@ def new_estimator(
 
 def new_model(data: Any, estimator: Any, options: Mapping[str, Any]) -> Model:
     """Return an unfitted model for this kind of data. `options` are fields of that kind's class of options."""
+    if options.get("false_events") and getattr(estimator, "false_alarm_rate", 0.05) != 0.05:
+        raise InputError("Give `false_events` or `false_alarm_rate`, not both.")
     paths = [] if is_in_memory(data) or isinstance(data, np.ndarray) else as_paths(data)
     # A folder of numbered images is a video only if the user gives it a frame rate.
     if paths and ("frame_rate" in options or holds_video(paths)):

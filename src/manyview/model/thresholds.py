@@ -64,8 +64,10 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
     holder, name = (model.alarm, "calibrator") if model.alarm.calibrator else (model.estimator, "calibrator_")
     before, old = model.threshold, getattr(holder, name)
     model.set_normal_scores(unseen.columns["anomaly_score"])
+    # A budget's threshold may lie beyond all the rows, so they are checked at an ordinary rate.
+    usual = max(model.estimator.false_alarm_rate, 0.05 if model.alarm.budget else 0)
     try:
-        check_recalibration(getattr(holder, name), old, model.estimator.false_alarm_rate if rate is None else rate)
+        check_recalibration(getattr(holder, name), old, rate or usual)
     except InputError:
         setattr(holder, name, old)
         raise

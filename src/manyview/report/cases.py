@@ -1,6 +1,7 @@
 """What the page says of each of the strangest rows."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from markupsafe import Markup, escape
 from manyview.core.records import Records
 from manyview.core.text import counted
 from manyview.io.labels import label_texts
-from manyview.report.embedded import picture_url
+from manyview.report.embedded import picture_url, plot_url
 from manyview.report.moved import has_readable_features
+from manyview.report.plots import plot_trace
 from manyview.report.record import WholeRecord, whole_record
 from manyview.report.summary import Notable, Summary, event_span
 
@@ -48,6 +50,7 @@ class Case:
     pictures: list[tuple[str, str]] = field(default_factory=list)
     cells: dict[str, Markup] = field(default_factory=dict)
     spectra: list[tuple[str, str]] = field(default_factory=list)
+    traces: list[tuple[str, str]] = field(default_factory=list)
 
 
 def cases(summary: Summary) -> list[Case]:
@@ -75,7 +78,9 @@ def _case(summary: Summary, notable: Notable) -> Case:
     label = (samples.class_names or {}).get(label, label)
     # The page shortens all text but markup, and a record's text is to be read whole.
     cells = {name: escape(text) for name, text in whole.cells.items()}
-    return Case(title, subtitle, label, values, _readings(summary, notable), pictures, cells, whole.spectra)
+    traces = [(trace.name, plot_url(partial(plot_trace, trace), 6.2, 1.35)) for trace in notable.traces]
+    readings = [] if traces else _readings(summary, notable)
+    return Case(title, subtitle, label, values, readings, pictures, cells, whole.spectra, traces)
 
 
 def _readings(summary: Summary, notable: Notable) -> list[Reading]:

@@ -1,7 +1,7 @@
 """What a run of scoring found, gathered a batch at a time."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -11,7 +11,7 @@ from scipy.special import bdtrc
 
 from manyview.core.calibration import NEVER
 from manyview.core.progress import log
-from manyview.core.text import counted, time_text
+from manyview.core.text import counted, shortened, time_text
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import listing
@@ -22,6 +22,7 @@ from manyview.model.scores import Scores
 from manyview.report.moved import MovedColumn, moved_columns
 from manyview.report.row_sample import RowSample
 from manyview.report.timeline import Timeline
+from manyview.report.traces import Trace, event_traces
 
 MOST_SHOWN = 12
 # More are kept than shown, because events join across batches.
@@ -38,6 +39,7 @@ class Notable:
     strength: float
     scores: Scores
     event: int | None = None
+    traces: list[Trace] = field(default_factory=list)
 
 
 class Summary:
@@ -105,6 +107,10 @@ class Summary:
             peaks = event_table(event for event in closed + self.tracker.open if event["peak_row"] >= self.rows)
             rows = peaks["peak_row"] - self.rows
             self._peaks = self._best(self._peaks, batch, rows, self._strength(peaks), _MOST_PEAKS)
+            for peak in (peak for peak in self._peaks[: 2 * MOST_SHOWN] if peak.row >= self.rows):
+                at = peaks["peak_row"].tolist().index(peak.row)
+                span = (int(peaks[name][at]) - self.rows for name in ("first_row", "peak_row", "last_row"))
+                peak.traces = event_traces(self.model, batch, *span)
 
     def _best(self, kept: list[Notable], batch: Scores, rows: Array, strengths: Array, most: int) -> list[Notable]:
         best = np.argsort(-strengths, kind="stable")[:most]
@@ -195,9 +201,9 @@ class Summary:
             return
         log.info(f"{counted(count, 'event')}{', the strongest' if count > _EVENTS_TOLD else ''}:")
         for i in sorted(self.strongest_events(_EVENTS_TOLD).tolist()):
-            log.info(
-                f"  {event_span(events, i)}: {counted(events['rows'][i], self.unit)}, view {events['top_view'][i]}"
-            )
+            what = f"{counted(events['rows'][i], self.unit)}, view {events['top_view'][i]}"
+            why = f": {shortened(events['reason'][i], 160)}" if "reason" in events and events["reason"][i] else ""
+            log.info(f"  {event_span(events, i)}: {what}{why}")
 
 
 def event_span(events: dict[str, Array], index: int) -> str:

@@ -116,7 +116,8 @@ class Charts:
         both = self._window_sums("short", np.stack([series, series * (size < self.largest)], 1), 0, first, history)
         sums = np.where(size > self.largest / 2, both[:, :, 0], both[:, :, 1])
         if first < len(self.lengths):
-            mild = (abs(sums[-1]) <= self.gross * self.scales[first - 1] * self._roots[first - 1]).all(1, keepdims=True)
+            limits = self.gross * self.scales[first - 1] * self._roots[first - 1]
+            mild = (abs(sums[-1]) <= limits).all(1, keepdims=True) & (size < 2 * self.largest)
             sums = np.concatenate([sums, self._window_sums("long", series * mild, first, None, history)])
         sums /= self._roots
         sums[0, :, :NOISE] = residuals
@@ -131,7 +132,8 @@ class Charts:
         """A long window's mean counts for no more than that of its last rows, so an alarm ends soon after its cause."""
         sums[:, :, NOISE] = np.maximum(sums[:, :, NOISE], 0)
         first, recent, factors = self._recent
-        limits, leeway = sums[recent] * factors, self.leeway * self.scales[recent, None] * factors
+        limits, scales = sums[recent] * factors, self.scales[recent, None]
+        leeway = self.leeway * np.where(scales < _OFF, scales, 1) * factors
         sums[first:] = np.minimum(
             np.maximum(sums[first:], np.minimum(limits - leeway, 0)), np.maximum(limits + leeway, 0)
         )

@@ -96,7 +96,7 @@ class Columns:
             features[:, :count, checks.EVIDENCE] = np.where(is_new, self.novelty + np.log1p(away), 0)[:, judged]
             # What a new value does to the sensors is unknown, as it is for an empty cell.
             values[:, : len(self.numbers)][is_new] = np.nan
-        for slot, name in enumerate(self.judged[count :], count):
+        for slot, name in enumerate(self.judged[count:], count):
             own = features[:, slot, checks.READING] = codes[:, list(self.state_values).index(name)]
             features[:, slot, checks.EVIDENCE] = self.novelty * (own == len(self.state_values[name]))
         return values.clip(-self.farthest, self.farthest), features

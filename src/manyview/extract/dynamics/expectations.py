@@ -116,10 +116,10 @@ class Expectations:
         """Return the residuals of standardised columns."""
         return self._residuals(values, self._past(values, history))
 
-    def effect_of(self, offsets: Array) -> Array:
-        """Return rows x senses x sensors: how far lasting offsets of the columns move the residuals."""
+    def effect_of(self, offsets: Array, shares: Array) -> Array:
+        """Return rows x senses x sensors: how lasting offsets of the columns move the residuals, in these regimes."""
         past = np.broadcast_to(offsets, (len(self.lags), *offsets.shape))
-        shares = np.tile(self.regimes.weigh(0 * offsets[:1])[0], (len(offsets), 1))
+        shares = np.tile(shares, (len(offsets), 1))
         moved = self.regression.residuals(self._features(offsets, past), shares) + shares @ self.regression.bias
         return moved.reshape(len(offsets), 3, -1)
 

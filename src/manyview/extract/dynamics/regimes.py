@@ -23,9 +23,11 @@ _LEAST_GAIN = 0.03
     offsets="float[k]",
     sizes="float[k]",
     rare_below="float[2]",
+    wrong=float,
+    forgiven=float,
 )
 class Regimes:
-    """Splits regimes for as long as that pays for their parameters.
+    """Splits regimes one by one, and keeps the number that best pays for its parameters.
 
     Args:
         values: Rows x columns, in time order, standardised.
@@ -36,6 +38,9 @@ class Regimes:
         sizes: Each regime's share of the training rows.
     """
 
+    # A column is wrong beyond this many deviations, and this share of the excess then does not count.
+    wrong, forgiven = 3.5, 0.9
+
     def __init__(self, values: Array, jitter: Array, usable: Array):
         slow = (values[1:] * usable).T @ (values[:-1] * usable) / len(values)
         strengths, axes = np.linalg.eigh(slow + slow.T)
@@ -45,16 +50,17 @@ class Regimes:
         floor = (self.axes.T * (0.3 * jitter**2 + 1e-4)) @ self.axes
         sample = points[evenly_spaced(len(points), _ROWS)]
         shares, fit = self._refined(sample, np.ones((len(sample), 1)), floor, 1)
-        while q and shares.shape[1] < _MOST:
-            best = dict(vars(self))
+        best, best_worth = dict(vars(self)), fit
+        while q and (count := shares.shape[1]) < _MOST:
             trials = [self._refined(sample, split, floor, 5) for split in _splits(sample, shares)]
-            more, better = self._refined(sample, max(trials, key=lambda trial: trial[1])[0], floor, 6)
-            within = points - self.weigh(values)[0] @ self.centres
-            price = _LEAST_GAIN + q * (q + 3) / independent_rows(within).mean()
-            if more.shape[1] <= shares.shape[1] or better - fit < price:
-                vars(self).update(best)
+            last, (shares, fit) = fit, self._refined(sample, max(trials, key=lambda trial: trial[1])[0], floor, 6)
+            if shares.shape[1] <= count or fit - last < _LEAST_GAIN:
                 break
-            shares, fit = more, better
+            # Three regimes in a row leave a slow residue in two, so a count that does not pay is no reason to stop.
+            within = points - self._weigh(points)[0] @ self.centres
+            if (worth := fit - count * (_LEAST_GAIN + q * (q + 3) / independent_rows(within).mean())) > best_worth:
+                best, best_worth = dict(vars(self)), worth
+        vars(self).update(best)
         shares, density = self.weigh(values)
         self.sizes, self.rare_below = shares.mean(0), np.quantile(density, [0.03, 0.05])
 
@@ -63,16 +69,24 @@ class Regimes:
 
     def weigh(self, values: Array) -> tuple[Array, Array]:
         """Return rows x regimes, the probability that a row is in each; and the rows' log densities."""
-        return self._weigh(values @ self.axes)
+        return self._weigh(
+            values @ self.axes, forgiving=len(self) > 1 and np.count_nonzero(abs(self.axes).max(1) > 0.01) > 2
+        )
 
     def rarity(self, density: Array) -> Array:
         """Return 1 for rows where the machine seldom is, 0 where it often is, and between at the edge."""
         low, high = self.rare_below
         return ((high - density) / (high - low + 1e-9)).clip(0, 1)
 
-    def _weigh(self, points: Array) -> tuple[Array, Array]:
+    def _weigh(self, points: Array, forgiving: bool = False) -> tuple[Array, Array]:
         white = (points - self.centres[:, None]) @ self.whiteners
         logs = self.offsets - np.einsum("knq,knq->nk", white, white) / 2
+        if forgiving:
+            # One wrong sensor must not move a row to another regime, where the sound ones would get the blame.
+            directions = self.axes @ self.whiteners
+            directions /= np.linalg.norm(directions, axis=2, keepdims=True) + 1e-9
+            worst = ((white @ directions.mT) ** 2).max(2).T
+            logs += self.forgiven * np.maximum(worst - self.wrong**2, 0) / 2
         top = logs.max(1, keepdims=True)
         shares = np.exp((logs - top).clip(-60))
         total = shares.sum(1, keepdims=True)

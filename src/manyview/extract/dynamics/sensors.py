@@ -1,6 +1,7 @@
 """The checks of every sensor, reduced to its expected band and its strongest finding."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,7 +49,11 @@ class SensorChecks:
         self.units = table.scale[table.roles.sensors]
         residuals = self.expectations.fit(batch.values, batch.history, table.roles, length, table.resolution)
         if baselines:
-            baselines.fit(residuals, batch.machines, self.expectations.effect_of(baselines.offsets[:-1]))
+            baselines.fit(
+                residuals,
+                batch.machines,
+                self.expectations.effect_of(baselines.offsets[:-1], self.expectations.regimes.sizes),
+            )
         deviations = self.charts.fit(_scaled(residuals), batch.history, length)
         self.stuck.fit(batch.readings, residuals.shares.argmax(1), len(self.expectations.regimes), batch.history)
         # These rows set the scales, so their deviations are normal deviates as they stand.
@@ -80,8 +85,7 @@ class SensorChecks:
         found = batch.readings, *self._band(batch, residuals, evidence[0, :, :-1]), evidence[strongest]
         features = np.array([*found, cause, lengths, amount]).transpose(1, 2, 0)
         if features[..., checks.EVIDENCE].max() > self.band:
-            now = abs(deviations[0, :, :-1]).max(1)
-            self._blame(features[..., checks.EVIDENCE], np.where(now > self.band, now, abs(mean)))
+            self._blame(features[..., checks.EVIDENCE], self._suspicion(deviations[:, :, :-1], residuals.shares))
         if residuals.rarity.any():
             self._add_rare_readings(features, batch, residuals)
         return features
@@ -97,12 +101,34 @@ class SensorChecks:
         reach = self.band * self.charts.scales[0, sense, each] * residuals.spreads[at] + residuals.slack[at]
         return expected - reach * self.units, expected + reach * self.units
 
-    def _blame(self, evidence: Array, sizes: Array) -> None:
-        """Move evidence, in place, to the sensor that is furthest off, from those that are predicted from it.
+    def _suspicion(self, deviations: Array, shares: Array) -> Array:
+        """Return rows x sensors: how well an error in each sensor alone would explain all the residuals."""
+        largest = abs(deviations).max((2, 3), initial=0)
+        # Windows leave gross rows out, so those are judged by themselves.
+        window = np.where(largest[0] > self.charts.largest, 0, largest.argmax(0))
+        pattern, regime = deviations[window, np.arange(len(window))], shares.argmax(1)
+        suspicion = abs(pattern).max(1)
+        for k in np.unique(regime):
+            explained = abs(pattern[regime == k].reshape(-1, pattern[0].size) @ self._signatures[k])
+            suspicion[regime == k] = np.maximum(explained, 0.7 * suspicion[regime == k])
+        return suspicion
+
+    @cached_property
+    def _signatures(self) -> list[Array]:
+        """For each regime, residuals x sensors: the direction in which a lasting error of a sensor moves them."""
+        known, found = self.expectations, []
+        errors = np.eye(len(known.wanders))[known.sensors]
+        for shares, spread in zip(np.eye(len(known.regimes)), known.regression.spread, strict=True):
+            moved = (known.effect_of(errors, shares) / self.charts.scales[0, :-1]).reshape(len(errors), -1) / spread
+            found.append((moved / np.linalg.norm(moved, axis=1, keepdims=True)).T)
+        return found
+
+    def _blame(self, evidence: Array, suspicion: Array) -> None:
+        """Move evidence, in place, to the most suspect sensor, from those that are predicted from it.
 
         One wrong sensor spoils their predictions too, and a long window can make much of a small error.
         """
-        rows, sizes = np.arange(len(sizes)), sizes * (evidence > self.band)
+        rows, sizes = np.arange(len(evidence)), suspicion * (evidence > self.band)
         culprit = sizes.argmax(1)
         spoiled = self.expectations.predicts[culprit] & (sizes > 0)
         strongest = np.maximum(evidence[rows, culprit], (evidence * spoiled).max(1))

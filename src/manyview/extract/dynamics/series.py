@@ -8,6 +8,8 @@ from manyview.core.types import Array
 WANDERS = 2.0
 _STRETCHES = 10
 _FEWEST_FOR_DRIFT = 64
+# A move of this many median ones is a step.
+_STEP = 6
 
 
 def autocorrelation(series: Array) -> Array:
@@ -28,7 +30,7 @@ def independent_rows(series: Array) -> Array:
 def drift(series: Array, length: int) -> Array:
     """Return, per column, how much further it moves in an eighth of a sequence's `length` than in a 64th.
 
-    That is about 1 for a level, however noisy, and 3.5 for a random walk. Medians keep a few steps from counting.
+    That is about 1 for a level, however noisy, and 3.5 for a random walk. Steps between levels do not count.
     """
     if length < _FEWEST_FOR_DRIFT:
         return np.ones(series.shape[1])
@@ -37,9 +39,14 @@ def drift(series: Array, length: int) -> Array:
     smooth = (total[short:] - total[:-short]) / short
     step = max(1, short // 4)
 
-    near, *far = (abs(smooth[lag::step] - smooth[:-lag:step]) for lag in (short, length // 8, length // 6))
-    usual = np.median(near, axis=0)
-    ratio = np.min([np.median(one, axis=0) for one in far], axis=0) / (usual + 1e-6)
+    near = abs(smooth[short:] - smooth[:-short])
+    usual, far = np.median(near[::step], axis=0), []
+    steps_so_far = np.cumsum(near > _STEP * usual, axis=0)
+    for lag in (length // 8, length // 6):
+        across_a_step = steps_so_far[lag::step] > steps_so_far[:-lag:step]
+        distances = abs(smooth[lag:-short:step] - smooth[: -short - lag : step])
+        far.append(np.ma.median(np.ma.array(distances, mask=across_a_step), axis=0).filled(0))
+    ratio = np.min(far, axis=0) / (usual + 1e-6)
     # A signal that mostly stands still, and moves in steps, holds levels.
     return np.where(usual > 0.25 * near.mean(0), ratio, 1)
 
