@@ -88,7 +88,7 @@ class Columns:
         numbers, codes = self._numbers(records), self._codes(records)
         values = (self._matrix(numbers, codes, records.times) - self.centre) / self.scale
         judged = self.is_judged_number[: len(self.numbers)]
-        count, features = np.count_nonzero(judged), np.repeat(self._blank_features, len(numbers), axis=0)
+        count, features = int(judged.sum()), np.repeat(self._blank_features, len(numbers), axis=0)
         features[:, :count, checks.READING] = numbers[:, judged]
         if self.is_switch.any():
             away = abs(numbers - self.ends[:, None]).min(0) / self.scale[: len(self.numbers)]

@@ -131,7 +131,9 @@ class Dynamics(Encoder):
         return features[np.argsort(order)]
 
     def _new_rhythms(self, batch: Batch) -> list[Rhythm]:
-        judged = np.flatnonzero(self.table.is_judged_number)
+        # A flag that is seldom raised is a command, whose timing is no concern of the machine's.
+        duty = np.where(self.table.is_switch, self.table.centre[: len(self.table.numbers)], 0.5)
+        judged = np.flatnonzero(self.table.is_judged_number[: len(duty)] & (abs(duty - 0.5) < 0.4))
         cycles = {
             int(judged[j]): period for j, period in periods(batch.values[:, judged], batch.history.breaks).items()
         }

@@ -185,7 +185,7 @@ class Expectations:
     @cached_property
     def predicts(self) -> Array:
         """Sensors x sensors: whether the first is among the second's predictors."""
-        return self._sensitivities.of_others[self.sensors].reshape(len(self.sensors), 3, -1).any(1)
+        return self._sensitivities.of_others[self.sensors].reshape(len(self.sensors), 3, -1).sum(1) > 0
 
     @cached_property
     def _unproven(self) -> Array:

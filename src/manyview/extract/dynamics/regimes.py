@@ -70,7 +70,7 @@ class Regimes:
     def weigh(self, values: Array) -> tuple[Array, Array]:
         """Return rows x regimes, the probability that a row is in each; and the rows' log densities."""
         return self._weigh(
-            values @ self.axes, forgiving=len(self) > 1 and np.count_nonzero(abs(self.axes).max(1) > 0.01) > 2
+            values @ self.axes, forgiving=len(self) > 1 and int((abs(self.axes).max(1) > 0.01).sum()) > 2
         )
 
     def rarity(self, density: Array) -> Array:
