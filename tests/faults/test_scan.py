@@ -14,6 +14,7 @@ CLEAN = {
     "t3": lambda rng, size: rng.standard_t(3, size),
     "lognormal": lambda rng, size: rng.lognormal(size=size),
     "counts": lambda rng, size: rng.poisson(1, size) * 1.0,
+    "rare flags": lambda rng, size: np.where(np.arange(size[1]) % 2, rng.random(size) < 0.04, rng.normal(size=size)),
     "two modes": lambda rng, size: rng.normal(size=size) + 6 * (rng.random((size[0], 1)) < 0.3),
 }
 

@@ -69,8 +69,8 @@ class _View:
         self._learn_scale(ops.dense(sample[:, :0] if is_words else sample).astype(float))
         self.points, self.reference_codes = self._points(references)[0], self.codes[references]
         self.unit, self.whitener = 1.0, None
-        if not is_words and 2 <= len(others) <= min(_WIDEST_WHITENED, sample.shape[0] / _ROWS_PER_WHITENED_COLUMN):
-            self.whitener = _core_whitener(self._points(evenly_spaced(block.shape[0], _SAMPLE_ROWS))[0])
+        if 2 <= self.varied.sum() <= min(_WIDEST_WHITENED, sample.shape[0] / _ROWS_PER_WHITENED_COLUMN):
+            self.whitener = _core_whitener(self._points(evenly_spaced(block.shape[0], _SAMPLE_ROWS))[0][:, self.varied])
         self.unit = float(np.median(self.measure(references)[0])) or 1.0
 
     def measure(self, rows: slice | Array) -> tuple[Array, Array, Array]:
@@ -80,23 +80,27 @@ class _View:
         squared = ops.squared_lengths(points)[:, None] + ops.squared_lengths(self.points) - 2 * products
         for own, theirs in zip(self.codes[rows].T, self.reference_codes.T, strict=True):
             squared += 4 * (np.abs(own[:, None] - theirs) > 0)
-        whitened = np.zeros(len(worst)) if self.whitener is None else _whitened_lengths(points, *self.whitener)
+        whitened = (
+            np.zeros(len(worst)) if self.whitener is None else _whitened_lengths(points[:, self.varied], *self.whitener)
+        )
         return squared / self.unit, worst, whitened
 
     def _learn_scale(self, sample: Array) -> None:
         ordered = np.sort(sample, axis=0)
         count, columns = np.count_nonzero(ordered == ordered, axis=0), np.arange(sample.shape[1])
         low, self.centre, high = (ordered[(level * count).astype(int), columns] for level in (0.15, 0.5, 0.85))
+        # A column that is often one value would be constant among the most consistent rows.
+        self.varied = (low < self.centre) & (self.centre < high)
         gaps = np.diff(ordered, axis=0)
         self.step = np.nan_to_num(np.where(gaps > 0, gaps, np.inf).min(0, initial=np.inf), posinf=0)
         spread = np.sqrt(np.nansum((sample - self.centre) ** 2, axis=0) / count.clip(1))
-        # In a column that is mostly one value, such as a toll, the others are no gross faults.
         robust = np.where(high > low, (high - low) / _CENTRAL_SPAN, spread) + 1e-300
         self.scale = np.clip(robust, spread / 3, spread + 1e-300)
         # Faults on one side widen that side, so the narrower one is the truer.
         narrower = 2 * np.minimum(high - self.centre, self.centre - low) / _CENTRAL_SPAN
         self.cell_scale = np.where(narrower > robust / 2, narrower, robust)
-        self.cell_scale[spread == 0] = self.scale[spread == 0] = np.inf
+        # In a column that is mostly one value, such as a toll, the others are no gross faults.
+        self.cell_scale[~(high > low)] = self.scale[spread == 0] = np.inf
 
     def _points(self, rows: slice | Array) -> tuple[Block, Array]:
         if self.directions:

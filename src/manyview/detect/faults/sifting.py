@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from manyview.core.columns import quantiles
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.faults.screen import screen
@@ -15,6 +16,8 @@ _TAIL_SHARE, _FEWEST_IN_TAIL = 0.1, 50
 # Rows stand apart if the others' tail would put at most this many rows out there.
 _EXPECTED = 0.1
 _LEAST_RATIO = 1.25
+_WITNESSES = 5
+_ROWS = 2000
 
 
 def sift(
@@ -38,14 +41,39 @@ def sift(
         # There the faults are no remote rows, and leaving those out would only make honest ones look odd.
         scores = judge(~gross)
     else:
-        kept = ~gross & (remote <= np.quantile(remote, 1 - _REMOTE))
+        usual = _usual_values(views)
+        kept = _with_some_of(usual, ~gross & (remote <= np.quantile(remote, 1 - _REMOTE)), remote, gross)
         scores = judge(kept)
-        scores = judge(kept & (scores <= np.quantile(scores[kept], 1 - _SUSPECT)))
+        scores = judge(_with_some_of(usual, kept & (scores <= np.quantile(scores[kept], 1 - _SUSPECT)), scores, gross))
     flagged = gross | _stand_apart(evidence(scores))
     if flagged.any():
         # An honest row that was left out for being remote may outrank a fault that stands apart.
         scores = scores + flagged * max(scores[~flagged].max() - scores[flagged].min() + 1e-3, 0)
     return scores, flagged
+
+
+def _usual_values(views: Views) -> list[Array]:
+    """Return the rows of each category, and of each seldom set column of numbers, that comes too often to be a slip."""
+    found = []
+    for name, block in views.blocks.items():
+        if isinstance(block, np.ndarray) and block.ndim == 2:
+            coded = {field.start for field in views.fields.get(name, []) if field.kind == "category"}
+            for j, (column, median) in enumerate(zip(block.T, quantiles(block, [0.5], _ROWS)[0], strict=True)):
+                values = np.unique(column) if j in coded else []
+                found += [np.flatnonzero(column == value) for value in values]
+                if j not in coded and (is_set := np.abs(column - median) > 0).mean() < _REMOTE + _SUSPECT:
+                    found.append(np.flatnonzero(is_set))
+    return [rows for rows in found if len(rows) >= 2 * _WITNESSES]
+
+
+def _with_some_of(groups: list[Array], kept: Array, strangeness: Array, gross: Array) -> Array:
+    """Return `kept` with each group's least strange rows. A value that the fit never saw would pass for a fault."""
+    kept = kept.copy()
+    for rows in groups:
+        if np.count_nonzero(kept[rows]) < _WITNESSES:
+            honest = rows[~gross[rows]]
+            kept[honest[np.argsort(strangeness[honest], kind="stable")[:_WITNESSES]]] = True
+    return kept
 
 
 def _checks_category_against_media(views: Views) -> bool:
