@@ -61,11 +61,11 @@ def resized(pixels: Array, size: tuple[int, int], resampling: str = "bicubic") -
 
 
 def measure(sources: Iterable[Any]) -> tuple[tuple[int, int], Levels]:
-    """The images' usual height and width, up to a scale beyond 512 pixels, and the levels for those of over 8 bits."""
+    """Return the usual height and width, up to a scale beyond 1,536 pixels, and the levels for deep images."""
     sizes, extremes = [], []
     for source in sources:
         try:
-            pixels = decode(source, 256)
+            pixels = decode(source, 768)
         except UnreadableImageError:
             continue
         sizes.append(pixels.shape[:2])
@@ -74,7 +74,9 @@ def measure(sources: Iterable[Any]) -> tuple[tuple[int, int], Levels]:
             extremes += [float(finite.min()), float(finite.max())]
     if not sizes:
         raise InputError("None of the images tried can be read: they are damaged, or in a format such as HEIC.")
-    height, width = np.median(sizes, axis=0).astype(int).tolist()
+    # Upright and sideways photographs together must not pass for squares.
+    short, long = np.median(np.sort(sizes), axis=0).astype(int).tolist()
+    height, width = (long, short) if np.median(np.diff(sizes)) < 0 else (short, long)
     return (height, width), _levels_for(min(extremes), max(extremes)) if extremes else None
 
 

@@ -1,17 +1,22 @@
 """Pretrained networks as views."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from manyview.core.fields import Field
 from manyview.core.splitter import stretches
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.errors import InputError, needs_extra, unknown
-from manyview.extract.images.base import ImageTransformer, Roll, in_rows
+from manyview.extract.images.base import ImageTransformer, Roll, check_sides
+from manyview.extract.images.tiling import Tiles, layout, tiles_across
+from manyview.io.image_pixels import resized, rgb
 
 BACKBONE_PRESETS = {
     "default": ["vit_small_patch14_dinov2.lvd142m@224"],
@@ -20,18 +25,33 @@ BACKBONE_PRESETS = {
 PATCH_VIEW = "patches"
 _PRECISIONS = ("auto", "float32", "bfloat16")
 
-# Rows, each network's features for them, and the first network's patch features.
-_Batch = tuple[Array, list[Array], Any]
+
+@dataclass
+class _Described:
+    """One image: each network's features, and per depth the first network's tiles x patches x features."""
+
+    row: int
+    features: list[Array]
+    tiles: Tiles
+    patches: list[Any]
 
 
 @stored("images.backbones", networks_=[object], view_names_=[str], banks_={str: object})
 class Backbones(ImageTransformer):
-    """The penultimate layer of each network, a view each.
+    """Pretrained networks as views: the penultimate layer of each, for the whole image.
 
-    A name is a preset's or timm's, with `@PIXELS` for another input size and `=FILE` for local weights; or it is
-    a folder that timm saved. With `patches`, for detection, one more view says how far an image's strangest patches
-    are from those of training images, and `heat_maps` says where they are. `fit_transform` then compares each
-    training image with the others only, so that it is described as a new image would be.
+    Args:
+        names: A preset's name or timm's, with `@PIXELS` for another input size and `=FILE` for local weights; a
+            folder that timm saved; or a list of these.
+        patches: For detection, add a view that says how far an image's strangest patches are from those of training
+            images. `heat_maps` then says where they are. Large and long photographs are cut into tiles for it.
+            `fit_transform` compares each training image with the others only, as a new image would be.
+        precision: "float32", "bfloat16", or "auto" for bfloat16 where the processor has it.
+        device: "cpu", "cuda", or "auto" for a GPU if there is one.
+        bundle: Keep the weights of timm's catalogue in a saved model too, so that it needs no download.
+
+    Attributes:
+        view_names_: The name of each network's view.
     """
 
     def __init__(
@@ -67,8 +87,9 @@ class Backbones(ImageTransformer):
         size = size or (self.networks_[0].size,) * 2
         maps = {roll.camera: np.full((len(roll.sources), *size), np.nan, np.float32) for roll in rolls}
         for roll in rolls:
-            for rows, _, patches in self._run(roll):
-                maps[roll.camera][rows] = self.banks_[roll.camera].heat_maps(patches, size)
+            bank = self.banks_[roll.camera]
+            for image in self._run(roll, bank.across, bank.depths):
+                maps[roll.camera][image.row] = image.tiles.joined(bank.heat(image.patches), size)
         return maps
 
     def _fit(self, rolls: list[Roll]) -> None:
@@ -92,41 +113,69 @@ class Backbones(ImageTransformer):
         self.banks_: dict[str, Any] = {}
 
     def _learn_patches(self, roll: Roll) -> dict[str, Block]:
-        from manyview.extract.images.patches import PatchBank, reference_count
+        from manyview.extract.images.patches import PatchLibrary, most_tiles
 
+        network, size = self.networks_[0], self.sizes_[roll.camera]
+        across, most = tiles_across(size, network.size), most_tiles(network.patch_count)
+        lenders = roll.spread(most // len(layout(size, network.size, across)[0]))
+        run = partial(self._run, roll, across, PatchLibrary.depths)
+        # Half precision, since these wait in memory for the library.
+        first = [replace(image, patches=[own.half().cpu() for own in image.patches]) for image in run(lenders)]
+        if not first:
+            raise InputError("None of the images tried can be read.")
         # Images that were taken one after another may be near copies, so they are left out together.
         stretch = stretches(len(roll.sources))
-        references = roll.spread(reference_count(self.networks_[0].patch_count))
-        first = list(self._run(roll, references))
-        bank = self.banks_[roll.camera] = PatchBank([(stretch[rows], patches) for rows, _, patches in first])
-        others = self._run(roll, np.setdiff1d(np.arange(len(roll.sources)), references))
-        blocks = self._collect(roll, chain(first, others), stretch)
-        bank.learn_scale(blocks[PATCH_VIEW])
-        return blocks | {PATCH_VIEW: bank.floored(blocks[PATCH_VIEW])}
+        bank = PatchLibrary([image.patches for image in first], stretch[[image.row for image in first]], across)
+        self.banks_[roll.camera] = bank
+        others = run(np.setdiff1d(np.arange(len(roll.sources)), lenders))
+        blocks, peaks = self._collect(roll, chain(first, others), stretch)
+        bank.learn_scale(peaks)
+        return blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}
 
     def _describe(self, roll: Roll) -> dict[str, Block]:
-        blocks = self._collect(roll, self._run(roll))
-        if bank := self.banks_.get(roll.camera):
-            blocks[PATCH_VIEW] = bank.floored(blocks[PATCH_VIEW])
-        return blocks
+        if not (bank := self.banks_.get(roll.camera)):
+            return self._collect(roll, self._run(roll))[0]
+        blocks, peaks = self._collect(roll, self._run(roll, bank.across, bank.depths))
+        return blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}
 
-    def _run(self, roll: Roll, rows: Array | None = None) -> Iterator[_Batch]:
-        shapes = [(network.size, network.interpolation) for network in self.networks_]
-        for batch, pixels in roll.batches(shapes, min(network.batch_size for network in self.networks_), rows):
-            features, patches = self.networks_[0].run(pixels[0], patches=self.patches)
+    def _joined(self, parts: Iterable[tuple[Roll, dict[str, Block]]]) -> Views:
+        views = super()._joined(parts)
+        scores = (Roll(camera, np.empty(0)).view_name(PATCH_VIEW) for camera in self.banks_)
+        views.fields = {name: [Field(name, "score", 0, 1)] for name in scores}
+        return views
+
+    def _run(
+        self, roll: Roll, across: int = 0, depths: Sequence[float] | None = None, rows: Array | None = None
+    ) -> Iterator[_Described]:
+        """Pass the readable images through the networks. Given `depths`, the first network describes patches too."""
+        first, shapes = self.networks_[0], [(network.size, network.interpolation) for network in self.networks_]
+        check_sides(shapes)
+        if across not in (0, 1, 2):
+            raise InputError("The model's tiles are damaged: fit it again.")
+
+        def read(source: Any) -> tuple[list[Array], Array, Tiles]:
+            image = rgb(source, roll.levels, max(side for side, _ in shapes) * (2 if across else 1))
+            squares = [resized(image, (side, side), resampling) for side, resampling in shapes]
+            return squares, *Tiles.cut(image if across else squares[0], first.size, across, first.interpolation)
+
+        for batch, loaded in roll.loaded(read, min(network.batch_size for network in self.networks_), rows):
+            pixels = [np.stack(own) for own in zip(*(squares for squares, _, _ in loaded), strict=True)]
+            features, patches = first.run(pixels[0], None if across else depths)
             others = [network.run(own)[0] for network, own in zip(self.networks_[1:], pixels[1:], strict=True)]
-            yield batch, [features, *others], patches
+            for i, (row, (_, pieces, tiles)) in enumerate(zip(batch, loaded, strict=True)):
+                own = first.run(pieces, depths, whole=False)[1] if across else [each[i : i + 1] for each in patches]
+                yield _Described(row, [each[i] for each in (features, *others)], tiles, own)
 
-    def _collect(self, roll: Roll, batches: Iterable[_Batch], stretch: Array | None = None) -> dict[str, Block]:
-        widths = {name: network.width for name, network in zip(self.view_names_, self.networks_, strict=True)}
-        if bank := self.banks_.get(roll.camera):
-            widths[PATCH_VIEW] = 1
-        rows, parts = [], []
-        for batch, features, patches in batches:
-            rows.append(batch)
-            left_out = None if stretch is None else stretch[batch]
-            parts.append([*features, bank.strangeness(patches, left_out)] if bank else features)
-        return {
-            name: in_rows([part[v] for part in parts], rows, (len(roll.sources), width))
-            for v, (name, width) in enumerate(widths.items())
-        }
+    def _collect(
+        self, roll: Roll, images: Iterable[_Described], stretch: Array | None = None
+    ) -> tuple[dict[str, Block], Array]:
+        """Return each network's view, and each image's patch peaks. The rows of unreadable images are NaN."""
+        count, bank = len(roll.sources), self.banks_.get(roll.camera)
+        blocks = [np.full((count, network.width), np.nan, np.float32) for network in self.networks_]
+        peaks = np.full((count, bank.depth_count if bank else 0), np.nan, np.float32)
+        for image in images:
+            for block, features in zip(blocks, image.features, strict=True):
+                block[image.row] = features
+            if bank:
+                peaks[image.row] = bank.peaks(image.patches, None if stretch is None else stretch[image.row])
+        return dict(zip(self.view_names_, blocks, strict=True)), peaks

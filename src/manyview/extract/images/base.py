@@ -1,7 +1,7 @@
 """What the image transformers share: their input, its cameras, and batches that skip what cannot be read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
@@ -43,12 +43,18 @@ class Roll:
         self, shapes: Sequence[Shape], size: int, rows: Array | None = None, *, quiet: bool = False
     ) -> Iterator[tuple[Array, list[Array]]]:
         """The rows that could be read, and their N x side x side x 3 bytes in each shape."""
-        if not all(1 <= side <= MOST_SIDE for side, _ in shapes):
-            raise InputError(f"Images can be resized to at most {MOST_SIDE} pixels.")
+        check_sides(shapes)
+        for kept, loaded in self.loaded(lambda source: squares(source, shapes, self.levels), size, rows, quiet=quiet):
+            yield kept, [np.stack(images) for images in zip(*loaded, strict=True)]
 
-        def load(source: Any) -> list[Array] | None:
+    def loaded(
+        self, read: Callable[[Any], Any], size: int, rows: Array | None = None, *, quiet: bool = False
+    ) -> Iterator[tuple[Array, list[Any]]]:
+        """Yield, in batches, the rows that could be read and what `read` made of their sources."""
+
+        def load(source: Any) -> Any:
             try:
-                return None if source is None else squares(source, shapes, self.levels)
+                return None if source is None else read(source)
             except UnreadableImageError as error:
                 if not quiet:
                     log.warning(str(error))
@@ -63,8 +69,7 @@ class Roll:
                 each: Any = map if isinstance(self.sources[batch[0]], np.ndarray) else pool.map
                 loaded = list(each(load, self.sources[batch]))
                 if readable := [images for images in loaded if images is not None]:
-                    kept = batch[[images is not None for images in loaded]]
-                    yield kept, [np.stack(images) for images in zip(*readable, strict=True)]
+                    yield batch[[images is not None for images in loaded]], readable
 
     def view_name(self, view: str) -> str:
         return f"{self.camera}.{view}" if self.camera else view
@@ -89,7 +94,7 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         return self
 
     def transform(self, X: Any) -> Views:
-        """A view a descriptor or network, for each camera."""
+        """Return one view per descriptor or network, for each camera."""
         return self._joined((roll, self._describe(roll)) for roll in self.rolls(X))
 
     def rolls(self, X: Any) -> list[Roll]:
@@ -110,6 +115,11 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
 
     def _joined(self, parts: Iterable[tuple[Roll, dict[str, Block]]]) -> Views:
         return Views({roll.view_name(name): block for roll, blocks in parts for name, block in blocks.items()})
+
+
+def check_sides(shapes: Sequence[Shape]) -> None:
+    if not all(1 <= side <= MOST_SIDE for side, _ in shapes):
+        raise InputError(f"Images can be resized to at most {MOST_SIDE} pixels.")
 
 
 def by_camera(X: Any) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """One timm network: how it is named, stored, found again and run."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from math import isqrt
@@ -74,16 +74,21 @@ class Network:
     def batch_size(self) -> int:
         return max(1, _BATCH_PIXELS[scoring_device(self.device).type] // self.size**2)
 
-    def run(self, pixels: Array, *, patches: bool = False) -> tuple[Array, Any]:
-        """The features of N x size x size x 3 bytes; and, if asked for, a tensor of N x patches x features."""
+    def run(
+        self, pixels: Array, depths: Sequence[float] | None = None, *, whole: bool = True
+    ) -> tuple[Array, list[torch.Tensor]]:
+        """Return the features of N x size x size x 3 bytes and, given `depths`, tensors of N x patches x features.
+
+        Unless the `whole` image's features are wanted too, a transformer stops at the last of the depths.
+        """
         count, device = len(pixels), scoring_device(self.device)
         if self.bfloat16:
             # Kernels are chosen by shape, and in bfloat16 their rounding would show in the scores.
             pixels = np.resize(pixels, (max(count, self.batch_size), *pixels.shape[1:]))
         module = self._module
         with arithmetic(device, self.bfloat16):
-            features, local = _forward(module, self._inputs(pixels, device), patches)
-        return features[:count].float().cpu().numpy().copy(), local[:count] if patches else None
+            features, patches = _forward(module, self._inputs(pixels, device), depths, whole)
+        return features[:count].float().cpu().numpy().copy(), [own[:count] for own in patches]
 
     @cached_property
     def _module(self) -> Any:
@@ -110,7 +115,7 @@ class Network:
     def _probe(self, module: Any) -> tuple[Array, Any]:
         pattern = (np.arange(3 * self.size**2) ** 2 // 997).astype(np.uint8).reshape(1, self.size, self.size, 3)
         with torch.inference_mode():
-            features, patches = _forward(module, self._inputs(pattern, torch.device("cpu")), patches=True)
+            features, patches = _last_patches(module, self._inputs(pattern, torch.device("cpu")))
         return features.numpy(), patches
 
     def _inputs(self, pixels: Array, device: torch.device) -> torch.Tensor:
@@ -119,10 +124,25 @@ class Network:
         return torch.from_numpy(pixels).to(device).float().sub_(mean).div_(std).permute(0, 3, 1, 2)
 
 
-def _forward(module: Any, images: torch.Tensor, patches: bool) -> tuple[torch.Tensor, Any]:
-    """Patch features are a transformer's last tokens, or else the two stages before the last, as in PatchCore."""
-    if not patches:
-        return module(images), None
+def _forward(
+    module: Any, images: torch.Tensor, depths: Sequence[float] | None, whole: bool = True
+) -> tuple[torch.Tensor, list[torch.Tensor]]:
+    """Return the pooled features and the patches': a transformer's tokens at each depth, or else `_last_patches`."""
+    if depths is None:
+        return module(images), []
+    blocks = getattr(module, "feature_info", [])
+    is_transformer = hasattr(module, "forward_intermediates") and len({block["reduction"] for block in blocks}) == 1
+    if not depths or not is_transformer:
+        features, patches = _last_patches(module, images)
+        return features, [patches]
+    indices = sorted({min(max(round(depth * len(blocks)), 1), len(blocks)) - 1 for depth in depths})
+    last, maps = module.forward_intermediates(images, indices=indices, norm=True, stop_early=not whole)
+    features = module.forward_head(last) if whole else images.new_empty(len(images), 0)
+    return features, [functional.normalize(own.float()).flatten(2).mT for own in maps]
+
+
+def _last_patches(module: Any, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the pooled features, and the last tokens or else the two stages before the last, as in PatchCore."""
     if not hasattr(module, "forward_intermediates"):
         last = module.forward_features(images)
         maps = [last]

@@ -1,4 +1,7 @@
-"""Compare each patch of an image with the nearest patch of normal images, as PatchCore and AnomalyDINO do."""
+"""Compare each patch of an image with like patches of normal images.
+
+The method descends from PatchCore and AnomalyDINO. The unit is a tile, which for most images is the whole image.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -6,77 +9,164 @@ from math import ceil, isqrt
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter
 from torch.nn import functional
 
+from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import stored
 from manyview.core.types import Array
-from manyview.errors import InputError
 
-# The bank is as large as this many whole images.
-_DEPTH = 32
+_MOST_PATCHES = 2**17
+_WIDTH = 128
+_PATCHES_FOR_AXES = 16_384
+_POOLS, _POOL_PATCHES = 3, 1024
 _FLOOR_QUANTILE = 0.2
+# The squared distance between opposite vectors of length one.
+_FURTHEST = 4.0
 
 
-def reference_count(patch_count: int) -> int:
-    """How many training images lend their patches."""
-    return min(max(2**15 // patch_count, 8), 4 * _DEPTH)
+def most_tiles(patch_count: int) -> int:
+    """Return how many training tiles are kept, if each has this many patches."""
+    return int(np.clip(_MOST_PATCHES // patch_count, 16, 512))
 
 
 @stored(
-    "images.patch-bank", features="float[n, _]", owners="int[n]", floor=float, usual_peak=float, strangest_share=float
+    "images.patch-layer",
+    centre="float[c]",
+    axes="float[c, _]",
+    steps="float[d]",
+    codes="int[n, _, d]",
+    owners="int[n]",
+    pools="int[_, _]",
+    like_tiles=int,
+    witnesses=int,
 )
-class PatchBank:
-    """Patch features of training images, of length one, and the stretch of images that each came from.
+class PatchLayer:
+    """Training tiles' patch features from one depth of a network, as bytes along their principal axes.
 
-    They are thinned by a fixed pattern and not chosen for coverage, so that leaving an image out is a fair test.
+    A tile is compared with the `like_tiles` that resemble it most, and with a few pools of patches drawn from all.
+    Each of these offers its nearest patch, and a patch's distance is the mean of the lowest `witnesses` offers.
+    So one flawed training image cannot vouch for a defect.
+
+    Args:
+        features: Tiles x patches x features, of length one.
+        owners: Per tile, the stretch of training images that it is held out with.
     """
 
-    strangest_share = 0.01
+    like_tiles = 8
+    witnesses = 3
 
-    def __init__(self, batches: Sequence[tuple[Array, torch.Tensor]]):
-        if not batches:
-            raise InputError("None of the images tried can be read.")
-        owners = np.concatenate([owners for owners, _ in batches])
-        features = np.concatenate([patches.half().cpu().numpy() for _, patches in batches])
-        side = isqrt(features.shape[1])
-        diagonal = np.add.outer(np.arange(side), np.arange(side)).ravel()
-        turn = np.add.outer(np.arange(len(owners)), diagonal) * _DEPTH % len(owners)
-        images, places = np.nonzero(turn < _DEPTH)
-        self.features, self.owners = features[images, places], owners[images]
+    def __init__(self, features: torch.Tensor, owners: Array):
+        every = features.flatten(0, 1)
+        order = np.random.default_rng(0).permutation(len(every))
+        sample = every[order[:_PATCHES_FOR_AXES]].float()
+        self.centre = sample.mean(0).numpy()
+        sample = sample - sample.mean(0)
+        self.axes = torch.linalg.eigh(sample.T @ sample).eigenvectors[:, -_WIDTH:].numpy().copy()
+        points = torch.stack([self._points(tile.float()) for tile in features]).numpy()
+        self.steps = np.abs(points).max((0, 1)) / 127 + 1e-12
+        self.codes, self.owners = (points / self.steps).round().astype(np.int8), owners
+        self.pools = np.resize(order, (_POOLS, max(1, min(_POOL_PATCHES, len(order) // _POOLS))))
 
-    def learn_scale(self, training_strangeness: Array) -> None:
-        self.floor = float(np.nanquantile(training_strangeness, _FLOOR_QUANTILE))
-        self.usual_peak = float(np.exp(np.nanmedian(training_strangeness)))
+    def distances(self, features: torch.Tensor, left_out: int | None = None) -> Array:
+        """Return tiles x patches: squared distances. A training image is not compared with its stretch, `left_out`."""
+        points = self._points(features.float().cpu())
+        usable = np.flatnonzero(self.owners != left_out)
+        barred = torch.from_numpy(self.owners[self.pools // self.codes.shape[1]] == left_out)
+        pools, keys = self._pools_and_keys
+        found = []
+        for tile, key in zip(points, _keys(points), strict=True):
+            like = usable[(keys - key).square().sum(1).numpy()[usable].argsort()[: self.like_tiles]]
+            offers = torch.cat([_nearest(tile, self._decoded(self.codes[like])), _nearest(tile, pools, barred)])
+            lowest = offers.sort(0).values[: self.witnesses]
+            found.append(lowest.where(lowest.isfinite(), torch.nan).nanmean(0).nan_to_num(_FURTHEST))
+        return torch.stack(found).clamp(min=1e-6).numpy()
 
-    def strangeness(self, patches: torch.Tensor, left_out: Array | None) -> Array:
-        """Images x 1: the log of the mean distance of the strangest 1% of patches.
+    def _points(self, features: torch.Tensor) -> torch.Tensor:
+        """Return the coordinates along the axes, and then the length of what they leave out."""
+        centred = features - torch.tensor(self.centre)
+        along = centred @ torch.tensor(self.axes)
+        rest = (centred.square().sum(-1, keepdim=True) - along.square().sum(-1, keepdim=True)).clamp(min=0)
+        return torch.cat([along, rest.sqrt()], -1)
 
-        A training image is not compared with its own stretch, which `left_out` gives.
-        """
-        ordered = np.sort(self._distances(patches, left_out), axis=1)
-        return np.log(ordered[:, -ceil(self.strangest_share * ordered.shape[1]) :].mean(1, keepdims=True))
-
-    def floored(self, strangeness: Array) -> Array:
-        """To be closer than usual to the training images, as a copy of one is, must not count as strange."""
-        return np.maximum(strangeness, self.floor)
-
-    def heat_maps(self, patches: torch.Tensor, size: tuple[int, int]) -> Array:
-        side = isqrt(patches.shape[1])
-        coarse = torch.from_numpy(self._distances(patches, None) / self.usual_peak).reshape(-1, 1, side, side)
-        maps = functional.interpolate(coarse, size, mode="bilinear")[:, 0].numpy()
-        return gaussian_filter(maps, (0, size[0] / side / 4, size[1] / side / 4))
-
-    def _distances(self, patches: torch.Tensor, left_out: Array | None) -> Array:
-        bank = self._bank.to(patches.device)
-        nearest = []
-        for image, own in enumerate(patches):
-            similarity = bank @ own.T
-            if left_out is not None:
-                similarity[np.flatnonzero(self.owners == left_out[image]).tolist()] = -1
-            nearest.append(similarity.amax(0))
-        return (1 - torch.stack(nearest)).clamp(min=1e-4).cpu().numpy()
+    def _decoded(self, codes: Array) -> torch.Tensor:
+        return torch.from_numpy(codes * self.steps)
 
     @cached_property
-    def _bank(self) -> torch.Tensor:
-        return functional.normalize(torch.tensor(self.features, dtype=torch.float32))
+    def _pools_and_keys(self) -> tuple[torch.Tensor, torch.Tensor]:
+        pools = self._decoded(self.codes.reshape(-1, self.codes.shape[2])[self.pools])
+        return pools, torch.cat([_keys(self._decoded(tile[None])) for tile in self.codes])
+
+
+def _keys(points: torch.Tensor) -> torch.Tensor:
+    """Return what each tile looks like: its mean point in each of 4 x 4 cells."""
+    side = isqrt(points.shape[1])
+    return functional.adaptive_avg_pool2d(points.mT.unflatten(2, (side, side)), 4).flatten(1)
+
+
+def _nearest(points: torch.Tensor, sets: torch.Tensor, barred: torch.Tensor | None = None) -> torch.Tensor:
+    """Return sets x points: the squared distance to the nearest member of each set that is not `barred`."""
+    lengths = sets.square().sum(2) if barred is None else sets.square().sum(2).masked_fill(barred, torch.inf)
+    partial = torch.addmm(lengths.reshape(-1, 1), sets.flatten(0, 1), points.T, alpha=-2)
+    return partial.unflatten(0, sets.shape[:2]).amin(1) + points.square().sum(1)
+
+
+@stored(
+    "images.patch-library",
+    across=int,
+    depths=[float],
+    layers=[PatchLayer],
+    usual="float[n]",
+    spread="float[n]",
+    floor=float,
+    strangest_share=float,
+)
+class PatchLibrary:
+    """One camera's normal patches, and how far from them a normal image's strangest patches usually are.
+
+    Args:
+        images: Per training image and depth: tiles x patches x features.
+        stretches: Per training image, the stretch that it is held out with.
+        across: How many tiles span an image's short side, or 0 if it is stretched to one.
+    """
+
+    # As shares of a transformer's blocks. Early ones see faint marks, and later ones what does not belong in a pattern.
+    depths: Sequence[float] = (1 / 3, 3 / 4)
+    strangest_share = 0.02
+
+    def __init__(self, images: Sequence[Sequence[torch.Tensor]], stretches: Array, across: int):
+        owners = stretches.repeat([len(image[0]) for image in images])
+        kept = evenly_spaced(len(owners), most_tiles(images[0][0].shape[1]))
+        self.layers = [PatchLayer(torch.cat(own)[kept], owners[kept]) for own in zip(*images, strict=True)]
+        self.across = across
+
+    @property
+    def depth_count(self) -> int:
+        """A convolutional network has one, whatever `depths` says."""
+        return len(self.layers)
+
+    def peaks(self, features: Sequence[torch.Tensor], left_out: int | None = None) -> Array:
+        """Return, per depth, the log of the mean distance of one image's strangest patches."""
+        distances = self._distances(features, left_out)
+        count = ceil(self.strangest_share * distances.shape[2])
+        return np.log(np.sort(distances.reshape(len(distances), -1))[:, -count:].mean(1))
+
+    def learn_scale(self, training_peaks: Array) -> None:
+        self.usual = np.nanmedian(training_peaks, axis=0)
+        self.spread = np.maximum(np.nanstd(training_peaks, axis=0), 0.02)
+        self.floor = float(np.nanquantile(self._joined(training_peaks), _FLOOR_QUANTILE))
+
+    def strangeness(self, peaks: Array) -> Array:
+        """Return images x 1, in about standard deviations, with a floor: a training image's copy is not strange."""
+        return np.maximum(self._joined(peaks), self.floor)
+
+    def heat(self, features: Sequence[torch.Tensor]) -> Array:
+        """Return tiles x patches for one image. In a normal image, the highest is about 1."""
+        return (self._distances(features, None) / np.exp(self.usual)[:, None, None]).mean(0)
+
+    def _distances(self, features: Sequence[torch.Tensor], left_out: int | None) -> Array:
+        return np.stack([layer.distances(own, left_out) for layer, own in zip(self.layers, features, strict=True)])
+
+    def _joined(self, peaks: Array) -> Array:
+        """A soft maximum over the depths."""
+        odds = np.exp((peaks.astype(float) - self.usual) / self.spread / 2)
+        return 2 * np.log(odds.mean(1, keepdims=True))

@@ -16,7 +16,7 @@ _FAMILIES = {
     "classify": ["classify"],
     "model": ["model.model"],
     "tables": ["extract.tables", "model.sources.tables", "model.sources.arrays"],
-    "images": ["model.sources.images", "extract.images.network", "extract.images.patches"],
+    "images": ["model.sources.images", "extract.images.network", "extract.images.patches", "extract.images.patch_bank"],
     "video": ["model.video"],
     "text": ["extract.text", "extract.text.sentences"],
     "sound": ["extract.sound", "model.sources.sound"],
