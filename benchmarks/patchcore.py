@@ -1,7 +1,7 @@
 """A plain PatchCore (Roth et al., 2022), as the peer for photographs.
 
-Patches are layers 2 and 3 of a wide ResNet-50 at 224 pixels, averaged over 3 x 3. The bank is chosen greedily to lie far
-apart, in a random projection. An image's score is the distance of its strangest patch.
+Patches are layers 2 and 3 of a wide ResNet-50 at 224 pixels, averaged over 3 x 3. The bank is chosen greedily to lie
+far apart, in a random projection. An image's score is the distance of its strangest patch.
 """
 
 import numpy as np

@@ -149,6 +149,12 @@ def test_extract_fits_on_the_training_split_alone(case):
     np.testing.assert_allclose(np.asarray(data.views[np.r_[8:38, :8]]), np.asarray(expected), atol=1e-3)
 
 
+def test_an_extracted_patch_view_is_still_a_score(tmp_path):
+    run("extract", mvtec(tmp_path / "parts", 64), "--backbone", f"{RESNET}@64", "-o", tmp_path / "views.npz")
+    run("fit", tmp_path / "views.npz", "-o", tmp_path / "m.mv")
+    assert mv.load(tmp_path / "m.mv").estimator.given_.views == [1]
+
+
 def test_memory_does_not_grow_with_the_pixels(tmp_path):
     Image.fromarray(stripes(1, 256)[0]).save(tmp_path / "a.bmp")
     descriptors = Descriptors(["lbp"]).fit(tmp_path)

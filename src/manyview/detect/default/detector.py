@@ -10,15 +10,16 @@ import numpy as np
 from manyview.core import blocks as ops
 from manyview.core.calibration import MOST_HELD_OUT
 from manyview.core.seeds import generator
-from manyview.core.stored import PARTS, State, stored
+from manyview.core.stored import PARTS, Added, State, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.detect.base import BaseDetector
 from manyview.detect.default.categories import Categories
 from manyview.detect.default.evidence import Evidence
 from manyview.detect.default.findings import Found, category_findings, number_findings
+from manyview.detect.default.given_scores import GivenScores
 from manyview.detect.default.kernels import Kernels
-from manyview.detect.default.layout import Layout
+from manyview.detect.default.layout import Layout, score_views
 from manyview.detect.default.numbers import Numbers
 from manyview.detect.default.odds import Odds, Terms
 from manyview.detect.default.own_rows import OwnRows
@@ -60,6 +61,7 @@ def _with_kernels_alone(state: State, version: int) -> State:
     categories_=(Categories, None),
     fusion_=Odds,
     own_rows_=OwnRows,
+    given_=Added((GivenScores, None), None),
 )
 class Detector(BaseDetector):
     """The default detector. It needs no tuning, takes numbers, categories and gaps, and says which cell is wrong.
@@ -100,6 +102,7 @@ class Detector(BaseDetector):
     categories_: Categories | None
     fusion_: Odds
     own_rows_: OwnRows
+    given_: GivenScores | None
 
     def __init__(
         self,
@@ -129,6 +132,9 @@ class Detector(BaseDetector):
             share = odds.novelty.weights[-1]
             shares *= 1 - share
             np.add.at(shares, odds.category_views, share / len(odds.category_views))
+        if self.given_:
+            shares[self.given_.views] = self.given_.prior_odds / len(self.given_.views)
+            shares /= shares.sum()
         return {self.view_names_[view]: float(shares[view]) for view in np.argsort(-shares, kind="stable")}
 
     @property
@@ -192,6 +198,8 @@ class Detector(BaseDetector):
         joined = np.hstack(terms)
         others = sum(len(view.numbers) if view.is_table else _WIDEST_JOINT_TABLE // 8 for view in layout.views)
         self.fusion_.fit_novelty(self.fusion_.split(joined[sample.typical]), len(judged) / (len(judged) + others))
+        self.given_ = GivenScores(sample.views, scores) if (scores := score_views(views)) else None
+        joined = self._with_given(joined, sample.views)
         kept = np.arange(len(joined)) if self.categories_ else np.union1d(sample.landmarks, sample.references)
         self.own_rows_ = OwnRows(sample.views[kept], joined[kept], sample.stretch[kept])
         return joined[sample.typical]
@@ -211,7 +219,14 @@ class Detector(BaseDetector):
             cells = self.layout_.cells(views)
             numbers = self.numbers_(cells) if self.numbers_ else None
             categories = self.categories_(cells, self._wide(views)) if self.categories_ else None
-        return self.own_rows_.recall(views, np.hstack(self._gathered(len(views), kernels, numbers, categories)))
+        terms = np.hstack(self._gathered(len(views), kernels, numbers, categories))
+        return self.own_rows_.recall(views, self._with_given(terms, views))
+
+    def _with_given(self, terms: Array, views: Views) -> Array:
+        return np.hstack([terms, self.given_.deviates(views)]) if self.given_ else terms
+
+    def _fuse(self, terms: Array) -> Array:
+        return self.given_.added_to(self.fusion_(terms), terms) if self.given_ else self.fusion_(terms)
 
     def _gathered(
         self, n: int, kernels: Array | None, numbers: tuple[Array, Array] | None, categories: tuple[Array, Array] | None
@@ -247,7 +262,10 @@ class Detector(BaseDetector):
 
     def _blame(self, terms: Array) -> tuple[Array, Array]:
         parts = self.fusion_.split(terms)
-        return self.fusion_.view_scores(parts), self.fusion_.disagreement(parts)
+        scores = self.fusion_.view_scores(parts)
+        if self.given_:
+            scores[:, self.given_.views] = self.given_.last_of(terms)
+        return scores, self.fusion_.disagreement(parts)
 
     def _feature_errors(self, views: Views, view: int) -> Array:
         """A cell's surprise given the rest of its row. In other views, the difference from the nearest landmarks."""
@@ -274,6 +292,7 @@ class Detector(BaseDetector):
             return super()._findings(views, terms, top, texts)
         layout, odds, parts = self.layout_, self.fusion_, self.fusion_.split(terms)
         cells, found = layout.cells(views), list(self._view_findings(parts))
+        found += self.given_.findings(terms, views.names) if self.given_ else []
         names = [
             self.schema_.feature_names(view.name)[i] for view in layout.views if len(view.numbers) for i in view.numbers
         ]

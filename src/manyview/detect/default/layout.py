@@ -48,11 +48,13 @@ class ViewLayout:
     positions of all but categories and context, or None for the whole view. In a table, the rest are all numbers.
     """
 
-    def __init__(self, name: str, block: Block, fields: list[Field], names: list[str] | None, tabular: bool):
+    def __init__(
+        self, name: str, block: Block, fields: list[Field], names: list[str] | None, tabular: bool, is_score: bool
+    ):
         width = ops.width(block)
         tabular &= block.ndim == 2 and not any(field.kind in ("text", "image", "sound") for field in fields)
         self.name, self.categories = name, [field for field in fields if field.kind == "category"]
-        plain, context = np.ones(width, bool), np.zeros(width, bool)
+        plain, context = np.full(width, not is_score), np.zeros(width, bool)
         for field in fields:
             context[field.start : field.stop] = field.context
         is_number = np.zeros(width, bool)
@@ -94,9 +96,10 @@ class Layout:
     """Every view's features by kind. With `tabular` off, only declared categories are taken out of a view."""
 
     def __init__(self, views: Views, tabular: bool):
+        scores = score_views(views)  # They are left to `GivenScores`.
         self.views = [
-            ViewLayout(name, block, views.fields.get(name, []), views.columns.get(name), tabular)
-            for name, block in views.blocks.items()
+            ViewLayout(name, block, views.fields.get(name, []), views.columns.get(name), tabular, view in scores)
+            for view, (name, block) in enumerate(views.blocks.items())
         ]
 
     @cached_property
@@ -135,6 +138,13 @@ class Layout:
             v.name: views[v.name] if v.rest is None else views[v.name][:, v.rest] for v in self.views if v.has_rest
         }
         return Views.trusted(blocks, {})
+
+
+def score_views(views: Views) -> list[int]:
+    """Return the positions of the views that hold one field of the kind "score", if there are other views too."""
+    kinds = ([field.kind for field in views.fields.get(name, [])] for name in views.names)
+    found = [view for view, own in enumerate(kinds) if own == ["score"] and views.widths[view] == 1]
+    return found if len(found) < len(views.names) else []
 
 
 def _one_hot_field(view: str, names: list[str] | None, start: int, stop: int, fields: list[Field]) -> Field:

@@ -140,8 +140,8 @@ class Backbones(ImageTransformer):
 
     def _joined(self, parts: Iterable[tuple[Roll, dict[str, Block]]]) -> Views:
         views = super()._joined(parts)
-        scores = (Roll(camera, np.empty(0)).view_name(PATCH_VIEW) for camera in self.banks_)
-        views.fields = {name: [Field(name, "score", 0, 1)] for name in scores}
+        for name, width in zip(views.names, views.widths, strict=True):
+            views.fields[name] = [Field(name, "score" if name.rpartition(".")[2] == PATCH_VIEW else "image", 0, width)]
         return views
 
     def _run(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from manyview.core.fields import Field
 from manyview.core.files import PathLike, atomic_output
 from manyview.core.inputs import as_views
 from manyview.core.records import row_numbers
@@ -19,6 +20,8 @@ from manyview.io.dataset import Dataset
 
 FORMAT_VERSION = 1
 DESCRIPTION = "manyview"
+# A view of one of these kinds is a single field, which a detector must know of.
+_WHOLE_KINDS = ("image", "score")
 _VARIABLE_OF = {"ids": "ids", "labels": "Y", "split": "split", "groups": "groups"}
 
 
@@ -49,6 +52,7 @@ def _variables_of(data: Dataset) -> Variables:
         "named": data.views.named,
         "dtypes": [block.dtype.name for block in data.views.blocks.values()],
         "columns": data.views.columns,
+        "kinds": {name: own[0].kind for name, own in data.views.fields.items() if own and own[0].kind in _WHOLE_KINDS},
         "class_names": data.class_names,
         "carried": list(data.carried),
         "origin": data.origin,
@@ -85,6 +89,8 @@ def dataset_of(variables: Variables) -> Dataset:
     }
     views = Views(blocks, description["columns"])
     views.named = description["named"]
+    for name, kind in description.get("kinds", {}).items():
+        views.fields[name] = [Field(name, kind, 0, blocks[name].shape[1])]
     n = len(views)
     fields = {field: variables[name].reshape(n) for field, name in _VARIABLE_OF.items() if name in variables}
     carried = zip(description["carried"], variables.get("carried", []), strict=True)

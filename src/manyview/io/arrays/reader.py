@@ -143,7 +143,9 @@ def _combine(sets: list[Dataset], paths: list[Path], combine: str | None) -> Dat
 
 
 def _renamed(views: Views, like: Views) -> Views:
-    return Views.trusted(dict(zip(like.names, views.blocks.values(), strict=True)), like.columns, like.named)
+    return Views.trusted(
+        dict(zip(like.names, views.blocks.values(), strict=True)), like.columns, like.named, like.fields
+    )
 
 
 def _chosen_views(views: Views, options: TableOptions) -> Views:

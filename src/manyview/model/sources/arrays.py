@@ -31,6 +31,7 @@ class ArraySource(Source):
         dataset = read_arrays(array_files(data, self.options), self.options)
         (dataset,) = with_labels([dataset], self.options.labels)
         self.schema_, self.label_, self.origin_ = Schema.of(dataset.views), self.options.label, dataset.origin
+        self._fields = dataset.views.fields
         # A file of labels is for these rows only.
         self.options = replace(self.options, labels=None)
         return self._records(dataset)
@@ -49,6 +50,7 @@ class ArraySource(Source):
 
     def prepare(self, records: Records, estimator: Any) -> Training:
         views = (encoding := self.preview()).fit_encode(records)
+        views.fields = views.fields | getattr(self, "_fields", {})
         return Training(encoding, estimator, records, views, several_groups(records.groups), Alarm())
 
     def keepable(self, records: Records) -> Records:
