@@ -132,6 +132,16 @@ def test_a_category_that_does_not_go_with_its_title_is_flagged_and_explained():
     assert model.score(rows[200] | {"price": 1e5}).columns["reason"][0].startswith("price is")
 
 
+def test_a_scan_ranks_wrong_categories_above_dear_items_and_flags_a_gross_price():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(listings(400)).assign(price=rng.lognormal(2, 1, 400))
+    frame.loc[:9, "category"] = frame.category.map({"Shoes": "Kitchen", "Kitchen": "Jewellery", "Jewellery": "Shoes"})
+    frame.loc[10, "price"] = 1e9
+    results = mv.scan(frame).columns
+    assert set(np.argsort(-results["anomaly_score"])[:15]) >= set(range(11))
+    assert results["is_anomaly"][10]
+
+
 @pytest.mark.parametrize("column", ["photo", "mic"])
 def test_a_photograph_or_recording_from_another_row_is_flagged(shop, column):
     frame = pd.read_csv(shop)[["colour", column]]

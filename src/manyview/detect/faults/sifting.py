@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from manyview.core.columns import quantiles
+from manyview.core import blocks as ops
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.faults.screen import screen
@@ -33,11 +34,15 @@ def sift(
     `evidence` is the detector's method of that name. In a log, remote rows are not suspect, so its caller gives
     the mask of `gross` rows, and no others are left out at first.
     """
-    remote = np.zeros(len(views))
+    remote, has_media = np.zeros(len(views)), _checks_category_against_media(views)
     if gross is None:
-        found = screen(views, rng)
-        remote, gross = found.remote, np.any([_stand_apart(sizes) for sizes in vars(found).values()], axis=0)
-    if _checks_category_against_media(views):
+        found = screen(_by_ratio(views) if has_media else views, rng)
+        remote, apart = found.remote, {name: _stand_apart(sizes) for name, sizes in vars(found).items()}
+        if has_media:
+            # All texts are about equally far apart, so a gap among their distances counts only if it is far out.
+            apart["remote"] &= remote > 2 * np.median(remote)
+        gross = np.any(list(apart.values()), axis=0)
+    if has_media:
         # There the faults are no remote rows, and leaving those out would only make honest ones look odd.
         scores = judge(~gross)
     else:
@@ -79,6 +84,17 @@ def _with_some_of(groups: list[Array], kept: Array, strangeness: Array, gross: A
 def _checks_category_against_media(views: Views) -> bool:
     kinds = {field.kind for fields in views.fields.values() for field in fields}
     return "category" in kinds and not kinds.isdisjoint({"text", "image", "sound"})
+
+
+def _by_ratio(views: Views) -> Views:
+    """Return the views with the logarithm of each number that is always positive, so that a dear item is no fault."""
+    blocks = dict(views.blocks)
+    for name, fields in views.fields.items():
+        if numbers := [field.start for field in fields if field.kind == "number"]:
+            block = blocks[name] = ops.dense(blocks[name]).astype(float)
+            positive = [j for j in numbers if not (block[:, j] <= 0).any()]
+            block[:, positive] = np.log(block[:, positive])
+    return Views.trusted(blocks, views.columns, fields=views.fields)
 
 
 def _stand_apart(sizes: Array) -> Array:
