@@ -42,33 +42,39 @@ def sift(
             # All texts are about equally far apart, so a gap among their distances counts only if it is far out.
             apart["remote"] &= remote > 2 * np.median(remote)
         gross = np.any(list(apart.values()), axis=0)
+    categories, seldom_set = _usual_values(views)
     if has_media:
         # There the faults are no remote rows, and leaving those out would only make honest ones look odd.
         scores = judge(~gross)
     else:
-        usual = _usual_values(views)
+        usual = categories + seldom_set
         kept = _with_some_of(usual, ~gross & (remote <= np.quantile(remote, 1 - _REMOTE)), remote, gross)
         scores = judge(kept)
         scores = judge(_with_some_of(usual, kept & (scores <= np.quantile(scores[kept], 1 - _SUSPECT)), scores, gross))
-    flagged = gross | _stand_apart(evidence(scores))
+    # Two seldom set columns meet now and then by chance, which leaves a gap in the scores and is no fault.
+    plain, flagged = np.ones(len(views), bool), gross.copy()
+    for rows in seldom_set:
+        plain[rows] = False
+    flagged[plain] |= _stand_apart(evidence(scores[plain]))
     if flagged.any():
         # An honest row that was left out for being remote may outrank a fault that stands apart.
         scores = scores + flagged * max(scores[~flagged].max() - scores[flagged].min() + 1e-3, 0)
     return scores, flagged
 
 
-def _usual_values(views: Views) -> list[Array]:
-    """Return the rows of each category, and of each seldom set column of numbers, that comes too often to be a slip."""
-    found = []
+def _usual_values(views: Views) -> tuple[list[Array], list[Array]]:
+    """Return the rows of each category, and of each seldom set column of numbers, that is too common to be a slip."""
+    categories, seldom_set = [], []
     for name, block in views.blocks.items():
         if isinstance(block, np.ndarray) and block.ndim == 2:
             coded = {field.start for field in views.fields.get(name, []) if field.kind == "category"}
             for j, (column, median) in enumerate(zip(block.T, quantiles(block, [0.5], _ROWS)[0], strict=True)):
-                values = np.unique(column) if j in coded else []
-                found += [np.flatnonzero(column == value) for value in values]
-                if j not in coded and (is_set := np.abs(column - median) > 0).mean() < _REMOTE + _SUSPECT:
-                    found.append(np.flatnonzero(is_set))
-    return [rows for rows in found if len(rows) >= 2 * _WITNESSES]
+                if j in coded:
+                    categories += [np.flatnonzero(column == value) for value in np.unique(column)]
+                elif (is_set := np.abs(column - median) > 0).mean() < _REMOTE:
+                    seldom_set.append(np.flatnonzero(is_set))
+    common = ([rows for rows in groups if len(rows) >= 2 * _WITNESSES] for groups in (categories, seldom_set))
+    return next(common), next(common)
 
 
 def _with_some_of(groups: list[Array], kept: Array, strangeness: Array, gross: Array) -> Array:
