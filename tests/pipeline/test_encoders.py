@@ -112,6 +112,7 @@ def test_dates_give_the_hour_the_weekday_and_the_time_between():
     model, new = mv.fit(orders(600)), orders(50, 1)
     features = {name for names in model.estimator.schema_.columns.values() for name in names}
     assert {"placed (hour)", "placed (weekday)", "placed to shipped (hours)"} <= features
+    assert "shipped (hour)" not in features
     assert model.score(new.assign(shipped=new.placed - pd.Timedelta("1D"))).columns["is_anomaly"].all()
     later = new.assign(**{name: new[name] + pd.Timedelta("700D") for name in ("placed", "shipped")})
     np.testing.assert_allclose(*(model.score(rows).columns["anomaly_score"] for rows in (new, later)), atol=1e-6)

@@ -51,8 +51,10 @@ class Dates(Encoder):
                     self.styles.setdefault(name, (date_format, time_style(records.columns[name], date_format)))
         seconds = {name: self._seconds(records, name) for name in self.styles}
         seconds = {name: values for name, values in seconds.items() if not np.isnan(values).all()}
-        self.features = [[cycle, name] for name, values in seconds.items() for cycle in _cycles(values)]
-        self.features += _intervals(dict(list(seconds.items())[:_MOST_PAIRED]))
+        intervals = _intervals(dict(list(seconds.items())[:_MOST_PAIRED]))
+        # A later date's hour follows from its interval, and would seem to jump in each row that spans midnight.
+        own = {name: values for name, values in seconds.items() if name not in {later for *_, later in intervals}}
+        self.features = [[cycle, name] for name, values in own.items() for cycle in _cycles(values)] + intervals
         return self
 
     def encode(self, records: Records, memory: Memory) -> Views:

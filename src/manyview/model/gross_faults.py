@@ -5,19 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyview.core.calibration import evenly_spaced
-from manyview.core.columns import quantiles
 from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.core.text import counted, numbers
 from manyview.core.types import Array
+from manyview.detect.faults.fences import beyond_fences
 from manyview.extract.missing_codes import find_missing_codes
 
-_SAMPLE_ROWS = 4000
 _FEWEST_ROWS = 100
 # More than this share are no few faults, but a part of how the data is.
 _MOST_SHARE = 0.04
-# How much further the 95th percentile of a normal distribution is from the median than the 75th.
-_NORMAL_GROWTH = 2.44
 _FEWEST_IN_A_MODE = 10
 _MOST_COMPARED = 500
 _MOST_TOLD = 40
@@ -51,26 +48,16 @@ def without_gross_faults(records: Records, names: list[str]) -> Records:
 def find_gross_faults(values: Array) -> GrossFaults:
     """Return the rows with a number far beyond where its column's tail leads, unless they form a way of running.
 
-    `values` is rows x columns, with NaN for an empty cell. For normal data, far is ten deviations.
+    `values` is rows x columns, with NaN for an empty cell.
     """
     none = GrossFaults(np.empty(0, int), np.empty(0, int))
     if len(values) < _FEWEST_ROWS or not values.size:
         return none
-    lowest, low, median, high, highest = quantiles(values, [0.05, 0.25, 0.5, 0.75, 0.95], _SAMPLE_ROWS)
-    below, above = _reach(median - low, median - lowest), _reach(high - median, highest - median)
-    rows = np.flatnonzero(((values < median - below) | (values > median + above)).any(1))
-    offsets = np.nan_to_num(values[rows] - median)
-    far = offsets / np.where(offsets < 0, below, above)
+    rows, far = beyond_fences(values)
     faults = ~_in_a_mode(rows, far)
     if faults.sum() > _MOST_SHARE * len(values):
         return none
     return GrossFaults(rows[faults], np.abs(far[faults]).argmax(1))
-
-
-def _reach(quartile: Array, tail: Array) -> Array:
-    """The distance to the fence: a heavy tail goes on growing as it did from the quartile to the 95th percentile."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.where(quartile > 0, tail * np.maximum(tail / quartile, _NORMAL_GROWTH) ** 2, np.inf)
 
 
 def _in_a_mode(rows: Array, far: Array) -> Array:

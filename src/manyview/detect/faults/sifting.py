@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from manyview.core.columns import quantiles
 from manyview.core import blocks as ops
+from manyview.core.columns import quantiles
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.faults.fences import beyond_fences
 from manyview.detect.faults.screen import screen
 
 # The shares that are left out of the first fit for being remote, and then of the second for scoring high.
@@ -17,6 +18,7 @@ _TAIL_SHARE, _FEWEST_IN_TAIL = 0.1, 50
 # Rows stand apart if the others' tail would put at most this many rows out there.
 _EXPECTED = 0.1
 _LEAST_RATIO = 1.25
+_FENCES = 2
 _WITNESSES = 5
 _ROWS = 2000
 
@@ -41,7 +43,7 @@ def sift(
         if has_media:
             # All texts are about equally far apart, so a gap among their distances counts only if it is far out.
             apart["remote"] &= remote > 2 * np.median(remote)
-        gross = np.any(list(apart.values()), axis=0)
+        gross = np.any([*apart.values(), _far_out(views)], axis=0)
     categories, seldom_set = _usual_values(views)
     if has_media:
         # There the faults are no remote rows, and leaving those out would only make honest ones look odd.
@@ -60,6 +62,19 @@ def sift(
         # An honest row that was left out for being remote may outrank a fault that stands apart.
         scores = scores + flagged * max(scores[~flagged].max() - scores[flagged].min() + 1e-3, 0)
     return scores, flagged
+
+
+def _far_out(views: Views) -> Array:
+    """Return a mask of the rows with an absurd number. Faults that come in every size leave no gap to find."""
+    found = np.zeros(len(views), bool)
+    for name, block in views.blocks.items():
+        others = [
+            j for field in views.fields.get(name, []) if field.kind != "number" for j in range(field.start, field.stop)
+        ]
+        if isinstance(block, np.ndarray) and block.ndim == 2 and len(others) < block.shape[1]:
+            rows, far = beyond_fences(np.delete(block, others, axis=1))
+            found[rows] |= np.abs(far).max(1, initial=0) > _FENCES
+    return found if found.mean() <= _MOST_FLAGGED else np.zeros(len(views), bool)
 
 
 def _usual_values(views: Views) -> tuple[list[Array], list[Array]]:
