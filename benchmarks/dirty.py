@@ -1,6 +1,7 @@
-"""The figures in docs/dirty-data.md. Run with MANYVIEW_DATA set to the folder that holds tables/adbench and features."""
+"""The figures in docs/dirty-data.md. Run with MANYVIEW_DATA set to the folder of public data sets."""
 
 import os
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def other_kinds(name):
     """Each of three classes is normal in turn, the next is the known fault, and all the others are new kinds."""
     data, rng, found = mv.read(DATA / "features" / f"{name}.mat"), np.random.default_rng(0), []
     classes = np.unique(data.labels)
-    for normal, known in zip(classes[:3], classes[1:4], strict=True):
+    for normal, known in pairwise(classes[:4]):
         own = rng.permutation(np.flatnonzero(data.labels == normal))
         train, unseen = np.split(own, [int(0.7 * len(own))])
         test = np.r_[unseen, rng.permutation(np.flatnonzero(~np.isin(data.labels, [normal, known])))[:400]]
