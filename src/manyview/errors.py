@@ -28,6 +28,20 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def loading_network(name: str, advice: str) -> Iterator[None]:
+    """Turn a failure to load a pretrained network in the block into one sentence, which ends with the advice."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # The hub's client, PyTorch and the libraries of models each raise their own kinds.
+        cause = " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
+        raise InputError(
+            f"Cannot load {name} ({cause}): check the name and the connection to Hugging Face, or {advice}."
+        ) from error
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Quote the first few items for a message."""
     quoted = [repr(str(item)) for item in items]

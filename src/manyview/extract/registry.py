@@ -28,7 +28,9 @@ ENCODERS: dict[str, type[Encoder]] = {
 
 def recognise(cells: Array) -> str | None:
     """Return the kind of a column of text, given some of its filled cells, if an encoder claims it."""
-    return next((kind for kind, encoder in ENCODERS.items() if encoder.recognises(cells)), None)
+    # Free text comes last, since an encoder that is added later is likely to know better.
+    encoders = sorted(ENCODERS.items(), key=lambda item: item[1] is Text)
+    return next((kind for kind, encoder in encoders if encoder.recognises(cells)), None)
 
 
 def table_encoding(layout: Layout, options: TableOptions, *, codes: bool) -> Encoding:

@@ -1,8 +1,8 @@
 """One timm network: how it is named, stored, found again and run."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from math import isqrt
 from pathlib import Path
@@ -16,7 +16,7 @@ from torch.nn import functional
 from manyview.core.devices import scoring_device, training_device
 from manyview.core.stored import state_of, stored
 from manyview.core.types import Array
-from manyview.errors import InputError, unknown
+from manyview.errors import InputError, loading_network, unknown
 from manyview.extract.images.acceleration import arithmetic, folded, has_bfloat16, same_features, to_bfloat16
 from manyview.extract.images.base import MOST_SIDE
 
@@ -193,15 +193,5 @@ def _in_catalogue(name: str) -> bool:
     return bool(re.fullmatch(r"[\w.-]+", name)) and timm.is_model(name)
 
 
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:  # timm, the hub's client and PyTorch each raise their own kinds.
-        cause = " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
-        raise InputError(
-            f"Cannot load the backbone {name} ({cause}): check the name and the connection to Hugging Face, "
-            "or fit with `backbone=NAME=WEIGHTS_FILE` or `descriptors`."
-        ) from error
+def _loading(name: str) -> AbstractContextManager[None]:
+    return loading_network(f"the backbone {name}", "fit with `backbone=NAME=WEIGHTS_FILE` or `descriptors`")

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from manyview.core.devices import scoring_device
 from manyview.core.progress import track
 from manyview.core.stored import state_of, stored
 from manyview.core.types import Array
-from manyview.errors import InputError, needs_extra
+from manyview.errors import InputError, loading_network, needs_extra
 
 with needs_extra("text", "A sentence encoder"):
     import tokenizers
@@ -120,15 +120,5 @@ def _rebuilt(settings: dict[str, Any], weights: dict[str, Array]) -> Any:
     return module.eval().to(scoring_device("auto"))
 
 
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:  # Transformers, the hub's client and PyTorch each raise their own kinds.
-        cause = " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
-        raise InputError(
-            f"Cannot load the sentence encoder {name} ({cause}): check the name and the connection to Hugging Face. "
-            "For a machine with no network, fit with `bundle`."
-        ) from error
+def _loading(name: str) -> AbstractContextManager[None]:
+    return loading_network(f"the sentence encoder {name}", "fit with `bundle` where there is one")
