@@ -1,8 +1,8 @@
 """The figures of docs/results-images.md. MANYVIEW_DATA is a folder that has images/.
 
-python benchmarks/images.py [SET...] [--method manyview] [--method patchcore] [--backbone NAME]...
+python benchmarks/images.py [SET...] [--method manyview] [--method patchcore] [--backbone NAME]... [--most N]
 
-Times are processor seconds from files to scores, after the network has loaded.
+Times are processor seconds, starting from the files.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import manyview as mv
+from manyview.core.calibration import evenly_spaced
 from manyview.extract.images import Backbones, read_images
 
 IMAGES = Path(os.environ["MANYVIEW_DATA"]) / "images"
@@ -33,7 +34,7 @@ SETS = {
 
 
 class Manyview:
-    """What `manyview fit` and `manyview score` do. Its fit loads the network again, which counts against it."""
+    """What `manyview fit` and `manyview score` do. Unlike PatchCore's, its fit includes loading the network."""
 
     def __init__(self, backbone, precision):
         self.backbones = Backbones(backbone or "default", patches=True, precision=precision)
@@ -96,10 +97,11 @@ def main():
     parser.add_argument("--method", action="append", choices=["manyview", "patchcore"])
     parser.add_argument("--backbone", action="append")
     parser.add_argument("--precision", default="float32")
+    parser.add_argument("--most", type=int, default=10**6, help="use at most this many training and test images")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name in given.sets or SETS:
-            training, test = split(name, Path(scratch))
+            training, test = (part[evenly_spaced(len(part), given.most)] for part in split(name, Path(scratch)))
             for method in given.method or ["manyview", "patchcore"]:
                 chosen = PatchCore() if method == "patchcore" else Manyview(given.backbone, given.precision)
                 measure(name, chosen, training, test)

@@ -46,7 +46,7 @@ class GivenScores:
         """Yield the row, the log odds and the finding for each score that is far out."""
         deviates = self.last_of(terms)
         for row, place in zip(*np.nonzero(deviates > self.shift), strict=True):
-            yield row, self._log_odds(deviates[row, place]), Finding(names[self.views[place]], kind="view")
+            yield row, float(self._log_odds(deviates[row, place])), Finding(names[self.views[place]], kind="view")
 
     def _log_odds(self, deviates: Array) -> Array:
         return self.shift * deviates - self.shift**2 / 2 + np.log(self.prior_odds)
