@@ -1,11 +1,10 @@
 """What every estimator shares: its input is validated here and nowhere else."""
 
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.exceptions import NotFittedError
 
 from manyview.core.blocks import as_frame, is_frame
 from manyview.core.inputs import Schema, as_views, is_mixed_table, is_table
@@ -23,8 +22,8 @@ from manyview.options.tables import TableOptions
     n_features_in_=int,
     frame_columns_=Added(([str], None), None),
 )
-class MultiViewEstimator(BaseEstimator):
-    """A scikit-learn estimator that takes any form of X. Subclasses have a `views` parameter.
+class MultiViewEstimator:
+    """An estimator that takes any form of X. Subclasses have a `views` parameter.
 
     After a fit on a frame with text, categories or dates, `table_views_` turns such frames into views.
     """
@@ -32,6 +31,12 @@ class MultiViewEstimator(BaseEstimator):
     views: Mapping[str, Any] | None
     # Whether a category may come as one code, and not as one feature per value.
     takes_category_codes: ClassVar[bool] = False
+
+    @property
+    def changed_settings(self) -> dict[str, Any]:
+        """The constructor's arguments that are not at their defaults."""
+        defaults = {name: parameter.default for name, parameter in sorted(signature(type(self)).parameters.items())}
+        return {name: getattr(self, name) for name in defaults if repr(getattr(self, name)) != repr(defaults[name])}
 
     def _view_columns(self) -> Mapping[str, Any] | None:
         """Return how one table is split into views."""
@@ -76,17 +81,13 @@ class MultiViewEstimator(BaseEstimator):
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "schema_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+            from sklearn.exceptions import NotFittedError
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
-        return tags
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
 
 def classifies(estimator: Any) -> bool:
-    return estimator is not None and bool(is_classifier(estimator))
+    return hasattr(estimator, "predict_proba")
 
 
 def _with_rows(views: Views) -> Views:

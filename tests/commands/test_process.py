@@ -41,6 +41,26 @@ print(json.dumps(list(sys.modules)))"""
     assert not {"numpy", "sklearn", "torch", "matplotlib", "pyarrow"} & set(loaded)
 
 
+def test_tables_and_logs_are_fitted_and_scored_without_scikit_learn(tmp_path):
+    script = """
+import sys
+import numpy as np
+from manyview.cli import main
+
+rng = np.random.default_rng(0)
+np.savetxt("table.csv", rng.normal(size=(200, 3)), delimiter=",", header="a,b,c")
+np.savetxt("log.csv", np.c_[:200, np.sin(np.arange(200) / 9) + rng.normal(0, 0.1, 200)], delimiter=",", header="time,a")
+for name in ("table", "log"):
+    assert not main(["fit", f"{name}.csv", "-o", f"{name}.mv"]) and not main(["score", f"{name}.mv", f"{name}.csv"])
+assert not {"sklearn", "scipy.stats", "pandas", "matplotlib"} & set(sys.modules)
+
+import manyview as mv
+assert type(mv.load("table.mv").estimator) is mv.Detector
+assert mv.load("log.mv").estimator.set_params(false_alarm_rate=0.1).get_params() == {"false_alarm_rate": 0.1}"""
+    done = python("-c", script, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_module_is_the_command():
     done = python("-m", "manyview", "scor")
     assert done.returncode == 2

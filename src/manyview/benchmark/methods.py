@@ -18,6 +18,7 @@ from manyview.core.scaling import SCALINGS
 from manyview.core.stored import PARTS
 from manyview.errors import InputError, unknown
 from manyview.model.estimators import build_estimator
+from manyview.model.file.container import for_python
 
 Methods: TypeAlias = str | Sequence[Any] | Mapping[str, Any]
 
@@ -135,7 +136,7 @@ def _built_in(name: str, settings: Mapping[str, Any], classify: bool) -> Any:
         name, settings = "fish-cv" if name == "fish" and not settings else name, {"calibration": None, **settings}
     elif name != "auto":
         settings = {"scaling": "minmax", "calibration": None, **settings}
-    return build_estimator("classify" if classify else "detect", name, settings, seed=None)
+    return for_python(build_estimator("classify" if classify else "detect", name, settings, seed=None))
 
 
 def _runnable(estimator: Any, classify: bool, scaling: str = "auto") -> Any:

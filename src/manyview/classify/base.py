@@ -16,14 +16,14 @@ from manyview.core.stored import shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
-from manyview.estimator import MultiViewEstimator
+from manyview.scikit_learn import ScikitEstimator
 
 # The widest row that a learner makes on the way from a narrow one, such as a row of kernel values.
 _WORKING_WIDTH = 1024
 
 
 @shared_state(classes_="any[classes]", n_features_out_=int)
-class MetricLearner(TransformerMixin, MultiViewEstimator, ABC):
+class MetricLearner(TransformerMixin, ScikitEstimator, ABC):
     """A map to a space where Euclidean distance is the learned metric. A subclass supplies `_fit` and `transform`.
 
     A base class's `_shared_doc` is added to the docstring of each learner under it.

@@ -25,7 +25,7 @@ from manyview.core.stored import ABSENT, Added, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
-from manyview.estimator import MultiViewEstimator
+from manyview.scikit_learn import ScikitEstimator
 
 _ENOUGH_HELD_OUT = 500
 # Distance in the embedding says more about an unknown class than distance in the views does.
@@ -49,7 +49,7 @@ _TERM_WEIGHTS = np.array([1.0, 0.5])
     rows_=Added(("int[n]", None), None),
 )
 @dataclass(eq=False, repr=False)
-class Classifier(ClassifierMixin, TransformerMixin, MultiViewEstimator):
+class Classifier(ClassifierMixin, TransformerMixin, ScikitEstimator):
     """Learns classes from labelled samples. It gives calibrated probabilities, and a test for "none of these".
 
         classifier = Classifier().fit(train, labels)

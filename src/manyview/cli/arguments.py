@@ -73,9 +73,9 @@ def _value(text: str) -> Any:
 
 def open_model(path: Path, options: dict[str, Any]) -> "Model":
     """Load a model to read new files with."""
-    from manyview.model.file import load
+    from manyview.model.file.container import load_plain
     from manyview.model.fitting import as_model
 
-    model = as_model(load(path))
+    model = as_model(load_plain(path))
     model.options = options_from(model.options, options)
     return model

@@ -130,7 +130,7 @@ def stored(
             bases = [_DECLARED[base] for base in reversed(cls.__mro__) if base in _DECLARED]
             keys = {key: rule for own, _ in bases for key, rule in own.items()}
             names = {key: name for _, own in bases for key, name in own.items()}
-            if is_estimator := hasattr(cls, "get_params"):
+            if is_estimator := hasattr(cls, "get_params") or hasattr(cls, "changed_settings"):
                 keys["set_output"], names["set_output"] = ({str: str}, ABSENT), "_sklearn_output_config"
             part = Part(
                 cls, kind, (_parameters(cls) if is_estimator or not keys else {}) | keys, version, upgrade, names

@@ -1,7 +1,7 @@
 """Detectors: learn what is normal, then score new samples."""
 
-from manyview.detect.base import BaseDetector
-from manyview.detect.default import Detector
-from manyview.detect.explanation import Explanation
+from manyview.lazy import lazy_names
 
-__all__ = ["BaseDetector", "Detector", "Explanation"]
+__all__, __getattr__ = lazy_names(
+    __name__, {"base": ["BaseDetector"], "public": ["Detector"], "explanation": ["Explanation"]}
+)

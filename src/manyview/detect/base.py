@@ -7,7 +7,6 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin
 
 from manyview.core import blocks as ops
 from manyview.core.calibration import Calibrator, TooFewRowsWarning, check_calibration, check_rate, discoveries
@@ -30,7 +29,7 @@ _MOST_NAMELESS = 100
 @shared_state(
     normal_ranges_=[NormalRange], calibrator_=(Calibrator, None), known_faults_=Added((KnownFaults, None), None)
 )
-class BaseDetector(OutlierMixin, MultiViewEstimator, ABC):
+class BaseDetector(MultiViewEstimator, ABC):
     """A subclass supplies `_fit`, `_terms` and `_feature_errors`.
 
     Terms are the numbers that a sample's score is made from. By default there is one per view: its error, or NaN.

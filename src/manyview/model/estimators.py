@@ -40,9 +40,9 @@ def _family(task: str, method: str) -> tuple[Any, str, Mapping[str, Any]]:
 
         return Classifier, "metric", METRICS
     if method == "auto":
-        from manyview.detect import Detector
+        from manyview.detect.default.detector import PlainDetector
 
-        return Detector, "", {}
+        return PlainDetector, "", {}
     from manyview.detect.deep import METHODS, DeepDetector
 
     return DeepDetector, "method", METHODS

@@ -6,9 +6,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from sklearn.metrics import f1_score
 
-from manyview.core.metrics import anomaly_precision, detection_metrics
 from manyview.core.progress import log
 from manyview.core.records import Records, Samples
 from manyview.core.splitter import held_out_share
@@ -114,6 +112,10 @@ def evaluate(model: Model, data: Any, normal: Sequence[str] = ()) -> dict[str, A
 
 def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dict[str, Any]:
     """Shares from 0 to 1, and counts. A figure that the labels cannot give is None."""
+    from sklearn.metrics import f1_score  # Slow to import, and scoring does without it.
+
+    from manyview.core.metrics import anomaly_precision, detection_metrics
+
     counts = {"rows": len(outcomes), "training_rows": outcomes.count_trained_on(model)}
     if model.classifies:
         truth, predicted = outcomes.labels, outcomes.columns["prediction"].astype(str)

@@ -18,6 +18,7 @@ from manyview.io.tables.inputs import array_files, table_inputs
 from manyview.io.tables.layout import Layout
 from manyview.io.video import holds_video
 from manyview.model.estimators import build_estimator
+from manyview.model.file.container import for_python
 from manyview.model.model import Model
 from manyview.model.sources.arrays import ArraySource
 from manyview.model.sources.sound import SoundSource
@@ -55,7 +56,7 @@ def fit(
         options: How to read the data, such as `group="machine"`: the command line's options, as keywords.
     """
     estimator = new_estimator(task, method, settings or {}, seed, false_alarm_rate, normal)
-    return new_model(data, estimator, options).fit(data, normal, anomalies)
+    return for_python(new_model(data, estimator, options).fit(data, normal, anomalies))
 
 
 def new_estimator(
@@ -78,7 +79,7 @@ def new_model(data: Any, estimator: Any, options: Mapping[str, Any]) -> Model:
     if paths and ("frame_rate" in options or holds_video(paths)):
         with needs_extra("vision", "Video"):
             from manyview.model.video import VideoModel
-        return VideoModel(estimator, options_from(VideoOptions(), options))
+        return VideoModel(for_python(estimator), options_from(VideoOptions(), options))
     if holds_sound(paths) or ("sample_rate" in options and _holds_signals(data, options)):
         return Model(estimator, SoundSource(options_from(TableOptions(), options)))
     if holds_images(paths):

@@ -12,7 +12,7 @@ from manyview.core.seeds import generator
 from manyview.core.splitter import several_groups
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.detect import Detector
+from manyview.detect.default.detector import PlainDetector
 from manyview.detect.faults.sifting import sift
 from manyview.errors import InputError
 from manyview.extract.registry import table_encoding
@@ -38,7 +38,7 @@ def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None =
     """
     if false_alarm_rate is not None:
         check_rate(false_alarm_rate)
-    model = new_model(data, Detector(random_state=seed), options)
+    model = new_model(data, PlainDetector(random_state=seed), options)
     if model.source.unit == "frame":
         raise InputError("Video cannot be scanned: fit on a calm recording, and score the others.")
     if options.get("false_events"):
@@ -85,7 +85,7 @@ class _Judge:
                 self.records
             )
             filled, gross = np.asarray(views.present.any(1)), np.zeros(len(views), bool)
-            gross[filled] = Detector(random_state=seed).fit_predict(views[filled]) == -1
+            gross[filled] = PlainDetector(random_state=seed).fit_predict(views[filled]) == -1
         return gross[self.usable]
 
     def __call__(self, kept: Array) -> Array:

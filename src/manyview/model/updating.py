@@ -14,6 +14,7 @@ from manyview.detect.log import LogDetector
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.anomalies import read_anomalies
+from manyview.model.file.container import for_python
 from manyview.model.kept_rows import as_kept, rows_to_keep
 from manyview.model.model import Model
 from manyview.model.sources.tables import TableSource
@@ -52,13 +53,13 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
 def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
     """Return a model with the same settings, fitted on these records."""
     new = copy(model)
-    new.estimator, new.source = clone(model.estimator), copy(model.source)
+    new.estimator, new.source = clone(for_python(model.estimator)), copy(model.source)
     if isinstance(new.source, TableSource):
         new.options = replace(new.options, sensor_log=isinstance(new.estimator, LogDetector))
     with quietly():
         new.fit_records(normal, faults, vetted=True)
     new.options = model.options
-    return new
+    return for_python(new)
 
 
 def _read_accepted(model: Model, data: Any) -> Records:

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from manyview.core.calibration import TooFewRowsWarning
 from manyview.core.splitter import STRETCHES, held_out_folds, in_time_order
 from manyview.core.types import Array
-from manyview.detect import Detector
+from manyview.detect.default.detector import PlainDetector
 from manyview.errors import InputError
 from manyview.extract.video import Moment
 from manyview.extract.video.describer import Describer
@@ -40,7 +40,7 @@ def fit_and_hold_out(detector: Any, describer: Describer, moments: Sequence[Mome
     period = float(np.median(np.abs(np.diff([moment.times[0] for moment in busy]))))
     stretch = in_time_order(len(busy), count=min(int(len(busy) * period / _STRETCH_SECONDS), STRETCHES))
     how = detector.calibration or "auto"
-    how = "holdout" if how == "auto" and type(detector) is not Detector else how
+    how = "holdout" if how == "auto" and not isinstance(detector, PlainDetector) else how
     folds = held_out_folds(len(busy), _clips_or(stretch, busy), how)
     owner = np.repeat(np.arange(len(busy)), counts[counts > 0])
     evidence = _held_out_evidence(detector, describer, measurements(busy), owner, folds)

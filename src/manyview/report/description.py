@@ -9,6 +9,7 @@ from manyview.core.calibration import NEVER
 from manyview.core.durations import duration_text, rate_text
 from manyview.core.text import counted, label_order, percent
 from manyview.core.types import Array
+from manyview.detect.default.detector import PlainDetector
 from manyview.detect.log import LogDetector
 from manyview.errors import listing
 from manyview.io.labels import label_texts
@@ -54,7 +55,7 @@ def describe_model(saved: Any) -> Facts:
     """`saved` is a Model, or an estimator that was saved from Python."""
     model = saved if isinstance(saved, Model) else None
     estimator = model.estimator if model else saved
-    facts = {"Estimator": " ".join(repr(estimator).split())}
+    facts = {"Estimator": _estimator_text(estimator)}
     if model:
         facts["Input"] = f"{model.source.name} {shlex.join(_flags(model.options))}".strip()
         if model.trained_on:
@@ -90,6 +91,13 @@ def describe_figures(figures: dict[str, Any]) -> Facts:
     if 2 < len(by_label := figures[f"{verb}_by_label"]) <= _MOST_LABELS:
         facts |= {f"Label {name}": f"{percent(x['share'])} of {x['rows']:,} {verb}" for name, x in by_label.items()}
     return facts
+
+
+def _estimator_text(estimator: Any) -> str:
+    if not isinstance(estimator, PlainDetector | LogDetector):
+        return " ".join(repr(estimator).split())
+    settings = ", ".join(f"{name}={value!r}" for name, value in estimator.changed_settings.items())
+    return f"{'Log' * isinstance(estimator, LogDetector)}Detector({settings})"
 
 
 def _expected_events(model: Model) -> str:

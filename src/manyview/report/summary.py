@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtrc
+import scipy  # Its submodules load when first used.
 
 from manyview.core.calibration import NEVER
 from manyview.core.progress import log
@@ -158,7 +158,9 @@ class Summary:
     def exceeds_chance(self, times: float) -> bool:
         """Whether normal rows would hardly ever give so many flags, even at `times` the false-alarm rate."""
         rate = min(1.0, times * self.model.estimator.false_alarm_rate)
-        return bool(self.flagged and bdtrc(self.flagged - 1, self.scored, rate) < 0.001)
+        return bool(
+            self.flagged > rate * self.scored and scipy.special.bdtrc(self.flagged - 1, self.scored, rate) < 0.001
+        )
 
     @property
     def beyond_chance(self) -> bool:

@@ -7,7 +7,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import OutlierMixin, clone
 
 from manyview.core.calibration import MOST_HELD_OUT, check_rate, evenly_spaced
 from manyview.core.checks import check_count, check_number
@@ -27,6 +27,7 @@ from manyview.detect.deep.scorer import Scorer
 from manyview.detect.deep.trainer import Trainer
 from manyview.detect.late_fusion import LATE_FUSIONS
 from manyview.errors import InputError, unknown
+from manyview.scikit_learn import ScikitEstimator
 
 _MOST_ROWS_FOR_GAPS = 500
 
@@ -42,7 +43,7 @@ class _Plan:
 
 
 @stored("deep.detector", scorer_=Scorer, fusion_=GapAwareFusion)
-class DeepDetector(BaseDetector):
+class DeepDetector(BaseDetector, OutlierMixin, ScikitEstimator):
     """Learns normal samples with one of Wang et al.'s multi-view networks, and scores new ones by their errors.
 
         detector = DeepDetector("sprd", epochs=50).fit(normal)

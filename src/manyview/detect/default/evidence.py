@@ -1,7 +1,7 @@
 """Turn the kernels' terms into three kinds of evidence: new in all views, far out in one, and mismatched."""
 
 import numpy as np
-from scipy import special
+import scipy  # Its submodules load when first used.
 
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array
@@ -16,7 +16,7 @@ class Normaliser:
     def __init__(self, values: Array):
         count = min(len(values) // 4, 20) + 1
         levels, spread = (np.arange(count) + 0.5) / count, values.std() + 1e-6
-        knots, normal = np.quantile(values, levels) + 1e-3 * spread * levels, special.ndtri(levels)
+        knots, normal = np.quantile(values, levels) + 1e-3 * spread * levels, scipy.special.ndtri(levels)
         upper_spread = max((knots[-1] - np.median(values)) / max(normal[-1], 0.1), spread / 4)
         far = 1e9
         self.knots = np.r_[knots[0] - far * spread, knots, knots[-1] + far * upper_spread]
@@ -64,7 +64,7 @@ class Evidence:
         self.spread = np.sqrt((((bounded - self.centre) * placed) ** 2).sum(0) / count) + 1e-3
         # An empty row says little, and more the rarer it is among normal rows.
         empty_share = ((novelty == EMPTY).sum(0) + 1) / ((~np.isnan(novelty)).sum(0) + 2)
-        self.empty = -special.ndtri(empty_share / 2) / 2
+        self.empty = -scipy.special.ndtri(empty_share / 2) / 2
 
         deviations = self.deviations(normal_terms)
         self.tail_start = np.nanquantile(deviations, 1 - self.tail, axis=0)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # Its submodules load when first used.
 
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array
@@ -125,7 +125,7 @@ class Odds:
         elif len(self.number_views):
             scores[:, self.number_views] = self._together(terms)[:, None]
         cells = np.hstack([terms.numbers + np.log(self.number_odds), terms.categories])
-        deviates = -special.ndtri_exp(special.log_expit(-cells.clip(-20, None)))
+        deviates = -scipy.special.ndtri_exp(scipy.special.log_expit(-cells.clip(-20, None)))
         for view, column in zip([*self.number_views, *self.category_views], deviates.T, strict=True):
             scores[:, view] = np.fmax(scores[:, view], column)
         if self.evidence:

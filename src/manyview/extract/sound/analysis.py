@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
-from scipy import fft
+import scipy  # Its submodules load when first used, so a table does not wait for them.
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -86,13 +86,13 @@ class Analysis:
 
     def _measure(self, piece: Array) -> tuple[Array, Array, Array]:
         piece = piece - piece.mean(1, keepdims=True, dtype=float)
-        squares, size = piece**2, fft.next_fast_len(piece.shape[1], real=True)
+        squares, size = piece**2, scipy.fft.next_fast_len(piece.shape[1], real=True)
         moments = [np.full(len(piece), piece.shape[1]), squares.sum(1), (squares**2).sum(1), np.abs(piece).max(1)]
         piece = piece.astype(np.float32)
-        upper = fft.rfft(piece, size)
+        upper = scipy.fft.rfft(piece, size)
         upper[:, : int(self.carrier * size) + 1] = upper[:, int(USABLE_BAND * size) :] = 0
         # Without its negative frequencies, a signal's magnitude is its envelope.
-        envelope = np.abs(fft.ifft(upper, size)[:, : piece.shape[1]])
+        envelope = np.abs(scipy.fft.ifft(upper, size)[:, : piece.shape[1]])
         mean = envelope.mean(1, keepdims=True)
         depth = (envelope - mean) / np.where(mean > 0, mean, 1)
         return self.spectrum.powers(piece), self.envelope.powers(depth), np.stack(moments)

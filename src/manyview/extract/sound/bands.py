@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import scipy  # Its submodules load when first used, so a table does not wait for them.
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -36,7 +36,7 @@ class Bands:
         # Frames overlap by at least half, and reach both ends.
         count = 1 + int(np.ceil(2 * (signal.shape[1] - size) / size))
         starts = np.arange(count) * (signal.shape[1] - size) // max(count - 1, 1)
-        spectra = fft.rfft(sliding_window_view(signal, size, axis=1)[:, starts] * _window(size), self.frame)
+        spectra = scipy.fft.rfft(sliding_window_view(signal, size, axis=1)[:, starts] * _window(size), self.frame)
         bins = np.abs(spectra[..., : self.edges[-1]]).astype(float) ** 2
         return np.add.reduceat(bins, self.edges[:-1], axis=2) * (2 / self.frame)
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
@@ -14,6 +14,8 @@ from manyview.core.stored import StateError
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.model.file.codec import Decoder, TooLargeError, encode
+
+_Saved = TypeVar("_Saved")
 
 FORMAT_VERSION = 2
 # One key, because safetensors writes several in random order, and equal models should give equal files.
@@ -28,7 +30,24 @@ def save(model: Any, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """Return what `save` was given. No code from the file is run."""
+    return for_python(load_plain(path))
+
+
+def load_plain(path: PathLike) -> Any:
+    """As `load`, but a default detector comes without scikit-learn's methods, which saves importing it."""
     return _read(path, "model")
+
+
+def for_python(saved: _Saved) -> _Saved:
+    """Return what was saved, with each default detector in it made a scikit-learn estimator."""
+    if isinstance(saved, dict | list | tuple):
+        for item in saved.values() if isinstance(saved, dict) else saved:
+            for_python(item)
+    elif hasattr(detector := getattr(saved, "estimator", saved), "anomaly_score"):
+        from manyview.detect.public import make_scikit
+
+        make_scikit(detector)
+    return saved
 
 
 def save_state(tree: Any, path: PathLike) -> None:

@@ -9,7 +9,7 @@ from manyview.errors import InputError, needs_extra
 # Importing a family's modules registers its classes. They are tried in turn, so a model loads only what it needs.
 _FAMILIES = {
     "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling", "core.views"],
-    "detect": ["detect"],
+    "detect": ["detect.default.detector"],
     "log": ["detect.log"],
     "dynamics": ["extract.dynamics"],
     "deep": ["detect.deep"],
@@ -37,7 +37,7 @@ def part_named(kind: str) -> Part:
 
 def part_of(instance: object) -> Part:
     for part in PARTS.values():
-        if part.cls is type(instance):
+        if part.cls is vars(type(instance)).get("stored_as", type(instance)):
             return part
     raise InputError(f"A model file cannot hold a {type(instance).__name__}: only manyview's own classes can be saved.")
 

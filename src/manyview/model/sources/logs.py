@@ -6,7 +6,7 @@ import numpy as np
 
 from manyview.core.progress import log
 from manyview.core.records import Records
-from manyview.detect import Detector
+from manyview.detect.default.detector import PlainDetector
 from manyview.detect.log import LogDetector
 from manyview.errors import InputError, listing
 from manyview.extract.categories import CategoryCodes
@@ -25,8 +25,10 @@ def wants_log_model(records: Records, layout: Layout, options: TableOptions, est
     """Return whether to model the records as a sensor log. A chosen method, or a table detector's setting, says no."""
     if isinstance(estimator, LogDetector):
         return True
-    kept = {"false_alarm_rate": None, "random_state": None}
-    is_default = type(estimator) is Detector and estimator.get_params() | kept == Detector().get_params() | kept
+    is_default = isinstance(estimator, PlainDetector) and estimator.changed_settings.keys() <= {
+        "false_alarm_rate",
+        "random_state",
+    }
     numbers = [name for name in layout.of_kind("number") if name not in layout.context]
     has_enough = len(records) >= FEWEST_ROWS and any(np.isfinite(records.columns[name]).any() for name in numbers)
     if options.sensor_log and not is_default:

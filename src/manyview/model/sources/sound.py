@@ -13,7 +13,7 @@ from manyview.core.splitter import in_time_order
 from manyview.core.stored import stored
 from manyview.core.text import counted
 from manyview.core.types import Array
-from manyview.detect import Detector
+from manyview.detect.default.detector import PlainDetector
 from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
@@ -98,7 +98,7 @@ class SoundSource(Source):
         seconds = self.segments_.seconds if self.in_time_order else None
         alarm = Alarm(gap_rows=_EVENT_GAP, least_rows=_EVENT_SEGMENTS, row_seconds=seconds)
         if self.options.false_events:
-            if not (seconds and isinstance(estimator, Detector)):
+            if not (seconds and isinstance(estimator, PlainDetector)):
                 raise InputError("`false_events` is for the default detector, on recordings cut into segments.")
             alarm.budget = events_per_row(self.options.false_events, seconds)
         return Training(encoding, estimator, records, views, groups, alarm)

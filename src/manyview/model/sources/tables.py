@@ -13,7 +13,7 @@ from manyview.core.splitter import in_time_order, several_groups
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.detect import Detector
+from manyview.detect.default.detector import PlainDetector
 from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
@@ -75,7 +75,7 @@ class TableSource(Source):
             views = encoding.fit_encode(records)
             allow_silence(encoding, self.layout_)
             return Training(encoding, estimator, records, views, records.groups, alarm)
-        if alarm.budget and (window is not None or not isinstance(estimator, Detector)):
+        if alarm.budget and (window is not None or not isinstance(estimator, PlainDetector)):
             raise InputError("`false_events` takes the default method, and a `window` only for a sensor log.")
         encoding = table_encoding(self.layout_, self.options, codes=getattr(estimator, "takes_category_codes", False))
         views, groups = encoding.fit_encode(records), several_groups(records.groups)
