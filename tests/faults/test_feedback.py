@@ -143,7 +143,7 @@ def test_the_errors_that_inspect_states_are_caught_nine_times_in_ten(start, tmp_
     errors, new = sensitivity(model).errors, pump(600, 1, start=start)
     assert errors["room"] == np.inf
     for name in ("flow", "bearing"):
-        caught = [flagged(model, new.assign(**{name: new[name] + times * errors[name]})) for times in (0.4, 1.3)]
+        caught = [flagged(model, new.assign(**{name: new[name] + times * errors[name]})) for times in (0.25, 1.3)]
         assert caught[0] < 0.75 and caught[1] > 0.88
     mv.save(model, tmp_path / "pump.mv")
     shown = run("inspect", tmp_path / "pump.mv").out

@@ -52,5 +52,6 @@ class ScikitLogDetector(LogDetector, OutlierMixin, ScikitEstimator):
 
 def make_scikit(detector: Any) -> None:
     """Turn a plain detector into its scikit-learn kind, and leave anything else as it is."""
-    if kind := {PlainDetector: Detector, LogDetector: ScikitLogDetector}.get(type(detector)):
-        detector.__class__ = kind
+    for kind in (Detector, ScikitLogDetector):
+        if type(detector) is kind.stored_as:
+            detector.__class__ = kind
