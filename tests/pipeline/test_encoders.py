@@ -73,7 +73,7 @@ def air(n, seed):
     return pd.DataFrame({"heat": rng.normal(15, 8, n).round(1), "nox": rng.lognormal(5, 0.8, n).round()})
 
 
-@pytest.mark.parametrize("code", [-200, -999, -9999, -32768, 9999.9, 65535, -9.9e37])
+@pytest.mark.parametrize("code", [-200, -999, -999.25, -9999, -32768, 9999.9, 65535, -9.9e37])
 def test_a_missing_value_code_does_not_blind_the_detector(code, tmp_path):
     train = air(600, 0)
     train.loc[::12, "heat"] = code
@@ -97,6 +97,30 @@ def test_codes_are_told_from_readings():
     assert codes(speed, 0) == codes(speed, 3000) == codes(-speed, 0) == []
     assert codes(rng.integers(-5, 6, 300) * 100.0) == codes(rng.choice([-1.0, 1.0], 300)) == []
     assert codes(rng.integers(0, 100, 300).astype(float), 99) == codes(rng.normal(0, 100, 300), -400) == []
+    assert codes(rng.choice([4.99, 9.99, 14.99, 19.99, 24.99], 300), 99.99) == codes(np.arange(2.0, 7), -80) == []
+    assert codes(rng.choice([-200.0, 0, 200], 300)) == codes(rng.gamma(2, 20, 300), -100) == []
+    assert codes(np.r_[rng.normal(4, 0.5, 300), rng.normal(-18, 0.5, 100)].round(1)) == []
+    assert codes(rng.normal(0, 20000, 3000).round().clip(-32768, 32767)) == []
+    assert codes(rng.integers(0, 2, 300), -200) == [-200]
+    assert codes(rng.integers(1, 6, 300), 99) == [99]
+    assert codes(rng.uniform(-50, 8000, 300), -9999) == [-9999]
+    assert codes(speed, -7777, -8888, np.float32(-999.9)) == [-8888, -7777, np.float32(-999.9)]
+
+
+@pytest.mark.parametrize("strays", [[850.3], [-412.7], [-91.2, -140.5, -33.3]], ids=["high", "low", "averaged"])
+def test_a_stray_reading_does_not_hide_a_code(strays):
+    heat = np.r_[air(600, 0).heat, [-200] * 30, strays]
+    assert find_missing_codes({"heat": heat}) == {"heat": [-200]}
+
+
+def test_a_code_holds_in_wide_and_dead_columns_too():
+    train = air(600, 0).assign(
+        wind=np.random.default_rng(0).normal(0, 40, 600), dead=-200.0, rare=np.arange(600.0) % 70
+    )
+    train.loc[::12, ["heat", "nox", "wind"]] = train.loc[60:, "rare"] = -200
+    model = mv.fit(train)
+    assert model.encoding.missing_codes == {name: [-200] for name in train}
+    assert model.score(train[1:12].assign(heat=300)).columns["is_anomaly"].all()
 
 
 @pytest.mark.parametrize("method", ["auto", "dae"])
