@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import ndtri
 from video.scenes import BLOCK, HEIGHT, scene, table, texture, write_folder, write_video
 
 import manyview as mv
@@ -47,10 +48,10 @@ def test_whole_clips_are_held_out(tmp_path, monkeypatch):
 
 
 def test_a_short_recording_gets_a_wider_margin():
-    scores = np.linspace(0, 1, 101)
+    scores = ndtri(np.arange(1, 100) / 100)
     short, long = (video_calibration.widened(scores, seconds) for seconds in (20, 3600))
-    assert short[95] > 1.2
-    assert long == pytest.approx(scores, abs=0.01)
+    assert short[94] > 2 * scores[94]
+    assert long == pytest.approx(scores, abs=0.05)
 
 
 def test_later_files_keep_their_own_clock_unless_training_had_none(tmp_path):

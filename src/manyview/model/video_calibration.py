@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.base import clone
 
 from manyview.core.calibration import TooFewRowsWarning
@@ -23,7 +24,7 @@ from manyview.model.video_pooling import Pooling, evidence_of
 _STRETCH_SECONDS = 10
 _FEWEST_MOMENTS = 10
 _LARGEST_CLIP_SHARE = 0.75
-_MARGIN = 1.5
+_MARGIN = 3
 
 
 def fit_and_hold_out(detector: Any, describer: Describer, moments: Sequence[Moment]) -> tuple[Pooling, Array]:
@@ -86,9 +87,11 @@ def _held_out_evidence(detector: Any, describer: Describer, measured: Array, own
 
 
 def widened(scores: Array, seconds: float) -> Array:
-    """Return normal scores with their upper half stretched, by more the shorter their recording.
+    """Return normal scores, in order, with an upper tail at least as long as a bell curve's that fits their middle.
 
-    A few seconds hold only a few passers-by, however many frames they have, so the next few are often stranger.
+    A few seconds hold only a few passers-by, however many frames they have, so the next few are often stranger. The
+    shorter the recording, the wider the curve.
     """
-    middle = np.median(scores)
-    return scores + np.maximum(scores - middle, 0) * _MARGIN / max(seconds / _STRETCH_SECONDS, 1)
+    low, middle, high = np.quantile(scores, [0.25, 0.5, 0.75])
+    spread = (high - low) / (2 * ndtri(0.75)) * (1 + _MARGIN / max(seconds / _STRETCH_SECONDS, 1))
+    return np.maximum(np.sort(scores), middle + spread * ndtri(np.arange(1, len(scores) + 1) / (len(scores) + 1)))

@@ -192,5 +192,5 @@ def _around_cells(places: Array, values: Array, radius: float) -> Array:
 def _local_mean(places: Array, values: Array) -> Array:
     """Return the mean of the values near each cell. Where there is little traffic, it tends to the overall mean."""
     counts = _around_cells(places, np.ones_like(values), radius=2)
-    prior = 0.3 * counts.mean()
+    prior = 0.1 * counts.mean()
     return (_around_cells(places, values, radius=2) + prior * values.mean(0)) / (counts + prior)
