@@ -7,6 +7,8 @@ from video.scenes import BLOCK, HEIGHT, scene, table, texture, write_folder, wri
 
 import manyview as mv
 from manyview.model import video_calibration
+from manyview.model.video import VideoModel
+from manyview.options.video import VideoOptions
 
 GREY = texture(np.random.default_rng(98), BLOCK, BLOCK, 0, 130)
 RED = (GREY * [0.5, 0.2, 0.2] + [180, 0, 0]).astype(np.uint8)
@@ -67,3 +69,11 @@ def test_a_rate_that_corrected_the_training_files_corrects_later_ones(tmp_path):
     path = write_video(tmp_path / "a.mp4", scene(60), 25)
     mv.save(mv.fit(path, frame_rate=10), tmp_path / "camera.mv")
     assert table(mv.load(tmp_path / "camera.mv"), path)["time"][1] == 0.1
+
+
+def test_a_network_that_holds_out_the_calmest_clip_keeps_its_rate(tmp_path):
+    """It is trained once, so only the last clip is held out, and there the walkers stroll."""
+    clips = [write_video(tmp_path / f"{i}.mp4", scene(40, i, rate=10 if i == 0 else 40)) for i in range(2)]
+    detector = mv.DeepDetector("dsv", epochs=1, hidden=(8,), latent=4, random_state=0)
+    model = VideoModel(detector, VideoOptions(preset="paper")).fit(clips)
+    assert table(model, write_video(tmp_path / "later.mp4", scene(40, 2)))["is_anomaly"].mean() < 0.2

@@ -53,7 +53,24 @@ def fit_and_hold_out(detector: Any, describer: Describer, moments: Sequence[Mome
         raise InputError("Nothing in the training videos moves for more than an instant: give a longer recording.")
     pooling = Pooling.fit(held_out, evidence)
     scores = pooling.moment_scores(held_out, pooling.weighed(evidence).max(1))
-    return pooling, widened(scores, len(scores) * period)
+    scores = widened(scores, len(scores) * period)
+    if len(folds) == 1:
+        # The one part that was held out may be the calmest. New frames will score no lower than trained-on ones.
+        trained_on = list(compress(moments, ~unseen))
+        evidence = _evidence(detector, describer, measurements(trained_on))
+        if len(floor := pooling.moment_scores(trained_on, pooling.weighed(evidence).max(1))):
+            scores = np.maximum(scores, np.quantile(floor, _levels(len(scores))))
+    return pooling, scores
+
+
+def _evidence(detector: Any, describer: Describer, measured: Array) -> Array:
+    views = describer.views(measured)
+    return evidence_of(detector.anomaly_score(views), describer.pace(views))
+
+
+def _levels(count: int) -> Array:
+    """Return the share of new scores that lie below each of `count` sorted ones."""
+    return np.arange(1, count + 1) / (count + 1)
 
 
 def _clips_or(stretch: Array, moments: Sequence[Moment]) -> Array:
@@ -76,8 +93,7 @@ def _held_out_evidence(detector: Any, describer: Describer, measured: Array, own
             # What the preset learns of the scene must not have seen the held-out objects either.
             model, scene = (detector, describer) if len(folds) == 1 else (clone(detector), copy(describer))
             fit(model, scene.fit(measured[~held]), ~held)
-            views = scene.views(measured[held])
-            parts.append(evidence_of(model.anomaly_score(views), scene.pace(views)))
+            parts.append(_evidence(model, scene, measured[held]))
             rows.append(np.flatnonzero(held))
         if len(folds) > 1:
             fit(detector, describer, np.ones(len(measured), bool))
@@ -94,4 +110,4 @@ def widened(scores: Array, seconds: float) -> Array:
     """
     low, middle, high = np.quantile(scores, [0.25, 0.5, 0.75])
     spread = (high - low) / (2 * ndtri(0.75)) * (1 + _MARGIN / max(seconds / _STRETCH_SECONDS, 1))
-    return np.maximum(np.sort(scores), middle + spread * ndtri(np.arange(1, len(scores) + 1) / (len(scores) + 1)))
+    return np.maximum(np.sort(scores), middle + spread * ndtri(_levels(len(scores))))

@@ -36,6 +36,7 @@ def glance(pixels: Array, neighbours: Sequence[Array], moving: Array) -> Array:
     pauses=bool,
     alike=float,
     least_texture=float,
+    most_detail=float,
     most_still_change=int,
     least_object_contrast=int,
 )
@@ -55,6 +56,7 @@ class Camera:
 
     alike = 0.5  # The correlation at which two tiles match. It ignores brightness and contrast.
     least_texture = 0.7  # In grey levels. A plainer tile says nothing about where the camera points.
+    most_detail = 3.0  # In grey levels. It keeps a passer-by's outline from outweighing the rest of a tile.
     most_still_change = 2  # In grey levels. An encoder goes on refining a frozen picture by about this much.
     least_object_contrast = 30
 
@@ -65,7 +67,7 @@ class Camera:
             self.backgrounds = np.concatenate([self.backgrounds, medians[[likeness.argmin()]]])
         glances = np.concatenate(runs)
         # The limits lie far below anything in training, since a false alarm here would last for hours.
-        self.least_likeness = 0.6 * float(np.quantile(self._likeness(glances["picture"]), 0.01))
+        self.least_likeness = 0.65 * float(np.quantile(self._likeness(glances["picture"]), 0.01))
         self.least_brightness = 0.25 * float(_highlights(glances["picture"]).min())
         self.least_flicker = 0.2 * float(np.quantile(glances["flicker"], 0.01))
         self.pauses = bool((glances["change"] <= self.most_still_change).any())
@@ -87,11 +89,11 @@ class Camera:
 
     def _likeness(self, pictures: Array) -> Array:
         """Return the share of textured tiles that each picture has in common with its closest background."""
-        known = np.array([_tiles(background) for background in self.backgrounds])
+        known = np.array([self._tiles(background) for background in self.backgrounds])
         lengths = np.linalg.norm(known, axis=2)
         textured = lengths > self.least_texture * _TILE
         shares = []
-        for tiles in map(_tiles, pictures):
+        for tiles in map(self._tiles, pictures):
             own = np.linalg.norm(tiles, axis=1)
             matches = (np.einsum("btp,tp->bt", known, tiles) > self.alike * lengths * own) & textured
             # A plain background, such as the night's, is matched by a plain picture.
@@ -99,9 +101,15 @@ class Camera:
             shares.append(np.where(textured.any(1), matches.sum(1) / np.maximum(textured.sum(1), 1), plain).max())
         return np.array(shares, float)
 
+    def _tiles(self, picture: Array) -> Array:
+        """Return tiles x pixels of a picture's fine detail, without its noise or its shading."""
+        fine, coarse = (cv2.GaussianBlur(picture.astype(np.float32), (0, 0), sigma) for sigma in (0.7, 2))
+        detail = np.clip(fine - coarse, -self.most_detail, self.most_detail)
+        return detail.reshape(-1, _TILE, _WIDTH // _TILE, _TILE).swapaxes(1, 2).reshape(-1, _TILE**2)
+
     def _is_covered(self, picture: Array) -> bool:
         """Whether much of the scene's texture is gone, where a camera that was turned would show other texture."""
-        own, usual = (np.linalg.norm(_tiles(one), axis=1) for one in (picture, self.backgrounds[0]))
+        own, usual = (np.linalg.norm(self._tiles(one), axis=1) for one in (picture, self.backgrounds[0]))
         return bool(np.quantile(own, 0.3) < 0.3 * np.quantile(usual, 0.3))
 
     def _has_objects(self, picture: Array) -> bool:
@@ -117,9 +125,3 @@ def _thumbnail(grey: Array) -> Array:
 def _highlights(pictures: Array) -> Array:
     """Each picture's brightness at the 90th percentile, which a burnt-in clock does not reach."""
     return np.quantile(pictures.reshape(len(pictures), _WIDTH * _HEIGHT), 0.9, axis=1, method="lower")
-
-
-def _tiles(picture: Array) -> Array:
-    """Return tiles x pixels of a picture's fine detail, without its noise or its shading."""
-    fine, coarse = (cv2.GaussianBlur(picture.astype(np.float32), (0, 0), sigma) for sigma in (0.7, 2))
-    return (fine - coarse).reshape(-1, _TILE, _WIDTH // _TILE, _TILE).swapaxes(1, 2).reshape(-1, _TILE**2)
