@@ -23,10 +23,37 @@ detectors() {
         -m 'IsolationForest=sklearn.ensemble:IsolationForest(contamination=0.05)@none'
 }
 
-[ $# -gt 0 ] || set -- table-3 table-3-text figure-6 fish fish-football \
+# extracted NAME ARGUMENTS...: the views of images or video, as NAME.npz, which a later run finds again.
+extracted() {
+    file=$out/$1.npz
+    shift
+    [ -f "$file" ] || manyview extract "$@" -o "$file"
+}
+
+[ $# -gt 0 ] || set -- table-1-descriptors table-1-backbones table-1-bottle table-2 table-3 table-3-text figure-6 fish fish-football \
     default-table-3 default-detect default-mismatch default-classify
 for part; do
     case $part in
+    table-1-descriptors)
+        extracted mnist ../images/mnist
+        extracted cifar10 ../images/cifar10_sample.tar.gz
+        extracted medmnist ../images/breastmnist.npz
+        run "$out/mnist.npz" "$out/cifar10.npz" "$out/medmnist.npz" -m paper --repeats 1 \
+            --max-train 128 --max-test 200 --set epochs=5 --set hidden=32
+        ;;
+    table-1-backbones)
+        extracted cats-vs-dogs ../images/cats_vs_dogs --backbone paper
+        run "$out/cats-vs-dogs.npz" -m paper --repeats 1 --set epochs=10
+        ;;
+    table-1-bottle)
+        extracted mvtec ../images/bottle --backbone paper
+        run "$out/mvtec.npz" -m paper --normal good --set epochs=10
+        ;;
+    table-2)
+        extracted ped1 ../video/ped1 --preset paper --masks ../video/ped1/masks
+        extracted umn1 ../video/umn1 --preset paper
+        run "$out/ped1.npz" "$out/umn1.npz" -m paper --normal normal --max-train 1000 --max-test 2500 --set epochs=4
+        ;;
     table-3) run bdgp.mat wiki.mat -m paper --analysis late-fusion --analysis single-view ;;
     table-3-text) run cora.mat citeseer.mat -m paper --repeats 1 --analysis late-fusion --analysis single-view ;;
     figure-6) run wiki.mat -m tf -m dis -m sim -m dcca --repeats 3 --analysis sensitivity ;;

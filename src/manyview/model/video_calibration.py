@@ -40,9 +40,7 @@ def fit_and_hold_out(detector: Any, describer: Describer, moments: Sequence[Mome
         )
     period = float(np.median(np.abs(np.diff([moment.times[0] for moment in busy]))))
     stretch = in_time_order(len(busy), count=min(int(len(busy) * period / _STRETCH_SECONDS), STRETCHES))
-    how = detector.calibration or "auto"
-    how = "holdout" if how == "auto" and not isinstance(detector, PlainDetector) else how
-    folds = held_out_folds(len(busy), _clips_or(stretch, busy), how)
+    folds = _folds(detector, _clips_or(stretch, busy), counts[counts > 0])
     owner = np.repeat(np.arange(len(busy)), counts[counts > 0])
     evidence = _held_out_evidence(detector, describer, measurements(busy), owner, folds)
 
@@ -55,7 +53,7 @@ def fit_and_hold_out(detector: Any, describer: Describer, moments: Sequence[Mome
     scores = pooling.moment_scores(held_out, pooling.weighed(evidence).max(1))
     scores = widened(scores, len(scores) * period)
     if len(folds) == 1:
-        # The one part that was held out may be the calmest. New frames will score no lower than trained-on ones.
+        # The one part that was held out may be a calm one. New frames will score no lower than trained-on ones.
         trained_on = list(compress(moments, ~unseen))
         evidence = _evidence(detector, describer, measurements(trained_on))
         if len(floor := pooling.moment_scores(trained_on, pooling.weighed(evidence).max(1))):
@@ -71,6 +69,20 @@ def _evidence(detector: Any, describer: Describer, measured: Array) -> Array:
 def _levels(count: int) -> Array:
     """Return the share of new scores that lie below each of `count` sorted ones."""
     return np.arange(1, count + 1) / (count + 1)
+
+
+def _folds(detector: Any, groups: Array, objects: Array) -> list[Array]:
+    """Return masks of the moments to hold out in turn, given their groups and how many objects each has.
+
+    Where there is to be only one, it is the most crowded: a frame takes the highest of its objects' scores, so a
+    threshold from an empty scene would not hold in a full one.
+    """
+    how = detector.calibration or "auto"
+    how = "holdout" if how == "auto" and not isinstance(detector, PlainDetector) else how
+    if len(folds := held_out_folds(len(groups), groups, how)) > 1:
+        return folds
+    smaller = [fold for fold in held_out_folds(len(groups), groups, "kfold") if fold.mean() <= 0.5]
+    return [max(smaller, key=lambda fold: objects[fold].mean())]
 
 
 def _clips_or(stretch: Array, moments: Sequence[Moment]) -> Array:
