@@ -92,7 +92,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    detect = joblib.Memory(folder, verbose=0).cache(detr_boxes)
+    detect = joblib.Memory(str(folder), verbose=0).cache(detr_boxes)
     moving, detected = (objects(finder, DenseInverseSearch()) for finder in (no_boxes, detect))
     smooth = objects(detect, smooth_flow())
     steps = [

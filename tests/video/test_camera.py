@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+from command_line import run
 from video.scenes import HEIGHT, WIDTH, scene, table, write_video
 
 import manyview as mv
@@ -34,6 +35,13 @@ def test_a_video_that_is_faulty_from_its_first_frame_is_flagged(camera, tmp_path
     frames = list(scene(15, seed=7))
     path = write_video(tmp_path / "a.mp4", (FAULTS[fault](frame, frames[0]) for frame in frames))
     assert table(camera, path)["is_anomaly"].all()
+
+
+def test_the_report_and_the_annotated_video_show_a_fault(camera_file, tmp_path):
+    path, page = write_video(tmp_path / "a.mp4", np.zeros((30, HEIGHT, WIDTH, 3), np.uint8)), tmp_path / "page.html"
+    rows = run("score", camera_file, path, "--report", page, "--annotate", tmp_path / "out.mp4").rows
+    assert {row["reason"] for row in rows} == {"the picture is black"}
+    assert "the picture is black" in page.read_text()
 
 
 def test_other_light_and_an_empty_scene_are_no_fault(camera, tmp_path):

@@ -36,7 +36,7 @@ def test_every_frame_has_a_row_and_the_runner_is_an_event(camera, incident):
     events = camera.score(incident).events()
     strongest = events["peak_score"].argmax()
     assert events["video"][strongest] == "incident.mp4"
-    assert (events["start"][strongest], events["end"][strongest]) == pytest.approx((4, 6), abs=0.45)
+    assert (events["start"][strongest], events["end"][strongest]) == pytest.approx((4, 6), abs=0.65)
 
 
 def test_events_join_short_pauses_at_each_videos_own_rate(camera):

@@ -71,9 +71,11 @@ def test_a_rate_that_corrected_the_training_files_corrects_later_ones(tmp_path):
     assert table(mv.load(tmp_path / "camera.mv"), path)["time"][1] == 0.1
 
 
-def test_a_network_that_holds_out_the_calmest_clip_keeps_its_rate(tmp_path):
-    """It is trained once, so only the last clip is held out, and there the walkers stroll."""
-    clips = [write_video(tmp_path / f"{i}.mp4", scene(40, i, rate=10 if i == 0 else 40)) for i in range(2)]
+def test_a_network_is_calibrated_on_the_most_crowded_clip(tmp_path):
+    ground = next(scene(1, still=[0]))
+    lone_walker = (np.vstack([frame[:20], ground[20:]]) for frame in scene(40, 1))
+    clips = [write_video(tmp_path / "a.mp4", scene(30)), write_video(tmp_path / "b.mp4", lone_walker)]
     detector = mv.DeepDetector("dsv", epochs=1, hidden=(8,), latent=4, random_state=0)
     model = VideoModel(detector, VideoOptions(preset="paper")).fit(clips)
+    assert len(model.alarm.calibrator.scores) == 30
     assert table(model, write_video(tmp_path / "later.mp4", scene(40, 2)))["is_anomaly"].mean() < 0.2
