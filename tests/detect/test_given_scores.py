@@ -28,6 +28,14 @@ def test_a_high_score_is_flagged_and_named_and_a_low_one_is_not(detector):
     assert set(explanation.top_view) == {findings[0].name for findings in explanation.findings} == {"patches"}
 
 
+def test_an_open_ended_score_counts_only_when_far_out():
+    training = with_score(400, 0)
+    training.fields["patches"][0].open_ended = True
+    detector = mv.Detector(random_state=0).fit(training)
+    assert (detector.predict(with_score(200, 1, 2)) == -1).mean() < 0.25
+    assert (detector.predict(with_score(50, 1, 9)) == -1).all()
+
+
 def test_scores_keep_their_order_far_out(detector):
     assert (detector.anomaly_score(with_score(5, 1, 200)) > detector.anomaly_score(with_score(5, 1, 100))).all()
 

@@ -73,6 +73,13 @@ def test_a_transformer_gives_patches_at_two_depths_and_the_same_whole_view(tmp_p
     assert not np.allclose(*full, atol=0.01)
 
 
+def test_patches_are_weak_evidence_only_among_varied_scenes(data_dir):
+    backbones = Backbones("vit_small_patch14_dinov2.lvd142m@112", patches=True, precision="float32")
+    for folder, varied in [("cats_vs_dogs/dog", True), ("bottle/train/good", False)]:
+        views = backbones.fit_transform(sorted((data_dir / "images" / folder).iterdir())[:6])
+        assert views.fields["patches"][0].open_ended == varied
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_very_few_training_images_give_finite_views(count):
     backbones = Backbones(f"{RESNET}@64", patches=True, precision="float32")

@@ -21,7 +21,8 @@ class Field:
     | score | One: evidence that is ready made. It is high where the sample is strange, and held out for training rows |
     | text, image, sound | Many, which mean something only together |
 
-    An empty string among `values` is the blank cell. In an `open_ended` category, new values are usual.
+    An empty string among `values` is the blank cell. In an `open_ended` category, new values are usual, and
+    an `open_ended` score is weak evidence.
     A `context` field explains others, and is never itself the cause of an alarm.
     """
 

@@ -10,8 +10,11 @@ from manyview.detect.default.evidence import Normaliser, log_mean_exp
 from manyview.detect.default.findings import Found
 from manyview.detect.explanation import Finding
 
+# Against a sample that is new in the other views.
+_PRIOR_ODDS, _WEAK_PRIOR_ODDS = 4.0, 0.01
 
-@stored("detect.given-scores", views=[int], scales=[Normaliser], prior_odds=float, shift=float)
+
+@stored("detect.given-scores", views=[int], scales=[Normaliser], prior_odds="float[_]", shift=float)
 class GivenScores:
     """Each score is evidence of its own. A low one is never odd, and no other view explains a high one away.
 
@@ -20,12 +23,13 @@ class GivenScores:
         views: The positions of the scores among the views.
     """
 
-    # Against a sample that is new in the other views. Such a sample is taken to lie `shift` deviations out.
-    prior_odds = 4.0
+    # An anomaly is taken to lie this many deviations out.
     shift = 2.0
 
     def __init__(self, training: Views, views: list[int]):
         self.views = views
+        weak = [training.fields[training.names[view]][0].open_ended for view in views]
+        self.prior_odds = np.where(weak, _WEAK_PRIOR_ODDS, _PRIOR_ODDS)
         known = (column[~np.isnan(column)] for column in self._columns(training))
         self.scales = [Normaliser(column if len(column) else np.zeros(1)) for column in known]
 
@@ -45,8 +49,9 @@ class GivenScores:
     def findings(self, terms: Array, names: list[str]) -> Found:
         """Yield the row, the log odds and the finding for each score that is far out."""
         deviates = self.last_of(terms)
+        odds = self._log_odds(deviates)
         for row, place in zip(*np.nonzero(deviates > self.shift), strict=True):
-            yield row, float(self._log_odds(deviates[row, place])), Finding(names[self.views[place]], kind="view")
+            yield row, float(odds[row, place]), Finding(names[self.views[place]], kind="view")
 
     def _log_odds(self, deviates: Array) -> Array:
         return self.shift * deviates - self.shift**2 / 2 + np.log(self.prior_odds)

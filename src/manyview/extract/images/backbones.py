@@ -15,6 +15,7 @@ from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.errors import InputError, needs_extra, unknown
 from manyview.extract.images.base import ImageTransformer, Roll, check_sides
+from manyview.extract.images.local import unit_length
 from manyview.extract.images.tiling import Tiles, layout, tiles_across
 from manyview.io.image_pixels import resized, rgb
 
@@ -23,6 +24,8 @@ BACKBONE_PRESETS = {
     "paper": ["resnet34.tv_in1k", "densenet121.tv_in1k", "inception_v3.tv_in1k", "vgg16.tv_in1k"],
 }
 PATCH_VIEW = "patches"
+# The usual cosine to the nearest other image is about 0.9 or more for parts and surfaces, and 0.4 to 0.7 for pets.
+_ALIKE = 0.75
 _PRECISIONS = ("auto", "float32", "bfloat16")
 
 
@@ -130,6 +133,8 @@ class Backbones(ImageTransformer):
         others = run(np.setdiff1d(np.arange(len(roll.sources)), lenders))
         blocks, peaks = self._collect(roll, chain(first, others), stretch)
         bank.learn_scale(peaks)
+        rows = [image.row for image in first]
+        bank.varied = _are_varied(blocks[self.view_names_[0]][rows], stretch[rows])
         return blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}
 
     def _describe(self, roll: Roll) -> dict[str, Block]:
@@ -141,7 +146,10 @@ class Backbones(ImageTransformer):
     def _joined(self, parts: Iterable[tuple[Roll, dict[str, Block]]]) -> Views:
         views = super()._joined(parts)
         for name, width in zip(views.names, views.widths, strict=True):
-            views.fields[name] = [Field(name, "score" if name.rpartition(".")[2] == PATCH_VIEW else "image", 0, width)]
+            camera, _, view = name.rpartition(".")
+            is_score = view == PATCH_VIEW
+            varied = is_score and self.banks_[camera].varied
+            views.fields[name] = [Field(name, "score" if is_score else "image", 0, width, open_ended=varied)]
         return views
 
     def _run(
@@ -179,3 +187,10 @@ class Backbones(ImageTransformer):
             if bank:
                 peaks[image.row] = bank.peaks(image.patches, None if stretch is None else stretch[image.row])
         return dict(zip(self.view_names_, blocks, strict=True)), peaks
+
+
+def _are_varied(features: Array, stretch: Array) -> bool:
+    """Return whether most images are unlike all those of other stretches."""
+    unit = unit_length(features)
+    cosines = np.where(stretch[:, None] == stretch, -1, unit @ unit.T)
+    return bool(np.median(cosines.max(1)) < _ALIKE)

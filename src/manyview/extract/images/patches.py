@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional
 
 from manyview.core.calibration import evenly_spaced
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 
 _MOST_PATCHES = 2**17
@@ -118,6 +118,7 @@ def _nearest(points: torch.Tensor, sets: torch.Tensor, barred: torch.Tensor | No
     usual="float[n]",
     spread="float[n]",
     floor=float,
+    varied=Added(bool, False),
     strangest_share=float,
 )
 class PatchLibrary:
@@ -127,11 +128,15 @@ class PatchLibrary:
         images: Per training image and depth: tiles x patches x features.
         stretches: Per training image, the stretch that it is held out with.
         across: How many tiles span an image's short side, or 0 if it is stretched to one.
+
+    Attributes:
+        varied: Whether the training images are varied scenes, in which a patch that is new means little.
     """
 
     # As shares of a transformer's blocks. Early ones see faint marks, and later ones what does not belong in a pattern.
     depths: Sequence[float] = (1 / 3, 3 / 4)
     strangest_share = 0.02
+    varied = False
 
     def __init__(self, images: Sequence[Sequence[torch.Tensor]], stretches: Array, across: int):
         owners = stretches.repeat([len(image[0]) for image in images])

@@ -52,7 +52,11 @@ def _variables_of(data: Dataset) -> Variables:
         "named": data.views.named,
         "dtypes": [block.dtype.name for block in data.views.blocks.values()],
         "columns": data.views.columns,
-        "kinds": {name: own[0].kind for name, own in data.views.fields.items() if own and own[0].kind in _WHOLE_KINDS},
+        "kinds": {
+            name: [own[0].kind, own[0].open_ended]
+            for name, own in data.views.fields.items()
+            if own and own[0].kind in _WHOLE_KINDS
+        },
         "class_names": data.class_names,
         "carried": list(data.carried),
         "origin": data.origin,
@@ -89,8 +93,8 @@ def dataset_of(variables: Variables) -> Dataset:
     }
     views = Views(blocks, description["columns"])
     views.named = description["named"]
-    for name, kind in description.get("kinds", {}).items():
-        views.fields[name] = [Field(name, kind, 0, blocks[name].shape[1])]
+    for name, (kind, open_ended) in description.get("kinds", {}).items():
+        views.fields[name] = [Field(name, kind, 0, blocks[name].shape[1], open_ended=open_ended)]
     n = len(views)
     fields = {field: variables[name].reshape(n) for field, name in _VARIABLE_OF.items() if name in variables}
     carried = zip(description["carried"], variables.get("carried", []), strict=True)
