@@ -78,7 +78,7 @@ def test_fit_takes_the_command_lines_options():
         (TRAIN[:0], {}, "no rows"),
         (TRAIN.assign(weight=np.inf), {}, "'weight'.*infinite"),
         ([{"a": 1}, 2], {}, "Row 2 is not a dict"),
-        (np.ones((9, 2)), {}, "a frame or dicts, not ndarray"),
+        (np.ones(9), {}, "a frame or dicts, not ndarray"),
     ],
 )
 def test_mistakes_are_named(data, options, message):
@@ -115,3 +115,31 @@ def test_estimators_take_mixed_frames_inside_a_pipeline():
     assert cross_val_score(make_pipeline(FunctionTransformer(), mv.Classifier()), X, heavy, cv=2).min() > 0.95
     pipeline = make_pipeline(FunctionTransformer(), mv.Detector(views={"parcel": ["size", "weight"]})).fit(table)
     assert (pipeline.predict(NEW.assign(size="S", weight=9.0)) == -1).all()
+
+
+@pytest.mark.parametrize("extra", ["truth", "duration"])
+def test_an_estimator_reads_the_file_that_pandas_writes_of_its_frame(extra, tmp_path):
+    column = {"truth": TRAIN.weight > 1, "duration": pd.to_timedelta(TRAIN.weight - 1, "h").mask(TRAIN.index == 3)}
+    table = TRAIN[["weight", "postage"]].assign(extra=column[extra])
+    mv.save(detector := mv.Detector(random_state=0).fit(table), tmp_path / "detector.mv")
+    table.to_csv(tmp_path / "table.csv", index=False)
+    written = [
+        float(row["anomaly_score"]) for row in run("score", tmp_path / "detector.mv", tmp_path / "table.csv").rows
+    ]
+    np.testing.assert_allclose(written, detector.anomaly_score(table), atol=1e-3)
+    assert mv.fit(tmp_path / "table.csv").source.layout_.kinds == mv.fit(table).source.layout_.kinds
+
+
+def test_numbers_that_a_frame_calls_categories_are_categories():
+    table = TRAIN.assign(depot=pd.Categorical(np.resize([10, 20, 30], 300)))
+    model = mv.fit(table)
+    assert model.source.layout_.kinds["depot"] == "category"
+    assert model.score(NEW.assign(depot=21)).columns["is_anomaly"].all()
+    assert mv.fit(table.assign(depot=table.depot.cat.as_ordered())).source.layout_.kinds["depot"] == "number"
+
+
+def test_a_matrix_is_a_table_without_a_header():
+    train, new = (table[["weight", "postage"]] for table in (TRAIN, NEW))
+    expected = scores(mv.fit(train).score(new))
+    np.testing.assert_allclose(scores(mv.fit(train.to_numpy()).score(new.to_numpy())), expected)
+    np.testing.assert_allclose(scores(mv.fit(train).score(new.to_numpy())), expected)

@@ -31,6 +31,9 @@ _PLAIN_NUMBERS = re.compile(rf"(?:{_PLAIN_NUMBER.pattern}\0)++", re.ASCII)
 # It would pass for a number with a unit.
 _NUMBERED_FILE = re.compile(r"\d+\.[A-Za-z]{3,4}")
 _ISO_TIMES = re.compile(r"(?:\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d++)?)?\0)++", re.ASCII)
+# A duration as pandas writes it, such as `-1 days +23:59:30.5`.
+_DURATION = re.compile(r"(-?\d+) days? \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?)")
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _DIGITS = r"(?:\d[\d.,]*(?:[ ']\d{3}[\d.,]*)*|[.,]\d+)(?:[eEdD][-+]?\d+)?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner_sign>-?)(?P<digits>{_DIGITS}|(?i:inf(?:inity)?)$)"
@@ -105,7 +108,7 @@ class CellReader:
     def kind(self, cell: Cell, unit: str = "") -> Kind:
         if not isinstance(cell, str):
             return Kind.EMPTY if cell != cell else Kind.NUMBER
-        if _PLAIN_NUMBER.fullmatch(cell):
+        if _PLAIN_NUMBER.fullmatch(cell) or _DURATION.fullmatch(cell):
             return Kind.NUMBER
         if _NUMBERED_FILE.fullmatch(cell):
             return Kind.WORD
@@ -179,6 +182,8 @@ class CellReader:
     def _any_numbers(self, cells: Sequence[Cell], place: Callable[[int], str]) -> Array:
         values: dict[Cell, float] = dict.fromkeys(cells, nan)
         filled = [cell for cell in values if self.kind(cell) != Kind.EMPTY]
+        if all(text_of(cell).lower() in _TRUTH_VALUES for cell in filled):
+            return np.array([_TRUTH_VALUES.get(text_of(cell).lower(), nan) for cell in cells])
         unit = self.shared_unit(filled)
         if not all(isinstance(cell, str) and (m := _match_number(cell)) and _unit(m) == unit for cell in filled):
             unit = ""
@@ -196,6 +201,8 @@ class CellReader:
         return value
 
     def _written_number(self, text: str, unit: str) -> float:
+        if duration := _DURATION.fullmatch(text):
+            return float(np.dot(list(map(float, duration.groups())), (86400, 3600, 60, 1)))
         match, mark = _match_number(text), self.decimal or "."
         if not match or _unit(match) != unit:
             raise ValueError(

@@ -1,4 +1,4 @@
-"""A table that is in memory: a pandas or Polars frame, or dicts."""
+"""A table that is in memory: a pandas or Polars frame, a matrix, or dicts."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -14,7 +14,7 @@ from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.tables.attachments import Attachment, attachment
 from manyview.io.tables.cells import Kind, cell_of, text_of
-from manyview.io.tables.header import HEAD_ROWS, unique_names
+from manyview.io.tables.header import HEAD_ROWS, unique_names, unnamed
 from manyview.io.tables.table import Batch, Table
 from manyview.options.tables import TableOptions
 
@@ -23,8 +23,8 @@ _LIST = list | tuple | np.ndarray
 
 
 def is_in_memory(data: Any) -> bool:
-    """Return whether this is a frame, one dict, or a list of dicts."""
-    return isinstance(data, Mapping) or is_table(data)
+    """Return whether this is a frame, a matrix, one dict, or a list of dicts."""
+    return isinstance(data, Mapping) or is_table(data) or (isinstance(data, np.ndarray) and data.ndim == 2)
 
 
 class FrameTable(Table):
@@ -38,11 +38,13 @@ class FrameTable(Table):
     def __init__(self, data: Any, options: TableOptions, *, index: bool = True, folder: Path | None = Path()):
         super().__init__(Path("The data"), options)
         self._folder = folder
-        given = (
-            _frame_columns(data, index)
-            if is_frame(data)
-            else _dict_columns([data] if isinstance(data, Mapping) else data)
-        )
+        if isinstance(data, np.ndarray):
+            self.has_header, matrix = False, data if data.dtype.kind in "iuf" else data.astype(object)
+            given = [(unnamed(j), column) for j, column in enumerate(np.asarray(matrix).T, 1)]
+        elif is_frame(data):
+            given, self.categories = _frame_columns(data, index), _numbered_categories(data)
+        else:
+            given = _dict_columns([data] if isinstance(data, Mapping) else data)
         columns = [item for name, values in given for item in _unpacked(name, values, options)]
         if not columns or not len(columns[0][1]):
             raise InputError("The data has no rows." if columns else "The data has no columns.")
@@ -82,6 +84,14 @@ def _frame_columns(data: Any, with_index: bool) -> list[tuple[str, Array]]:
         if None not in names and set(names).isdisjoint(data.columns):
             data = data.reset_index(names=names)
     return [(str(column.name), _values(column)) for column in as_frame(data, "The data").iter_columns()]
+
+
+def _numbered_categories(data: Any) -> list[str]:
+    """Return the pandas columns whose categories are numbers with no order, such as postcodes."""
+    if not nw.dependencies.is_pandas_like_dataframe(data):
+        return []
+    unordered = {name: own for name, own in data.dtypes.items() if own.name == "category" and not own.ordered}
+    return [" ".join(str(name).split()) for name, own in unordered.items() if own.categories.dtype.kind in "iuf"]
 
 
 def _values(column: Any) -> Array:

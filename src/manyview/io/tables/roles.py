@@ -82,7 +82,7 @@ class Roles:
         layout.id, layout.label, layout.group = roles.get("id"), roles.get("label"), roles.get("group")
         layout.time = [roles["time"]] if "time" in roles else []
         self._given = set(roles.values())
-        self._categorical = {names[j] for j in select(options.categorical, names)}
+        self._categorical = {names[j] for j in select(options.categorical, names)} | set(table.categories)
         self._text = {names[j] for j in select(options.text, names)}
         ignored = {names[j] for j in select(options.ignore, names)}
         self._views = {view: [names[j] for j in select([at], names)] for view, at in parse_views(options.view).items()}

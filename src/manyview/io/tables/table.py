@@ -51,6 +51,8 @@ class Table(ABC):
     kinds: list[Kind]
     has_header = True
     raw_durations = False
+    # The columns of numbers that the table itself declares to be categories.
+    categories: Sequence[str] = ()
     _empty_rows_on_top = 0
 
     def __init__(self, path: Path, options: TableOptions):
