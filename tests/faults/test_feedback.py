@@ -148,3 +148,27 @@ def test_the_errors_that_inspect_states_are_caught_nine_times_in_ten(start, tmp_
     mv.save(model, tmp_path / "pump.mv")
     shown = run("inspect", tmp_path / "pump.mv").out
     assert f"{errors['bearing']:.2g}, where" in shown and shown.splitlines()[-1].split() == ["Blind", "to", "'room'"]
+
+
+@pytest.mark.parametrize("start", [None, "2024-03-01"], ids=["table", "log"])
+def test_the_latest_word_on_a_row_holds(start):
+    rows = pump(600, 0, start=start).assign(mode=np.resize(["a", "b", "b"], 600))
+    rows.loc[300:311, "bearing"] += 2.5
+    hot = rows.loc[300:311]
+    taught = mv.fit(rows, anomalies=hot)
+    assert (taught.trained_on.count, taught.kept_faults.count) == (588, 12)
+    assert mv.update(mv.fit(rows), anomalies=hot).trained_on.count == 588
+    assert (mv.update(taught, anomalies=hot).kept_faults.records().labels != "").sum() == 12
+    forgiven = mv.update(taught, accept=rows)
+    assert (forgiven.trained_on.count, forgiven.kept.count, forgiven.kept_faults) == (600, 600, None)
+    with pytest.raises(mv.InputError, match="Most of the normal rows"):
+        mv.update(taught, anomalies=rows)
+
+
+@pytest.mark.parametrize("labels", [("OK", "hot"), (0, 1)])
+def test_normal_rows_in_a_labelled_file_are_no_faults_to_a_model_without_labels(labels, tmp_path):
+    repairs = pump(60, 1).assign(cause=np.repeat(labels, [50, 10]))
+    repairs.loc[50:, "bearing"] += 3
+    repairs.to_csv(tmp_path / "repairs.csv", index=False)
+    faults = mv.fit(pump(300, 0), anomalies=f"{tmp_path / 'repairs.csv'}:cause").kept_faults.records().labels
+    assert faults.tolist() == [""] * 50 + [str(labels[1])] * 10

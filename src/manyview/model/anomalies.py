@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from manyview.core.progress import log
 from manyview.core.records import Records, concatenate
+from manyview.core.types import Array
 from manyview.detect.faults.known import UNNAMED_FAULT
-from manyview.errors import InputError
+from manyview.errors import InputError, listing
 from manyview.extract.encoding import Encoding
 from manyview.io.label_file import labels_path
 from manyview.io.labels import label_texts, normal_rows
 from manyview.io.tables.frame import is_in_memory
-from manyview.model.kept_rows import as_kept
+from manyview.io.tables.names import means_normal
+from manyview.model.kept_rows import also_among, as_kept
 
 
 def read_anomalies(model: Any, data: Any) -> Records:
@@ -40,6 +43,16 @@ def fault_arguments(faults: Records, encoding: Encoding) -> dict[str, Any]:
     return {"anomalies": views[rows], "anomaly_labels": faults.labels[rows]}
 
 
+def among_faults(normal: Records, faults: Records) -> Array:
+    """Return a mask of the rows that are called normal, but are known faults too."""
+    listed = also_among(normal, faults[faults.labels != ""])
+    if listed.mean() > 0.5:
+        raise InputError(
+            "Most of the normal rows are among the `anomalies` too: give only the faulty rows, or their labels."
+        )
+    return listed
+
+
 def _read(model: Any, item: Any, index: int) -> Records:
     model, name = copy(model), UNNAMED_FAULT
     if isinstance(item, str | PathLike):
@@ -56,6 +69,14 @@ def _read(model: Any, item: Any, index: int) -> Records:
     if records.labels is not None:
         texts, names = label_texts(records.labels).astype(object), records.class_names or {}
         labels = np.array([names.get(text, text) or name for text in texts], object)
-        labels[normal_rows(records.labels, model.normal, names, must_match=False)] = ""
+        labels[normal_rows(records.labels, model.normal or _normal_among(labels), names, must_match=False)] = ""
     records = replace(records, labels=labels, files=np.full(len(records), index), active=None, split=None)
     return as_kept(records, model)
+
+
+def _normal_among(labels: Array) -> list[str]:
+    """Return the labels, such as 0 or OK, that mean normal to a model whose training rows had none."""
+    distinct = sorted(set(labels))
+    if normal := [label for label in distinct if means_normal(label) and len(distinct) > 1]:
+        log.info(f"Rows of `anomalies` with the label {listing(normal)} are no faults.")
+    return normal

@@ -1,11 +1,14 @@
 """The sample of its training rows that a model keeps, so that it can be fitted again without its training file."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from manyview.core.calibration import evenly_spaced
+from manyview.core.fingerprints import row_fingerprints
 from manyview.core.records import Records, row_numbers
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -58,6 +61,36 @@ def as_kept(records: Records, model: Any) -> Records:
     if any(encoder.takes_media for encoder in model.encoding.encoders):
         records = with_media_encoded(records, model.encoding.encode(records, {}), model.encoding)
     return model.source.keepable(replace(records, carried={})) or records
+
+
+def also_among(records: Records, others: Records) -> Array:
+    """Return a mask of the records that are among the others too. Rows that merely have common values do not count."""
+    names = [name for name, column in others.columns.items() if name in records.columns and _is_plain(column)]
+    if not (names and len(others)):
+        return np.zeros(len(records), bool)
+    own, other = (_fingerprints(part, names) for part in (records, others))
+    return np.isin(own, np.intersect1d(_seen_once(own), _seen_once(other)))
+
+
+def _is_plain(column: Any) -> bool:
+    return not (isinstance(column, np.ndarray) and column.dtype == object) or set(map(type, column)) <= {str}
+
+
+def _fingerprints(records: Records, names: list[str]) -> Array:
+    blocks = []
+    for column in (records.columns[name] for name in names):
+        if isinstance(column, Views):
+            blocks += column.blocks.values()
+        elif _holds_text(column):
+            blocks.append(np.array([[crc32(text.encode(errors="replace"))] for text in column.tolist()], float))
+        else:
+            blocks.append(column[:, None] if column.ndim == 1 else column)
+    return row_fingerprints(Views.trusted(dict(zip(map(str, count()), blocks, strict=False)), {}))
+
+
+def _seen_once(values: Array) -> Array:
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts == 1]
 
 
 def rows_to_keep(records: Records, encoding: Encoding) -> Array:

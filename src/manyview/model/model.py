@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from manyview.core.calibration import NEVER, Calibrator
-from manyview.core.progress import log
+from manyview.core.progress import log, quietly
 from manyview.core.records import Records
 from manyview.core.stored import Added, stored
+from manyview.core.text import counted
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
@@ -19,7 +20,7 @@ from manyview.extract.base import Memory
 from manyview.extract.encoding import Encoding
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.alarm import Alarm
-from manyview.model.anomalies import fault_arguments, read_anomalies
+from manyview.model.anomalies import among_faults, fault_arguments, read_anomalies
 from manyview.model.budget import after_fit
 from manyview.model.events import EventTracker
 from manyview.model.fingerprints import TrainingRows
@@ -155,6 +156,14 @@ class Model:
             records, views, groups = records[usable], views[usable], None if groups is None else groups[usable]
         labels = [label_texts(records.labels)] if self.classifies and records.labels is not None else []
         faults = anomalies if anomalies is None or isinstance(anomalies, Records) else read_anomalies(self, anomalies)
+        if (
+            faults is not None
+            and (listed := among_faults(with_media_encoded(records, views, self.encoding), faults)).any()
+        ):
+            log.info(f"Left out {counted(listed.sum(), 'training row')} that `anomalies` lists too.")
+            with quietly():
+                self.fit_records(records[~listed], anomalies, vetted=True)
+            return
         known = {} if faults is None else fault_arguments(faults, self.encoding)
         self.estimator = training.estimator.fit(views, *labels, groups=groups, **known)
         self._keep(records, views, faults)

@@ -15,7 +15,7 @@ from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.anomalies import read_anomalies
 from manyview.model.file.container import for_python
-from manyview.model.kept_rows import as_kept, rows_to_keep
+from manyview.model.kept_rows import also_among, as_kept, rows_to_keep
 from manyview.model.model import Model
 from manyview.model.sources.tables import TableSource
 
@@ -35,16 +35,20 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
             "This model keeps no training rows, so it cannot be updated: fit again with all the data. "
             "Only detectors of tables, logs and arrays that fit has made keep them."
         )
-    normal, accepted = model.kept.records(), None
-    faults = [] if model.kept_faults is None else [model.kept_faults.records()]
-    if anomalies is not None:
-        faults.append(read_anomalies(model, anomalies))
-    if accept is not None:
-        accepted = _read_accepted(model, accept)
-        normal = _mixed(normal, accepted[rows_to_keep(accepted, model.encoding)], model.encoding.remembers)
+    normal = model.kept.records()
+    accepted = None if accept is None else _read_accepted(model, accept)
+    faults = [] if anomalies is None else [read_anomalies(model, anomalies)]
+    if model.kept_faults is not None:
+        faults = _standing(model.kept_faults.records(), faults if accepted is None else [*faults, accepted]) + faults
+    count = model.trained_on.count if model.trained_on else len(normal)
+    if accepted is not None:
+        sample = accepted[rows_to_keep(accepted, model.encoding)]
+        again = also_among(normal, sample)
+        normal = _mixed(normal[~again], sample, model.encoding.remembers)
+        count += len(accepted) - int(again.sum())
     updated = refitted(model, normal, concatenate(_as_separate_files(faults)) if faults else None)
-    if model.trained_on and updated.trained_on:
-        updated.trained_on.count = model.trained_on.count + (0 if accepted is None else len(accepted))
+    if updated.trained_on:
+        updated.trained_on.count += count - len(normal)
     if accepted is not None:
         _tell_accepted(model, updated, accepted)
     return updated
@@ -60,6 +64,12 @@ def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
         new.fit_records(normal, faults, vetted=True)
     new.options = model.options
     return for_python(new)
+
+
+def _standing(faults: Records, feedback: list[Records]) -> list[Records]:
+    """Return the known faults that the feedback does not name again, if any: the latest word on a row holds."""
+    labels = np.where(np.any([also_among(faults, part) for part in feedback], axis=0), "", np.asarray(faults.labels))
+    return [replace(faults, labels=labels)] if (labels != "").any() else []
 
 
 def _read_accepted(model: Model, data: Any) -> Records:
@@ -87,13 +97,13 @@ def _mixed(kept: Records, accepted: Records, is_log: bool) -> Records:
     )
     if is_log:
         return both
-    places = np.concatenate([(np.arange(n) + 0.5) / n for n in (len(kept), len(accepted))])
+    places = np.concatenate([(np.arange(n) + 0.5) / max(n, 1) for n in (len(kept), len(accepted))])
     return replace(both, files=None)[np.argsort(places, kind="stable")]
 
 
 def _as_separate_files(parts: list[Records]) -> list[Records]:
     separate, first = [], 0
-    for part in parts:
+    for part in filter(len, parts):
         files = first + (np.zeros(len(part), int) if part.files is None else part.files)
         separate.append(replace(part, files=files, ids=row_numbers(len(part)), positions=None))
         first = int(files.max()) + 1

@@ -3,7 +3,7 @@
 from math import isinf
 from typing import Any
 
-from manyview.core.text import percent
+from manyview.core.text import number, percent
 from manyview.errors import listing
 from manyview.model.model import Model
 from manyview.model.sensitivity import sensitivity
@@ -19,9 +19,7 @@ def describe_sensitivity(saved: Any) -> dict[str, str]:
     facts = {"Catches 9 times in 10": "an error that lasts, of" if found.lasting else "one wrong cell, off by"}
     for name, error in found.errors.items():
         if not isinf(error):
-            facts[f"  {name}"] = f"{error:.2g}, where its standard deviation is {found.spreads[name]:.2g}".replace(
-                "e+0", "e"
-            )
+            facts[f"  {name}"] = f"{_rough(error)}, where its standard deviation is {_rough(found.spreads[name])}"
     if found.swaps:
         facts["Catches"] = "a known category in the wrong row, in"
         facts |= {f"  {name}": f"{percent(share)} of cases" for name, share in found.swaps.items() if share == share}
@@ -30,3 +28,7 @@ def describe_sensitivity(saved: Any) -> dict[str, str]:
     swapped = [name for name, share in found.swaps.items() if share < least]
     parts = [listing(blind, 100)] * bool(blind) + [f"{listing(swapped, 100)}, but for new values"] * bool(swapped)
     return facts | {"Blind to": "; ".join(parts) or "no column"}
+
+
+def _rough(value: float) -> str:
+    return number(float(f"{value:.2g}"))

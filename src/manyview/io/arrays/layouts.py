@@ -104,7 +104,9 @@ def _arrange(variables: Variables, label: str | None, transpose: bool) -> Datase
     ids = _first({name: _vector(rest[name]) for name in _named(rest, _IDS)}, _IDS, n)
     notes = [] if labels is None else [f"The labels are the variable {label_name!r}."]
     used = [name for name in used if name in fitting or name not in matrices]
-    if unused := [name for name, value in rest.items() if name not in (*used, label_name) and _holds_views(value)]:
+    if unused := [
+        name for name, value in rest.items() if name not in (*used, label_name) and _holds_readings(value, n)
+    ]:
         notes.append(f"Left out the variables {listing(unused)}: they are not among the views of the {n} samples.")
     return Dataset(
         views=views,
@@ -144,6 +146,11 @@ def _holds_views(value: Any) -> bool:
     return (
         all(map(_is_numbers, value)) and any(map(_is_matrix, value)) if isinstance(value, list) else _is_matrix(value)
     )
+
+
+def _holds_readings(value: Any, n: int) -> bool:
+    """Return whether this is views, or else one fraction per sample."""
+    return _holds_views(value) or (_is_numbers(value) and value.size == n and bool((ops.dense(value) % 1 > 0).any()))
 
 
 def _vector(value: Any) -> Array | None:

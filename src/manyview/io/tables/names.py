@@ -26,6 +26,9 @@ _VERDICT = re.compile(
     r"fraud(ulent)?|legit(imate)?|spam|ham",
     re.I,
 )
+_NORMAL = re.compile(
+    r"0|false|no(ne)?|ok(ay)?|io|pass(ed)?|good|normal\.?|inlier|healthy|benign|legit(imate)?|ham", re.I
+)
 _CALENDAR = {
     "year": "year yr yy yyyy jahr année annee año ano anno jaar rok år",
     "month": "month mon mo mnth mth monat mois mes mês mese maand",
@@ -69,6 +72,10 @@ def is_label_name(name: str) -> bool:
 def is_verdict(value: str) -> bool:
     """Whether a cell's word is one that labels are written in, such as OK or FAIL."""
     return bool(_VERDICT.fullmatch(value))
+
+
+def means_normal(label: str) -> bool:
+    return bool(_NORMAL.fullmatch(label))
 
 
 def _words(name: str) -> list[str]:
