@@ -111,3 +111,17 @@ def test_a_model_of_one_unit_scores_another_and_an_old_model_keeps_its_counts(tm
     np.testing.assert_array_equal(mv.read(tmp_path / "us.parquet", like=like).views["table"], like.views["table"])
     like.table_views.layout.raw_durations = True
     np.testing.assert_array_equal(mv.read(tmp_path / "ns.parquet", like=like).views["table"][:, 0], waits * 10**6)
+
+
+@pytest.mark.parametrize("keys", [["year"], ["year", "month"], ["month", "day"]])
+@pytest.mark.parametrize("form", ["folders", "files"])
+def test_the_period_of_a_file_is_no_feature(tmp_path, keys, form):
+    for number, period in enumerate([(2023, 11, 30), (2023, 12, 1), (2024, 1, 2)]):
+        own = {key: value for key, value in zip(("year", "month", "day"), period, strict=True) if key in keys}
+        folder = tmp_path.joinpath(*(f"{key}={value}" for key, value in own.items() if form == "folders"))
+        folder.mkdir(parents=True, exist_ok=True)
+        columns = {key: [value] * 30 for key, value in own.items() if form == "files"}
+        pq.write_table(pa.table({"flow": np.sin(np.arange(30.0)), **columns}), folder / f"{number}.parquet")
+    data = mv.read(tmp_path)
+    assert data.views.columns["table"] == ["flow"]
+    assert data.carried.keys() >= set(keys)

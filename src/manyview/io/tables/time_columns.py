@@ -66,6 +66,7 @@ class TimeColumns:
         if self.time and self._style(self.time) != COUNTER:
             self.time = self.time + self._time_of_day()
             self.others |= {name for part, name in self._parts.items() if part != "clock" and self._follows_time(name)}
+        self.others.update(self._periods())
         self._find_unit_and_counter(is_dated=bool(self.time) and self._style(self.time) != COUNTER)
 
     def _texts(self, name: str, rows: int = _SAMPLE_ROWS) -> Array:
@@ -182,6 +183,14 @@ class TimeColumns:
             if fits:
                 parts[part] = name
         return parts
+
+    def _periods(self) -> list[str]:
+        """Returns a year that follows the rows, and calendar columns that have one value per file, as folders give."""
+        values = {part: self._columns(name) for part, name in self._parts.items() if name in self._numeric}
+        years = self._run_of("year") if "year" in values and self._first(self._parts["year"]) >= 1900 else []
+        in_order = years if years and all((own[1:] >= own[:-1]).all() for own in values["year"]) else []
+        per_file = [part for part, files in values.items() if all((own == own[0]).all() for own in files)]
+        return in_order + [self._parts[part] for part in per_file if len(values[part]) > 1 or in_order]
 
     def _is_within(self, name: str, low: float, high: float, whole: bool = True) -> bool:
         values = self._numbers(name)
