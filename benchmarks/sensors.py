@@ -1,71 +1,121 @@
-"""The figures in docs/sensors.md. Run with MANYVIEW_DATA set to the folder that holds sensors/skab and sensors/tep."""
+"""The figures of docs/sensors.md. Usage: MANYVIEW_DATA=... python benchmarks/sensors.py [public|simulated|budget]"""
 
 import logging
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import pandas as pd
+from simulated_logs import CASES, by_the_minute, gearbox, noise
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.metrics import f1_score, roc_auc_score
 
 import manyview as mv
-from manyview.io.labels import normal_rows
-from manyview.model.scores import concatenate_columns
-from manyview.model.sources.tables import TableSource
-from manyview.options.tables import TableOptions
 
-DATA = Path(os.environ["MANYVIEW_DATA"]) / "sensors"
-PUMP_VIEWS = ["vibration=Accel*", "electrical=Current,Voltage", "hydraulic=Pressure,Volume*"]
-PLANT_VIEWS = ["process=1-22", "composition=23-41", "valves=42-52"]
-FIRST_FAULTY_ROW = 161
+SKAB_TRAINING_ROWS, TEP_HEALTHY_ROWS = 400, 160
+WEEK = 7 * 1440
 
 
-def fit(path, normal=(), **options):
-    return mv.Model(mv.Detector(random_state=0), TableSource(TableOptions(**options))).fit(path, normal)
+def manyview(training):
+    model = mv.fit(training)
+
+    def judge(log):
+        results = model.score(log).to_frame()
+        return results.anomaly_score.to_numpy(), results.is_anomaly.to_numpy() == 1
+
+    return judge
 
 
-def verdicts(model, paths):
-    return concatenate_columns([batch.columns for batch in model.score(paths)])
+def hotelling(training):
+    """The Mahalanobis distance, with the threshold that 5% of every fifth row, held out, exceed."""
+    numbers = training.select_dtypes("number")
+    mean, spread = numbers.mean(), numbers.std().replace(0, 1)
+
+    def scaled(log):
+        return ((log[numbers.columns] - mean) / spread).to_numpy()
+
+    rows, held = scaled(training), np.arange(len(training)) % 5 == 0
+    threshold = np.quantile(EmpiricalCovariance().fit(rows[~held]).mahalanobis(rows[held]), 0.95)
+    distance = EmpiricalCovariance().fit(rows).mahalanobis
+    return lambda log: (scores := distance(scaled(log)), scores > threshold)
 
 
-def show(case, scores, flagged, faulty):
-    shares = roc_auc_score(faulty, scores), flagged[~faulty].mean(), flagged[faulty].mean()
-    print(f"| {case} | " + " | ".join(f"{100 * share:.1f}" for share in shares) + " |", flush=True)
+def figures(method, cases):
+    """Return, in percent: the mean AUROC of the logs that have faults; then F1, detected and false alarms, pooled."""
+    areas, flags, truths = [], [], []
+    for training, logs in cases:
+        judge = method(training)
+        for log, faulty in logs:
+            scores, flagged = judge(log)
+            areas += [roc_auc_score(faulty, scores)] if faulty.any() else []
+            flags, truths = [*flags, flagged], [*truths, faulty]
+    early = np.concatenate([np.cumsum(faulty) == 0 for faulty in truths])
+    flagged, faulty = np.concatenate(flags), np.concatenate(truths)
+    shares = [flagged[rows].mean() for rows in (faulty, ~faulty, early)]
+    return [f"{100 * share:.1f}" for share in (np.mean(areas), f1_score(faulty, flagged), *shares)]
 
 
-def pump(case, train, test, **options):
-    train, test = (DATA / "skab" / f"{name}.csv" for name in (train, test))
-    found = verdicts(fit(train, ["0"], label="anomaly", **options), test)
-    faulty = ~normal_rows(mv.read(test, label="anomaly").labels, [0])
-    show(case, found["anomaly_score"], found["is_anomaly"], faulty)
+def skab(folder):
+    for path in sorted((folder / "skab" / "benchmark").glob("*.csv")):
+        log = pd.read_csv(path, sep=";").drop(columns="changepoint")
+        faulty = log.pop("anomaly").to_numpy()[SKAB_TRAINING_ROWS:] == 1
+        yield log[:SKAB_TRAINING_ROWS], [(log[SKAB_TRAINING_ROWS:], faulty)]
 
 
-def pump_by_pyod():
-    from pyod.models.knn import KNN
+def tep(folder, faults):
+    def log(values):
+        return by_the_minute(pd.DataFrame(values).add_prefix("x"))
 
-    reading = {"label": "anomaly", "ignore": "changepoint"}
-    train, test = (mv.read(DATA / "skab" / f"valve1_{run}.csv", **reading) for run in (0, 1))
-    normal = np.asarray(train.views[normal_rows(train.labels, [0])])
-    scaled = [(values - normal.mean(0)) / normal.std(0) for values in (normal, np.asarray(test.views))]
-    knn = KNN(contamination=0.05).fit(scaled[0])
-    faulty = ~normal_rows(test.labels, [0])
-    show("SKAB, PyOD's kNN on all sensors", knn.decision_function(scaled[1]), knn.predict(scaled[1]), faulty)
+    runs = [(log(values), np.arange(len(values)) >= TEP_HEALTHY_ROWS) for values in faults]
+    healthy = log(np.loadtxt(folder / "tep" / "d00_te.dat"))
+    yield log(np.loadtxt(folder / "tep" / "d00.dat").T), [(healthy, np.zeros(len(healthy), bool)), *runs]
 
 
-def plant(window):
-    model = fit(DATA / "tep" / "d00.dat", transpose=True, view=PLANT_VIEWS, window=window)
-    found = verdicts(model, [DATA / "tep" / f"d{fault:02}_te.dat" for fault in (0, 1, 5, 10)])
-    faulty = (found["source"] != "d00_te.dat") & (found["id"] >= FIRST_FAULTY_ROW)
-    case = f"Tennessee Eastman, window {window}" if window else "Tennessee Eastman, no window"
-    show(case, found["anomaly_score"], found["is_anomaly"], faulty)
+def show(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def public():
+    folder = Path(os.environ["MANYVIEW_DATA"]) / "sensors"
+    benchmarks = {
+        "SKAB, 34 files": skab(folder),
+        "Tennessee Eastman, the 11 odd faults": tep(folder, np.load(folder / "tep" / "odd_faults.npz").values()),
+        "Tennessee Eastman, fault 10": tep(folder, [np.loadtxt(folder / "tep" / "d10_te.dat")]),
+    }
+    show("Benchmark", "Method", "AUROC", "F1", "Detected", "False alarms", "Before a fault")
+    for name, cases in benchmarks.items():
+        cases = list(cases)
+        show(name, "manyview", *figures(manyview, cases))
+        show("", "Hotelling's T²", *figures(hotelling, cases))
+
+
+def simulated():
+    show("Case", "Detected", "False alarms", "T²: detected", "T²: false alarms")
+    for name, case in CASES.items():
+        cases = [case(np.random.default_rng(seed)) for seed in range(5)]
+        cases = [(training, [(log, faulty)]) for training, log, faulty in cases]
+        show(name, *(cell for method in (manyview, hotelling) for cell in figures(method, cases)[2:4]))
+
+
+def budget():
+    """False events on 26 healthy weeks, as a multiple of the budget, for three seeds."""
+    show("Trained on", *(budgets := {"1/day": 7, "1/week": 1}))
+    for weeks in (1, 4):
+        ratios = {name: [] for name in budgets}
+        for rng in map(np.random.default_rng, range(3)):
+            n = (weeks + 26) * WEEK
+            daily = np.sin(np.arange(n) * 2 * np.pi / 1440)
+            load, outside = 1 + 0.15 * daily + noise(rng, n, 0.07, 0.9), 12 + 3 * daily + noise(rng, n, 1, 0.95)
+            log = by_the_minute(gearbox(rng, load, outside))
+            for name, per_week in budgets.items():
+                events = mv.fit(log[: weeks * WEEK], false_events=name).score(log[weeks * WEEK :]).events()
+                ratios[name].append(f"{len(events['rows']) / 26 / per_week:.1f}")
+        show(f"{7 * weeks} days", *(", ".join(own) for own in ratios.values()))
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    print("| Case | AUROC | False alarms | Detected |\n|---|---|---|---|")
-    pump("SKAB, the guide's command", "valve1_0", "valve1_1", view=PUMP_VIEWS, window=30)
-    pump("SKAB, no window", "valve1_0", "valve1_1", view=PUMP_VIEWS)
-    pump("SKAB, no window, all sensors", "valve1_0", "valve1_1", ignore=["changepoint"])
-    pump_by_pyod()
-    pump("SKAB, the guide's command, files swapped", "valve1_1", "valve1_0", view=PUMP_VIEWS, window=30)
-    for window in (None, 10):
-        plant(window)
+    tables = {"public": public, "simulated": simulated, "budget": budget}
+    for name in sys.argv[1:] or tables:
+        tables[name]()

@@ -85,16 +85,16 @@ def test_an_accepted_regime_passes_and_earlier_faults_are_still_caught(start, tm
         return pump(n, seed, load, start).assign(mode="boost" if load > 90 else "eco")
 
     mv.save(mv.fit(running(2000, 0, 50)), model := tmp_path / "pump.mv")
-    running(400, 1, 110).to_csv(hour := tmp_path / "hour.csv", index=False)
+    running(count := 60 if start else 400, 1, 110).to_csv(hour := tmp_path / "hour.csv", index=False)
     assert "manyview update MODEL --accept FILE" in run("score", model, hour).err
     before = model.read_bytes()
     assert (
-        "Accepted 400 rows: 400 of them were flagged"
+        f"Accepted {count} rows: {count} of them were flagged"
         in run("update", model, "--accept", hour, "-o", tmp_path / "new.mv").err
     )
     assert model.read_bytes() == before
     updated = mv.load(tmp_path / "new.mv")
-    assert updated.trained_on.count == 2400
+    assert updated.trained_on.count == 2000 + count
     assert flagged(updated, running(500, 2, 50)) < 0.09
     assert flagged(updated, running(200, 3, 110)) < 0.12
     for load in (50, 110):

@@ -24,6 +24,7 @@ class Cause(IntEnum):
     FROZEN = 5
     DEAD = 6
     NEW_VALUE = 7
+    MOVED = 8
 
 
 def overrule(features: Array, where: Array, evidence: Array, cause: Array | int, rows: Array | int) -> None:
@@ -44,6 +45,8 @@ def in_words(name: str, features: list[float]) -> str:
     if cause == Cause.NEW_VALUE:
         value, *usual = numbers(reading, low, high)
         return f"{name} is {value}; it was always {' or '.join(dict.fromkeys(usual))}"
+    if cause == Cause.MOVED:
+        return f"{name} is {number(reading)}, and has moved by {number(amount, 3)} {lately}"
     if cause == Cause.RESHAPED and not outside:
         return f"{name} has an unusual shape or rhythm {lately}"
     if cause == Cause.NOISY:

@@ -166,7 +166,9 @@ class Dynamics(Encoder):
             values -= self.baselines.offsets[machines]
         times = None if records.times is None else records.times[order]
         history = History({key: len(rows) for key, rows in sequences.items()}, times, self.longest_step, memory)
-        return order, Batch(features[:, self.table.sensor_slots, checks.READING], values, machines, history), features
+        readings = features[:, self.table.sensor_slots, checks.READING]
+        accepted = None if records.accepted is None else records.accepted[order]
+        return order, Batch(readings, values, machines, history, accepted), features
 
     def _add_shape(self, features: Array, rhythm: Rhythm, evidence: Array) -> None:
         own = features[:, self.table.slot_of(rhythm.column)]

@@ -86,10 +86,13 @@ class Expectations:
     # A regime is brief below this share of the rows, and vague above this share of a sensor's whole spread.
     brief, vague = 0.02, 0.5
 
-    def fit(self, values: Array, history: History, roles: Roles, length: int, floor: Array) -> Residuals:
+    def fit(
+        self, values: Array, history: History, roles: Roles, length: int, floor: Array, accepted: Array | None
+    ) -> Residuals:
         """Learn from standardised columns, and return their held-out residuals.
 
         `length` is a sequence's usual number of rows, and `floor` is each sensor's smallest spread.
+        The regimes of `accepted` rows count however brief they are.
         """
         self.sensors, self.given = np.flatnonzero(roles.sensors), roles.given
         known = values == values
@@ -102,7 +105,7 @@ class Expectations:
         self.usual_change = np.nansum(change, 1) / (change == change).sum(1).clip(1) + 1e-3
         self.largest_jump = np.fmax(change[-2] - self.jump * self.usual_change[-2], 0).max(0)
         jitter = np.where(roles.switches, np.sqrt(((now[1:] - now[:-1]) ** 2).mean(0)), self.usual_change[0])
-        self.regimes = Regimes(now, jitter, ~self.wanders & ~roles.clock)
+        self.regimes = Regimes(now, jitter, ~self.wanders & ~roles.clock, accepted)
         features, shares = self._features(now, past), self.regimes.weigh(now)[0]
         usable = np.repeat(known[:, None, self.sensors], 3, axis=1)
         usable[:, GIVEN_PAST] &= (past[0] == past[0])[:, self.sensors] | ~self.wanders[self.sensors]
@@ -191,9 +194,8 @@ class Expectations:
     def _unproven(self) -> Array:
         """Regimes x sensors: 1 where a regime was too brief or too vague in training to vouch for a far reading."""
         vague = self.regression.spread[:, : len(self.sensors)] > self.vague
-        return (
-            1.0 * (vague | (self.regimes.sizes < self.brief)[:, None]) * ~self.wanders[self.sensors] * (len(vague) > 1)
-        )
+        unproven = (vague | (self.regimes.sizes < self.brief)[:, None]) & ~self.regimes.vouched[:, None]
+        return 1.0 * unproven * ~self.wanders[self.sensors] * (len(vague) > 1)
 
     @cached_property
     def _owners(self) -> Array:

@@ -8,6 +8,7 @@ from manyview.core.types import Array
 from manyview.extract.dynamics.series import independent_rows
 
 _MOST = 10
+_MOST_SINGLE_VISITS = 3
 _AXES = 8
 _ROWS = 3000
 _FEWEST_ROWS = 10
@@ -22,6 +23,7 @@ _LEAST_GAIN = 0.03
     whiteners="float[k, q, q]",
     offsets="float[k]",
     sizes="float[k]",
+    vouched="bool[k]",
     rare_below="float[2]",
     wrong=float,
     forgiven=float,
@@ -33,15 +35,17 @@ class Regimes:
         values: Rows x columns, in time order, standardised.
         jitter: Each column's change from row to row. No regime is much narrower, so rounding makes none.
         usable: Which columns may define a regime.
+        accepted: The rows that the user has vouched for. However few, they weigh enough to make a regime.
 
     Attributes:
         sizes: Each regime's share of the training rows.
+        vouched: The regimes that are largely made of accepted rows.
     """
 
     # A column is wrong beyond this many deviations, and this share of the excess then does not count.
     wrong, forgiven = 3.5, 0.9
 
-    def __init__(self, values: Array, jitter: Array, usable: Array):
+    def __init__(self, values: Array, jitter: Array, usable: Array, accepted: Array | None):
         slow = (values[1:] * usable).T @ (values[:-1] * usable) / len(values)
         strengths, axes = np.linalg.eigh(slow + slow.T)
         self.axes = np.ascontiguousarray(axes[:, strengths > 0.2][:, -_AXES:])
@@ -49,6 +53,9 @@ class Regimes:
         q = points.shape[1]
         floor = (self.axes.T * (0.3 * jitter**2 + 1e-4)) @ self.axes
         sample = points[evenly_spaced(len(points), _ROWS)]
+        accepted = np.zeros(len(points), bool) if accepted is None else accepted
+        if accepted.any():
+            sample = np.vstack([sample, np.resize(points[accepted], (len(sample) // 10, q))])
         shares, fit = self._refined(sample, np.ones((len(sample), 1)), floor, 1)
         best, best_worth = dict(vars(self)), fit
         while q and (count := shares.shape[1]) < _MOST:
@@ -57,11 +64,15 @@ class Regimes:
             if shares.shape[1] <= count or fit - last < _LEAST_GAIN:
                 break
             # Three regimes in a row leave a slow residue in two, so a count that does not pay is no reason to stop.
-            within = points - self._weigh(points)[0] @ self.centres
+            belonging = self._weigh(points)[0]
+            within = points - belonging @ self.centres
+            if _new_ones_keep_coming(belonging.argmax(1)[~accepted]):
+                continue
             if (worth := fit - count * (_LEAST_GAIN + q * (q + 3) / independent_rows(within).mean())) > best_worth:
                 best, best_worth = dict(vars(self)), worth
         vars(self).update(best)
         shares, density = self.weigh(values)
+        self.vouched = accepted @ shares > 0.25 * shares.sum(0)
         self.sizes, self.rare_below = shares.mean(0), np.quantile(density, [0.03, 0.05])
 
     def __len__(self) -> int:
@@ -105,6 +116,13 @@ class Regimes:
             self.offsets = np.log(sizes[kept] / len(points)) - np.log(np.diagonal(factors, 0, 1, 2)).sum(1)
             shares, density = self._weigh(points)
         return shares, float(density.mean())
+
+
+def _new_ones_keep_coming(regime: Array) -> bool:
+    """Return whether most rows are in many regimes of one visit each, as with a setpoint that may be anything."""
+    visits = [np.flatnonzero(regime == k) for k in np.unique(regime)]
+    single = [len(rows) for rows in visits if len(rows) > 0.9 * np.ptp(rows)]
+    return len(single) > _MOST_SINGLE_VISITS and sum(single) > len(regime) / 2
 
 
 def _splits(points: Array, shares: Array) -> list[Array]:

@@ -9,7 +9,7 @@ from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.extract.dynamics.history import History
-from manyview.extract.dynamics.series import autocorrelation, discounted, normal_scale
+from manyview.extract.dynamics.series import autocorrelation, discounted, independent_rows, normal_scale
 
 _MOST_SIGNALS = 8
 _EXAMPLES = 768
@@ -53,11 +53,11 @@ class Rhythm:
         # At random, since even steps can fall on the same few phases of every cycle.
         rows = np.sort(np.random.default_rng(0).permutation(whole)[:_EXAMPLES])
         self.examples = shapes[rows].astype(np.float32)
-        distances = self._distances(shapes, rows, max(self.span, len(whole) // 20))
+        distances = self._distances(shapes, rows, max(self.span, len(whole) // 4))
         self.usual = float(np.median(distances[whole]))
         excess = (distances[whole, None] - self.usual).clip(0)
         self.scale = float(np.hypot(1.1 * normal_scale(excess)[0], 0.1 * self.usual + 0.01))
-        self.freedom = len(whole) / self.span
+        self.freedom = float(min(len(whole) / self.span, independent_rows(distances[whole, None])[0] / 2) + 2)
         return (distances - self.usual).clip(0) / self.scale
 
     def __call__(self, values: Array, history: History) -> Array:

@@ -12,6 +12,7 @@ from manyview.extract.dynamics.baselines import Baselines
 from manyview.extract.dynamics.charts import Charts
 from manyview.extract.dynamics.checks import Cause
 from manyview.extract.dynamics.columns import Columns
+from manyview.extract.dynamics.excursions import Excursions
 from manyview.extract.dynamics.expectations import GIVEN_OTHERS, GIVEN_PAST, Expectations, Residuals
 from manyview.extract.dynamics.history import History
 from manyview.extract.dynamics.stuck import Stuck
@@ -22,15 +23,27 @@ _CAUSES = np.array([Cause.SHIFTED, Cause.SHIFTED, Cause.DRIFTING, Cause.NOISY])
 
 @dataclass
 class Batch:
-    """Rows that are sorted by sequence: the sensors' readings, all columns standardised, and the rows' machines."""
+    """Rows that are sorted by sequence: the sensors' readings, all columns standardised, and the rows' machines.
+
+    `accepted` marks the training rows that the user has vouched for.
+    """
 
     readings: Array
     values: Array
     machines: Array
     history: History
+    accepted: Array | None
 
 
-@stored("dynamics.sensors", units="float[_]", expectations=Expectations, charts=Charts, stuck=Stuck, band=float)
+@stored(
+    "dynamics.sensors",
+    units="float[_]",
+    expectations=Expectations,
+    charts=Charts,
+    stuck=Stuck,
+    excursions=(Excursions, None),
+    band=float,
+)
 class SensorChecks:
     """Gives rows x sensors x the features of `checks.FEATURES`.
 
@@ -47,7 +60,9 @@ class SensorChecks:
     def fit(self, batch: Batch, table: Columns, baselines: Baselines | None, length: int) -> Array:
         """Learn, and return the held-out features. `length` is a sequence's usual number of rows."""
         self.units = table.scale[table.roles.sensors]
-        residuals = self.expectations.fit(batch.values, batch.history, table.roles, length, table.resolution)
+        residuals = self.expectations.fit(
+            batch.values, batch.history, table.roles, length, table.resolution, batch.accepted
+        )
         if baselines:
             baselines.fit(
                 residuals,
@@ -56,6 +71,10 @@ class SensorChecks:
             )
         deviations = self.charts.fit(_scaled(residuals), batch.history, length)
         self.stuck.fit(batch.readings, residuals.shares.argmax(1), len(self.expectations.regimes), batch.history)
+        excursions = Excursions(self.expectations.sensors[self.charts.wanders])
+        self.excursions = (
+            excursions if self.charts.wanders.any() and excursions.fit(batch.values, batch.history) else None
+        )
         # These rows set the scales, so their deviations are normal deviates as they stand.
         return self._features(batch, residuals, deviations, abs(deviations))
 
@@ -65,6 +84,13 @@ class SensorChecks:
             baselines.correct(residuals, batch.machines)
         deviations = self.charts.deviations(_scaled(residuals), batch.history)
         features = self._features(batch, residuals, deviations, self.charts.evidence(deviations))
+        if self.excursions:
+            evidence, changes = self.excursions(batch.values, batch.history)
+            own = features[:, self.charts.wanders]
+            far = evidence > own[..., checks.EVIDENCE]
+            checks.overrule(own, far, evidence, Cause.MOVED, self.excursions.farthest)
+            np.copyto(own[..., checks.AMOUNT], changes * self.units[self.charts.wanders], where=far)
+            features[:, self.charts.wanders] = own
         if stuck := self.stuck(batch.readings, residuals.shares.argmax(1), batch.history):
             # A sensor that has stopped fails other checks too, but this is what its engineer needs to know.
             evidence, rows = stuck
