@@ -37,7 +37,8 @@ def overrule(features: Array, where: Array, evidence: Array, cause: Array | int,
 def in_words(name: str, features: list[float]) -> str:
     """Return the strongest finding for a column of numbers, as a sentence such as "flow is frozen at 31.2"."""
     reading, low, high, _, cause, rows, amount = features
-    lately, outside = f"over the last {rows:,.0f} rows", reading < low or reading > high
+    # A reading that is only just out of its band is not what a longer window has found.
+    lately, outside = f"over the last {rows:,.0f} rows", max(low - reading, reading - high) > 0.1 * (high - low)
     if cause == Cause.DEAD:
         return f"{name} is dead: no reading for {rows:,.0f} rows"
     if cause == Cause.FROZEN:

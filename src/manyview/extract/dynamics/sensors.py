@@ -17,6 +17,8 @@ from manyview.extract.dynamics.expectations import GIVEN_OTHERS, GIVEN_PAST, Exp
 from manyview.extract.dynamics.history import History
 from manyview.extract.dynamics.stuck import Stuck
 
+# A sensor whose drift has widened its band by this factor is shown against its own past.
+_WIDE_BAND = 1.7
 # By the series of a chart.
 _CAUSES = np.array([Cause.SHIFTED, Cause.SHIFTED, Cause.DRIFTING, Cause.NOISY])
 
@@ -119,7 +121,7 @@ class SensorChecks:
     def _band(self, batch: Batch, residuals: Residuals, evidence: Array) -> tuple[Array, Array]:
         """Return the readings' expected band: given the other sensors, unless only another sense finds them odd."""
         rows, each = np.arange(len(evidence))[:, None], np.arange(evidence.shape[2])
-        sense = np.where(self.charts.wanders, GIVEN_PAST, GIVEN_OTHERS)
+        sense = np.where(self.charts.scales[0, GIVEN_OTHERS] > _WIDE_BAND, GIVEN_PAST, GIVEN_OTHERS)
         if (odd := evidence > self.band).any():
             sense = np.where(odd.any(1) & ~odd[rows, sense, each], evidence.argmax(1), sense)
         at = rows, sense, each
