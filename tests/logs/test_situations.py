@@ -178,3 +178,19 @@ def test_the_user_can_overrule_the_choice():
         mv.fit(log[:30], sensor_log=True)
     with pytest.raises(mv.InputError, match="detector of its own"):
         mv.fit(log, sensor_log=True, settings={"n_landmarks": 64})
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_regular_pulses_are_no_spikes_and_are_missed_when_they_stop(width):
+    normal, faulty = judged(timed({"beat": (ROW % 120 < width) * ~FAULTY + noise(rng(), 0.01, 0)}))
+    assert normal.is_anomaly.mean() < 0.08
+    assert faulty.is_anomaly[100:].mean() > 0.9
+
+
+def test_a_wandering_sensor_stays_flagged_after_a_leap():
+    walk = np.cumsum(rng().normal(size=6000))
+    log = timed({"level": walk + 300 * (np.arange(6000) >= 5800)})
+    results = mv.fit(log[:3000]).score(log[3000:]).to_frame()
+    assert results.is_anomaly[:-200].mean() < 0.08
+    assert results.is_anomaly[-200:].all()
+    assert "has moved by" in results.reason.iloc[-1]

@@ -10,6 +10,7 @@ from manyview.core.records import Records
 from manyview.core.text import counted, numbers
 from manyview.core.types import Array
 from manyview.detect.faults.fences import beyond_fences
+from manyview.extract.dynamics.selection import recur_regularly
 from manyview.extract.missing_codes import find_missing_codes
 
 _FEWEST_ROWS = 100
@@ -54,10 +55,12 @@ def find_gross_faults(values: Array) -> GrossFaults:
     if len(values) < _FEWEST_ROWS or not values.size:
         return none
     rows, far = beyond_fences(values)
-    faults = ~_in_a_mode(rows, far)
+    faults, furthest = ~_in_a_mode(rows, far), np.abs(far).argmax(1)
+    for column in np.unique(furthest):
+        faults[furthest == column] &= not recur_regularly(rows[furthest == column])
     if faults.sum() > _MOST_SHARE * len(values):
         return none
-    return GrossFaults(rows[faults], np.abs(far[faults]).argmax(1))
+    return GrossFaults(rows[faults], furthest[faults])
 
 
 def _in_a_mode(rows: Array, far: Array) -> Array:

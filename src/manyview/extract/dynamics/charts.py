@@ -16,7 +16,7 @@ _NOISE_LENGTH = 32
 # Changes too small to matter, in standard deviations: of the noise, and of a level where the machine is unsettled.
 _NOISE_TOLERANCE, _DRIFT_TOLERANCE = 0.1, 0.15
 # Over the root of the number of rows: the margin for sensors that change slowly, and for an unsettled machine.
-_SLOW_MARGIN, _DRIFT_MARGIN = 18.0, 12.0
+_SLOW_MARGIN, _DRIFT_MARGIN = 18.0, 10.0
 # However few rows a scale rests on, a gross fault must count.
 _LEAST_FREEDOM = 4
 # The scale of a chart that is not in use.

@@ -27,6 +27,7 @@ _PLAIN_SPAN = 64
     column=int,
     span=int,
     floats=bool,
+    limits="float[2]",
     examples="float[_, _]",
     usual=float,
     scale=float,
@@ -46,6 +47,9 @@ class Rhythm:
 
     def fit(self, values: Array, history: History) -> Array | None:
         """Learn from standardised columns. Returns the held-out deviations, or None if few windows are whole."""
+        # A spike is for the other checks to find, and must not linger here for a whole span.
+        low, high = np.nanmin(values[:, self.column]), np.nanmax(values[:, self.column])
+        self.limits = np.array([-np.inf, np.inf] if self.floats else [low, high])
         shapes = self._shapes(values, history)
         whole = np.flatnonzero(np.isfinite(shapes).all(1))
         if len(whole) < max(3 * self.span, len(shapes) // 4):
@@ -67,7 +71,9 @@ class Rhythm:
 
     def _shapes(self, values: Array, history: History) -> Array:
         edges = evenly_spaced(self.span + 1, _PIECES + 1)[:, None]
-        windows = history.windows(f"shape {self.column} {self.span}", values[:, [self.column]], self.span - 1)
+        windows = history.windows(
+            f"shape {self.column} {self.span}", values[:, [self.column]].clip(*self.limits), self.span - 1
+        )
         shapes = windows.means(edges[:-1], edges[1:] - 1, whole=True)[:, :, 0].T
         if self.floats:
             shapes -= np.nansum(shapes, 1, keepdims=True) / np.isfinite(shapes).sum(1, keepdims=True).clip(1)

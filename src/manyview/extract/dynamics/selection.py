@@ -9,10 +9,11 @@ from manyview.core.types import Array
 _MOST_CELLS, _MOST_ROWS, _FEWEST_ROWS = 1_500_000, 60_000, 4_000
 _BLOCK = 500
 _SPIKE_WINDOW = 5
+_FEWEST_INTERVALS = 5
 
 
 def spikes(column: Array) -> Array:
-    """Return a mask of the rare readings that lie far outside the column's range, for a row or two."""
+    """Return a mask of the rare readings that lie far outside the column's range, for a row or two, at odd times."""
     found, known = np.zeros(len(column), bool), column[column == column]
     if len(known) < _SPIKE_WINDOW:
         return found
@@ -20,7 +21,15 @@ def spikes(column: Array) -> Array:
     if low < high and (far := (column < 2 * low - high) | (column > 2 * high - low)).any():
         around = sliding_window_view(np.pad(far, _SPIKE_WINDOW // 2), _SPIKE_WINDOW)[far]
         found[far] = around.sum(1) <= _SPIKE_WINDOW // 2
-    return found
+    return found & (not recur_regularly(np.flatnonzero(found)))
+
+
+def recur_regularly(rows: Array) -> bool:
+    """Return whether these ascending rows, alone or in runs, come at a steady interval, as a signal's pulses do."""
+    intervals = np.diff(rows[np.diff(rows, prepend=-2) > 1])
+    if len(intervals) < _FEWEST_INTERVALS:
+        return False
+    return bool((abs(intervals / np.median(intervals) - 1) < 0.15).mean() > 0.7)
 
 
 def blocks_to_learn(values: Array) -> Array:
