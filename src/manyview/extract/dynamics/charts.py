@@ -15,8 +15,8 @@ _LENGTHS = (1, 8, 32, 128)
 _NOISE_LENGTH = 32
 # Changes too small to matter, in standard deviations: of the noise, and of a level where the machine is unsettled.
 _NOISE_TOLERANCE, _DRIFT_TOLERANCE = 0.1, 0.15
-# Over the root of the number of rows: the margin for sensors that change slowly, and for an unsettled machine.
-_SLOW_MARGIN, _DRIFT_MARGIN = 18.0, 10.0
+# Over the root of the number of rows: the margin, and more for slow sensors and for an unsettled machine.
+_MARGIN, _SLOW_MARGIN, _DRIFT_MARGIN = 5.0, 13.0, 10.0
 # However few rows a scale rests on, a gross fault must count.
 _LEAST_FREEDOM = 4
 # The scale of a chart that is not in use.
@@ -81,7 +81,7 @@ class Charts:
         counts = np.reshape([independent_rows(one.reshape(n, -1)) for one in sums], self.scales.shape)
         self.freedom = np.sqrt(counts * counts[0]) / 2 + _LEAST_FREEDOM
         slowness = min(1.0, 3 * (1 - counts[0, ALONE] / n).sum() / max(len(self.wanders), 1))
-        self.margin = float((_SLOW_MARGIN * slowness + _DRIFT_MARGIN * unsettled) / (n * length) ** 0.25)
+        self.margin = float((_MARGIN + _SLOW_MARGIN * slowness + _DRIFT_MARGIN * unsettled) / (n * length) ** 0.25)
         return self._deviations(sums)
 
     def deviations(self, residuals: Array, history: History) -> Array:
