@@ -182,7 +182,7 @@ def test_the_user_can_overrule_the_choice():
 
 @pytest.mark.parametrize("width", [1, 3])
 def test_regular_pulses_are_no_spikes_and_are_missed_when_they_stop(width):
-    normal, faulty = judged(timed({"beat": (ROW % 120 < width) * ~FAULTY + noise(rng(), 0.01, 0)}))
+    normal, faulty = judged(timed({"beat": (width > ROW % 120) * ~FAULTY + noise(rng(), 0.01, 0)}))
     assert normal.is_anomaly.mean() < 0.08
     assert faulty.is_anomaly[100:].mean() > 0.9
 

@@ -20,6 +20,7 @@ from scipy import sparse
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+import machines
 from command_line import PUMP_VIEWS, pump, run, with_times, write_csv
 from storage.user_method import SoftMaxFusion
 from storage.verdicts import FIXTURES, verdicts
@@ -133,6 +134,9 @@ def fit_tables(folder, scratch):
         np.savetxt(place / "nameless.csv", numbers, "%.4f", ",")
         views, labels = arrays((6, 48)[side], 1 - side)
         np.savez_compressed(place / "set.npz", **only(views, "a", "b", "words"), y=labels)
+        fan = machines.heated(machines.fan(1 + np.arange(machines.ROWS) // 150 % 2 / 2), 4 * (1 - side))
+        fan = fan.assign(unit=np.arange(len(fan)) % 2, level=np.sqrt(np.arange(len(fan)))).round({"level": 3})
+        (fan[2770:2830], fan)[side].to_csv(place / "fan.csv", index=False, float_format="%.4g")
     plain = ["--ignore", "zone,operator,machine,size"]
     kinds = ["--view", "water=flow,pressure,valve", "--view", "who=operator,gear", "--categorical", "gear"]
     tiny = ["--set", "hidden=4,3", "--set", "latent=2", "--set", "epochs=2"]
@@ -143,6 +147,7 @@ def fit_tables(folder, scratch):
         "many_values_one_view.mv": ("zones.csv", *DETECT, *FEW_LANDMARKS),
         "groups.mv": ("records.csv", *DETECT, *PUMP_VIEWS, "--group", "machine", *FEW_LANDMARKS),
         "log.mv": ("log.csv", *DETECT, *plain),
+        "sensor_log.mv": ("fan.csv", "--group", "unit", "--false-events", "1/day"),
         "windows.mv": ("log.csv", *DETECT, *PUMP_VIEWS, "--view", "v=valve", "--window", 4, *FEW_LANDMARKS),
         "grouped_windows.mv": ("log.csv", *DETECT, *PUMP_VIEWS, "--group", "machine", "--window", 3, *FEW_LANDMARKS),
         "timeless_windows.mv": ("records.csv", *DETECT, *plain, "--window", 2),
