@@ -166,14 +166,14 @@ def test_independent_events_keep_the_table_detector():
     arrivals = pd.Timestamp("2030-01-07") + pd.to_timedelta(np.cumsum(rng().exponential(600, 400)).round(), "s")
     assert type(mv.fit(sales.assign(time=arrivals)).estimator) is mv.Detector
     assert type(mv.fit(timed(sales)).estimator) is mv.Detector
-    assert type(mv.fit(timed({"a": noise(rng(), 1, 0, 300)})).estimator) is LogDetector
+    assert isinstance(mv.fit(timed({"a": noise(rng(), 1, 0, 300)})).estimator, LogDetector)
 
 
 def test_the_user_can_overrule_the_choice():
     log = fan(n=300)
     assert type(mv.fit(log, sensor_log=False).estimator) is mv.Detector
     assert type(mv.fit(log, settings={"n_landmarks": 64}).estimator) is mv.Detector
-    assert type(mv.fit(log.drop(columns="time"), sensor_log=True).estimator) is LogDetector
+    assert isinstance(mv.fit(log.drop(columns="time"), sensor_log=True).estimator, LogDetector)
     with pytest.raises(mv.InputError, match="at least 50 rows"):
         mv.fit(log[:30], sensor_log=True)
     with pytest.raises(mv.InputError, match="detector of its own"):

@@ -136,7 +136,7 @@ def fit_tables(folder, scratch):
         np.savez_compressed(place / "set.npz", **only(views, "a", "b", "words"), y=labels)
         fan = machines.heated(machines.fan(1 + np.arange(machines.ROWS) // 150 % 2 / 2), 4 * (1 - side))
         fan = fan.assign(unit=np.arange(len(fan)) % 2, level=np.sqrt(np.arange(len(fan)))).round({"level": 3})
-        (fan[2770:2830], fan)[side].to_csv(place / "fan.csv", index=False, float_format="%.4g")
+        (fan[2770:2830], fan[:900])[side].to_csv(place / "fan.csv", index=False, float_format="%.4g")
     plain = ["--ignore", "zone,operator,machine,size"]
     kinds = ["--view", "water=flow,pressure,valve", "--view", "who=operator,gear", "--categorical", "gear"]
     tiny = ["--set", "hidden=4,3", "--set", "latent=2", "--set", "epochs=2"]

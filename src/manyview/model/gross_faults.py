@@ -56,8 +56,9 @@ def find_gross_faults(values: Array) -> GrossFaults:
         return none
     rows, far = beyond_fences(values)
     faults, furthest = ~_in_a_mode(rows, far), np.abs(far).argmax(1)
-    for column in np.unique(furthest):
-        faults[furthest == column] &= not recur_regularly(rows[furthest == column])
+    # Where one signal is all that was measured, regular pulses are what it is made of.
+    if np.count_nonzero(((values != 0) & (values != 1) & (values == values)).any(0)) == 1:
+        faults &= not recur_regularly(rows)
     if faults.sum() > _MOST_SHARE * len(values):
         return none
     return GrossFaults(rows[faults], furthest[faults])
