@@ -110,3 +110,17 @@ def test_a_way_of_running_is_no_gross_fault(rows):
 def test_heavy_tails_are_no_gross_faults():
     table = pd.DataFrame(np.random.default_rng(0).lognormal(0, 1.5, (2000, 10))).add_prefix("x")
     assert mv.fit(table).trained_on.count >= 1995
+
+
+@pytest.mark.parametrize("rows", [60, 400])
+def test_a_matrix_gets_the_care_that_a_table_does(rows, tmp_path):
+    train, new = pump(rows, 0).to_numpy().copy(), pump(50, 1)
+    train[[7, 30], 2] += 200
+    train[::9, 1] = -999
+    np.save(tmp_path / "pump.npy", train)
+    said = run("fit", tmp_path / "pump.npy", "-o", tmp_path / "pump.mv").err
+    assert "Set aside 2 rows" in said and "-999 is read as an empty cell" in said
+    for faulty in (new.assign(bearing=new.bearing + 200), new.assign(flow=new.flow - 10)):
+        np.save(tmp_path / "new.npy", faulty.to_numpy())
+        assert flagged(mv.load(tmp_path / "pump.mv"), tmp_path / "new.npy") > 0.95
+    assert ("pump[2]" in run("inspect", tmp_path / "pump.mv").out) == (rows > 80)

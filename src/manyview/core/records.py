@@ -11,6 +11,7 @@ from manyview.core.types import Array, Block
 from manyview.core.views import Views
 
 _WORTH_SHARING = 10_000
+_MOST_READINGS = 200
 
 
 @dataclass(kw_only=True)
@@ -84,6 +85,11 @@ class Records(Samples):
         for row, key in enumerate(zip(files, groups, strict=True)):
             rows.setdefault(key, []).append(row)
         return {f"{file}\0{group}" if file else str(group): np.array(own) for (file, group), own in rows.items()}
+
+
+def holds_readings(column: Any) -> bool:
+    """Return whether a column is a matrix that is narrow enough to hold measurements, rather than learnt features."""
+    return isinstance(column, np.ndarray) and column.ndim == 2 and column.shape[1] <= _MOST_READINGS
 
 
 def _matrix_behind(columns: list[Any]) -> Array | None:

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from manyview.core import blocks as ops
 from manyview.core.fields import Field
-from manyview.core.records import Records
+from manyview.core.records import Records, holds_readings
 from manyview.core.stored import drop_caches, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.errors import listing
 from manyview.extract.base import Encoder, Memory
-from manyview.extract.missing_codes import find_missing_codes
+from manyview.extract.missing_codes import find_matrix_codes, find_missing_codes
 
 
 @stored(
@@ -54,9 +54,11 @@ class Encoding:
         """Fit the encoders on the training records, and return those records' views."""
         drop_caches(self)
         numbers = {name: records.columns[name] for name in self._columns if _holds_numbers(records.columns[name])}
-        self.missing_codes = find_missing_codes(numbers)
+        matrices = [name for name in self._columns if holds_readings(records.columns[name])]
+        in_matrices = {name: codes for name in matrices if (codes := find_matrix_codes(records.columns[name]))}
+        self.missing_codes = find_missing_codes(numbers) | in_matrices
         for name, codes in self.missing_codes.items():
-            for code in (code for code in codes if (numbers[name] == code).any()):
+            for code in (code for code in codes if (records.columns[name] == code).any()):
                 self._codes_found.setdefault(code, []).append(name)
         records = self.cleaned(records)
         parts = [_ready(encoder, records) or encoder.fit_encode(records) for encoder in self.encoders]
@@ -81,7 +83,7 @@ class Encoding:
             return records
         columns = dict(records.columns)
         for name, codes in self.missing_codes.items():
-            columns[name] = np.where((columns[name][:, None] == codes).any(1), np.nan, columns[name])
+            columns[name] = np.where((columns[name][..., None] == codes).any(-1), np.nan, columns[name])
         return replace(records, columns=columns)
 
     def keep_fits(self, earlier: "Encoding", records: Records) -> None:

@@ -28,7 +28,7 @@ def find_missing_codes(columns: Mapping[str, Array]) -> dict[str, list[float]]:
     have it there too.
     """
     own = {name: _Column(values).codes() for name, values in columns.items() if _may_hold_codes(values)}
-    if not (shared := {code for codes in own.values() for code in codes if code <= -99 or code >= 999}):
+    if not (shared := _shared(own)):
         return {name: codes for name, codes in own.items() if codes}
     found = {}
     for name, values in columns.items():
@@ -36,6 +36,17 @@ def find_missing_codes(columns: Mapping[str, Array]) -> dict[str, list[float]]:
         if codes := {*own.get(name, ()), *filter(column.takes, shared)}:
             found[name] = sorted(codes)
     return found
+
+
+def find_matrix_codes(matrix: Array) -> list[float]:
+    """Return the codes that hold in all the columns of a matrix."""
+    found = find_missing_codes({str(j): column.astype(float) for j, column in enumerate(matrix.T)})
+    return sorted(_shared(found))
+
+
+def _shared(found: dict[str, list[float]]) -> set[float]:
+    """Return the codes that are too unlike any reading to be one column's alone, as -1 and 99 may be."""
+    return {code for codes in found.values() for code in codes if code <= -99 or code >= 999}
 
 
 def _may_hold_codes(values: Array) -> bool:

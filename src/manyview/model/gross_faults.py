@@ -13,7 +13,7 @@ from manyview.detect.faults.fences import beyond_fences
 from manyview.extract.dynamics.selection import recur_regularly
 from manyview.extract.missing_codes import find_missing_codes
 
-_FEWEST_ROWS = 100
+_FEWEST_ROWS = 30
 # More than this share are no few faults, but a part of how the data is.
 _MOST_SHARE = 0.04
 _FEWEST_IN_A_MODE = 10
@@ -29,10 +29,10 @@ class GrossFaults:
     column: Array
 
 
-def without_gross_faults(records: Records, names: list[str]) -> Records:
+def without_gross_faults(records: Records, readings: dict[str, Array]) -> Records:
     """Return the records less those with a gross fault in these columns of numbers, and tell which they were."""
-    values = records.numbers(names)
-    for name, codes in find_missing_codes({name: records.columns[name] for name in names}).items():
+    names, values = list(readings), np.array(list(readings.values()), float).T
+    for name, codes in find_missing_codes(readings).items():
         values[np.isin(values[:, names.index(name)], codes), names.index(name)] = np.nan
     if not len((found := find_gross_faults(values)).rows):
         return records

@@ -142,7 +142,7 @@ class Model:
         Gross faults are set aside first, unless the records are `vetted`.
         """
         if not (self.classifies or vetted):
-            records = without_gross_faults(records, self.source.checked_columns())
+            records = without_gross_faults(records, self.source.readings(records))
         training = self.source.prepare(records, self.estimator)
         training.encoding.keep_fits(self.encoding, records)
         self.encoding = training.encoding

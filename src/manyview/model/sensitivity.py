@@ -1,6 +1,6 @@
 """How large an error a model catches in each column, found by spoiling rows that a twin of it has not seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -40,21 +40,24 @@ class Sensitivity:
 
 
 def sensitivity(model: Model) -> Sensitivity | None:
-    """Return what a detector of tables or logs catches, or None if it keeps too few of its training rows."""
-    if not isinstance(model.source, TableSource) or model.kept is None or model.kept.count < _FEWEST_ROWS:
+    """Return what a detector of tables, logs or arrays catches, or None if it keeps too few of its training rows."""
+    if model.kept is None or model.kept.count < _FEWEST_ROWS:
         return None
-    records, is_log, layout = model.kept.records(), model.encoding.remembers, model.source.layout_
+    records, is_log, source = model.kept.records(), model.encoding.remembers, model.source
+    readings = source.readings(model.encoding.cleaned(records))
+    categories = source.layout_.of_kind("category") if isinstance(source, TableSource) else []
+    if not (readings or categories):
+        return None
     held = _held_out(records, is_log)
     twin = refitted(model, records[~held], model.kept_faults.records() if model.kept_faults else None)
     rows = np.flatnonzero(held)
     trial = _Trial(twin, records[rows if is_log else rows[evenly_spaced(len(rows), _MOST_SPOILED)]], is_log)
-    readings = model.encoding.cleaned(records).columns
-    numbers = [name for name in layout.of_kind("number") if not np.isnan(readings[name]).all()][:MOST_COLUMNS]
+    numbers = [name for name in readings if not np.isnan(readings[name]).all()][:MOST_COLUMNS]
     spreads = {name: float(np.nanstd(readings[name])) for name in numbers}
     errors = {
         name: trial.least_error(name, spreads[name] or abs(float(np.nanmean(readings[name]))) or 1) for name in numbers
     }
-    categories = [name for name in layout.of_kind("category") if len(set(records.columns[name])) > 1]
+    categories = [name for name in categories if len(set(records.columns[name])) > 1]
     return Sensitivity(errors, spreads, {name: trial.swapped(name) for name in categories[:MOST_COLUMNS]}, is_log)
 
 
@@ -78,7 +81,7 @@ class _Trial:
         self.signs = [1, -1] if is_log else [np.resize([1, -1], len(records))]
 
     def least_error(self, name: str, spread: float) -> float:
-        values, low, high = self.records.columns[name], -1, len(_SIZES)
+        values, low, high = self.model.source.readings(self.records)[name], -1, len(_SIZES)
         counted = self.spoiled & ~np.isnan(values)
         while high - low > 1:
             middle = (low + high) // 2
@@ -93,7 +96,7 @@ class _Trial:
         return float(self._flags(name, other)[other != own].mean()) if (other != own).any() else np.nan
 
     def _flags(self, name: str, column: Array) -> Array:
-        views = self.model.encoding.encode(replace(self.records, columns=self.records.columns | {name: column}), {})
+        views = self.model.encoding.encode(self.model.source.with_column(self.records, name, column), {})
         usable, flags = np.asarray(views.present.any(1)), np.zeros(len(views), bool)
         flags[usable] = self.model.estimator.anomaly_score(views[usable]) > self.model.threshold
         return flags

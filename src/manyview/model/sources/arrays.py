@@ -6,9 +6,10 @@ from typing import Any
 
 from manyview.core import blocks as ops
 from manyview.core.inputs import Schema
-from manyview.core.records import Records, known_about
+from manyview.core.records import Records, holds_readings, known_about
 from manyview.core.splitter import several_groups
 from manyview.core.stored import stored
+from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.extract.encoding import Encoding
 from manyview.extract.numbers import Arrays
@@ -55,6 +56,20 @@ class ArraySource(Source):
 
     def keepable(self, records: Records) -> Records:
         return records
+
+    def readings(self, records: Records) -> dict[str, Array]:
+        return {name: records.columns[view][:, j].astype(float) for name, (view, j) in self._places(records).items()}
+
+    def with_column(self, records: Records, name: str, values: Array) -> Records:
+        view, j = self._places(records)[name]
+        block = records.columns[view].astype(float)
+        block[:, j] = values
+        return super().with_column(records, view, block)
+
+    def _places(self, records: Records) -> dict[str, tuple[str, int]]:
+        """Return each reading's view and position. Features of images or video are no readings."""
+        views = [] if self.origin_ else [view for view, block in records.columns.items() if holds_readings(block)]
+        return {name: (view, j) for view in views for j, name in enumerate(self.schema_.feature_names(view))}
 
     def _records(self, dataset: Dataset) -> Records:
         return Records(columns=self.schema_.conform(dataset.views, "the model").blocks, **known_about(dataset))

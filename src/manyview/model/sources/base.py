@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -63,9 +63,13 @@ class Source(ABC):
         """Return what a model must keep of these records to be fitted on them again; None if it cannot be."""
         return None
 
-    def checked_columns(self) -> list[str]:
-        """Return the columns of numbers in which to look for gross faults before a fit."""
-        return []
+    def readings(self, records: Records) -> dict[str, Array]:
+        """Return the columns of measured numbers by name: those in which one cell can be wrong."""
+        return {}
+
+    def with_column(self, records: Records, name: str, values: Array) -> Records:
+        """Return the records with other values in a column, or in one of the `readings`."""
+        return replace(records, columns=records.columns | {name: values})
 
     def copies(self, records: Records) -> Array:
         """Return a mask of the training records to leave out, because they repeat an earlier file."""

@@ -107,8 +107,8 @@ class TableSource(Source):
         kept = {name: own for name, own in records.columns.items() if name in plain or isinstance(own, Views)}
         return replace(records, columns=kept)
 
-    def checked_columns(self) -> list[str]:
-        return self.layout_.of_kind("number")
+    def readings(self, records: Records) -> dict[str, Array]:
+        return {name: records.columns[name] for name in self.layout_.of_kind("number")}
 
     def fingerprints(self, records: Records, views: Views, encoding: Encoding) -> Array:
         """From the numbers alone, where a training row's views differ from those that it gets in its file."""
