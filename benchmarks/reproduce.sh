@@ -42,7 +42,11 @@ for part; do
             --max-train 128 --max-test 200 --set epochs=5 --set hidden=32
         ;;
     table-1-backbones)
-        extracted cats-vs-dogs ../images/cats_vs_dogs --backbone paper
+        for pet in cat dog; do
+            mkdir -p "$out/pets/$pet"
+            find "../images/cats_vs_dogs/$pet" -type f | LC_ALL=C sort | head -40 | xargs -I FILE cp -f FILE "$out/pets/$pet"
+        done
+        extracted cats-vs-dogs "$out/pets" --backbone paper
         run "$out/cats-vs-dogs.npz" -m paper --repeats 1 --set epochs=10
         ;;
     table-1-bottle)

@@ -77,7 +77,7 @@ class Frame:
     def _orientation(self) -> tuple[bool, int, int]:
         """Whether rows become columns, and then the directions, 1 or -1, in which columns and rows run."""
         # Older versions of PyAV keep `image.side_data` on the frame, in a reference cycle that holds its memory.
-        matrix = SideDataContainer(self.image).get("DISPLAYMATRIX")
+        matrix = SideDataContainer(self.image).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         if matrix is None:
             return False, 1, 1
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()

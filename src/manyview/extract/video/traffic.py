@@ -73,10 +73,11 @@ class Traffic(Describer):
     )
 
     def looks_at(self, rate: float) -> float:
-        return min(rate, self.looks_per_second)
+        return min(rate, self._ticks_per_second(rate))
 
     def group(self, frames: Iterable[Frame], rate: float) -> Iterator[list[Frame]]:
-        runs = groupby(frames, lambda frame: int((frame.time + _CLOCK_SLACK) * self.looks_per_second))
+        ticks = self._ticks_per_second(rate)
+        runs = groupby(frames, lambda frame: int((frame.time + _CLOCK_SLACK) * ticks))
         return (list(run) for _, run in runs)
 
     def outline(self, moving: Array) -> Array:
@@ -134,6 +135,10 @@ class Traffic(Describer):
     def pace(self, views: Views) -> Array:
         return views["speed"][:, 0]
 
+    def _ticks_per_second(self, rate: float) -> float:
+        """A look's frames are all in memory, so a high-speed camera is looked at more often."""
+        return max(self.looks_per_second, rate / self.most_frames_per_look)
+
     def _blurred(self, image: Array) -> Array:
         return cv2.GaussianBlur(image, (0, 0), self.blur)
 
@@ -165,7 +170,7 @@ def _peaks(speeds: Array, down: Array, across: Array) -> list[int]:
     parts = (down * _PARTS_PER_SIDE).astype(int) * _PARTS_PER_SIDE + (across * _PARTS_PER_SIDE).astype(int)
     fastest = speeds.argmax()
     within = (np.flatnonzero(parts == part) for part in range(_PARTS_PER_SIDE**2))
-    return [own[speeds[own].argmax()] if len(own) else fastest for own in within]
+    return [int(own[speeds[own].argmax()] if len(own) else fastest) for own in within]
 
 
 def _edges(pixels: Array, mask: Array) -> Array:

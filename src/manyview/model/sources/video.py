@@ -113,7 +113,7 @@ class VideoSource(Source):
 
     def _prepare(self, videos: list[Video]) -> None:
         settings = {name: getattr(self.options, name) for name in VideoObjects().get_params()}
-        objects = VideoObjects(**settings | {"frame_rate": self._training_rate})
+        objects = VideoObjects(**settings).set_params(frame_rate=self._training_rate)
         self.objects_ = objects.prepare(min(videos, key=lambda video: video.split != "train"))
         # From now on the option is for new videos, whose own clocks it overrides.
         self.options = replace(self.options, frame_rate=None)
