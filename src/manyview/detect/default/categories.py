@@ -1,5 +1,7 @@
 """Judge each category by its probability given the rest of the row."""
 
+from functools import partial
+
 import numpy as np
 
 from manyview.core import blocks as ops
@@ -11,12 +13,14 @@ from manyview.core.types import Array, Block
 from manyview.detect.default.clues import CountClue, LinearClue, Sources, left_out_gain, shares_of
 from manyview.detect.default.layout import Cells
 from manyview.detect.default.rulers import Ruler
-from manyview.detect.default.sample import Pool
 
 _MOST_PARENTS = 3
 _MOST_BINNED = 64
 _BINS = 12
-_MOST_EMPHASIS = 100
+# The share of wrong cells that hold a value never seen, and of those that hold any one of a few values alike.
+_ANY_VALUE = 0.25
+_FEW_VALUES = 8
+_LEAST_GAIN_OF_A_LABEL = 0.15
 _MOST_REGRESSED = 20_000
 
 
@@ -36,46 +40,35 @@ class Category:
     A wrong cell is taken to hold a value with the probabilities `wrong`: mostly another row's, and else any at all.
     """
 
-    any_value = 0.25
-    # Text and pictures seldom vouch for a rare value, so there rarity alone must count for less.
-    any_value_if_described = 0.02
-
     def __init__(self, column: int):
         self.column = column
 
-    def fit_held_out(self, field: Field, sources: Sources, pool: Pool, described: list[int]) -> tuple[Array, Array]:
-        """Fit on the pool, and return what a call would give for the sample's rows had their folds been unseen.
-
-        `described` are the positions of the blocks that are text or pictures.
-        """
+    def fit_held_out(
+        self, field: Field, sources: Sources, n_wide: int, pool_fold: Array, sample: Array
+    ) -> tuple[Array, Array]:
+        """Fit on the pool, and return what a call would give for the `sample` rows had their folds been unseen."""
         codes, size = sources.codes[:, self.column], len(field.values) + 1
         self.shares, self.doubt = shares_of(codes, size), 1 / (len(codes) + 1)
-        scored, fold = sources[pool.sample_rows], pool.fold[pool.sample_rows]
+        scored, fold = sources[sample], pool_fold[sample]
         own = scored.codes[:, self.column]
-        shares = np.array([shares_of(codes[pool.fold != label], size) for label in range(pool.fold.max() + 1)])
-        self.clues, scores = self._clues(sources, pool.fold, scored, fold)
+        shares = np.array([shares_of(codes[pool_fold != label], size) for label in range(pool_fold.max() + 1)])
+        self.clues, scores = self._clues(sources, pool_fold, scored, fold)
         self.weights = _best_weights(np.log(shares, dtype=np.float32)[fold], scores, own)
         kept = np.flatnonzero(self.weights)
         self.clues, self.weights = [self.clues[i] for i in kept], self.weights[kept]
         total = sum(weight * scores[i] for weight, i in zip(self.weights, kept, strict=True))
         chances = self._chances(shares[fold] if len(kept) else None, total, own, shares[fold, own])
 
-        self._information, any_value = 0.0, self.any_value
-        if any(isinstance(clue, LinearClue) and clue.source in described for clue in self.clues):
-            self._information = max(float(np.log(chances / shares[fold, own])[own >= 0].mean()), 0.0)
-            any_value = self.any_value_if_described
-        seen = np.bincount(codes[codes >= 0], minlength=size) > 0
-        evenly = np.where(seen, 1 / max(seen.sum(), 1), 1)
-        self.wrong = self.shares + (not field.open_ended) * any_value * (evenly - self.shares)
         self.usual_surprise = float(-np.log(chances[own >= 0]).mean()) if (own >= 0).any() else 0.0
-        # A value that a row's own fold alone holds was new to it.
-        is_new = np.array(
-            [np.bincount(codes[(pool.fold != k) & (codes >= 0)], minlength=size) == 0 for k in range(len(shares))]
-        )[fold, own]
-        wrong = np.where(
-            is_new, self.wrong[-1], self.wrong[own] + (1 - any_value) * (shares[fold, own] - self.shares[own])
-        )
-        return self._verdict(np.where(is_new & field.open_ended, -1, own), chances, wrong)
+        counts = np.zeros((len(shares), size + 1), int)
+        np.add.at(counts, (pool_fold, codes), 1)
+        counts = counts[:, :size]
+        # Text and pictures seldom vouch for a rare value, so beside them rarity alone must count for little.
+        wrong_shares = partial(_wrong_shares, field.open_ended, _ANY_VALUE / 10 if self.reads(n_wide) else _ANY_VALUE)
+        self.wrong = wrong_shares(self.shares, counts.sum(0) > 0)
+        seen = counts.sum(0) > counts  # By the other folds.
+        wrong = np.array([wrong_shares(*pair) for pair in zip(shares, seen, strict=True)])
+        return self._verdict(np.where(~seen[fold, own] & field.open_ended, -1, own), chances, wrong[fold, own])
 
     def __call__(self, sources: Sources) -> tuple[Array, Array]:
         """Return the log odds that each cell is wrong, NaN for a gap, and its surprise."""
@@ -84,9 +77,13 @@ class Category:
         chances = self._chances(self.shares if self.clues else None, total, own, self.shares[own])
         return self._verdict(own, chances, self.wrong[own])
 
-    def expected(self, sources: Sources) -> tuple[Array, list[CountClue | LinearClue | None]]:
-        """Return each row's likeliest value but its own, and the clue that speaks most for it, if one does."""
-        rows, own = np.arange(len(sources.codes)), sources.codes[:, self.column]
+    def reads(self, n_wide: int) -> bool:
+        """Return whether a wide view is among the clues. Those are the first `n_wide` blocks."""
+        return any(isinstance(clue, LinearClue) and clue.source < n_wide for clue in self.clues)
+
+    def expected(self, sources: Sources, own: Array) -> tuple[Array, list[CountClue | LinearClue | None]]:
+        """Return each row's likeliest value but its `own`, and the clue that speaks most for it, if one does."""
+        rows = np.arange(len(own))
         scores = np.zeros((len(self.clues) + 1, len(rows), len(self.shares)), np.float32)
         for i, (weight, clue) in enumerate(zip(self.weights, self.clues, strict=True)):
             scores[i] = weight * clue(sources)
@@ -128,6 +125,15 @@ class Category:
         return np.where(own < 0, np.nan, np.log(wrong.clip(1e-9) / chances)), np.where(
             own < 0, self.usual_surprise, -np.log(chances)
         )
+
+
+def _wrong_shares(open_ended: bool, any_value: float, shares: Array, seen: Array) -> Array:
+    """A rare value stands out among a few. In a long list of values many are rare, and in an open one even new."""
+    if open_ended:
+        return shares
+    count = max(seen.sum(), 1)
+    evenly = any_value * min(_FEW_VALUES / count, 1)
+    return np.where(seen, (1 - evenly) * shares + evenly / count, _ANY_VALUE)
 
 
 def _best_weights(log_shares: Array, scores: list[Array], codes: Array) -> Array:
@@ -175,10 +181,10 @@ class Categories:
     """A model per category that is not context. Clues come from other categories, from numbers, and from wide views."""
 
     def fit_held_out(
-        self, fields: list[Field], cells: Cells, wide: list[Block], pool: Pool, described: list[int]
+        self, fields: list[Field], cells: Cells, wide: list[Block], pool_fold: Array, sample: Array
     ) -> tuple[Array, Array]:
-        """Fit on the pool's rows, and return what a call would give for the sample's had their folds been unseen."""
-        few = cells.numbers[pool.sample_rows]
+        """Fit on the pool's rows, and return what a call would give for the `sample` had their folds been unseen."""
+        few = cells.numbers[sample]
         self.numbers = np.flatnonzero(np.fmax.reduce(few, axis=0) > np.fmin.reduce(few, axis=0))
         self.ruler = Ruler(few[:, self.numbers], compressed=True) if len(self.numbers) else None
         self.binned = self.numbers[: len(self.numbers) * (len(self.numbers) <= _MOST_BINNED)]
@@ -191,21 +197,22 @@ class Categories:
         self.scalers = [Scaler(block[:2], "unit") for block in wide]
         self.models = [Category(column) for column, field in enumerate(fields) if not field.context]
         sources = self.sources(cells, wide)
-        return _stacked([model.fit_held_out(fields[model.column], sources, pool, described) for model in self.models])
-
-    def emphases(self) -> Array | None:
-        """Return, just after a fit, what to multiply each category's odds by; None if no text or picture tells one.
-
-        A wrong category is the usual fault in such records, and any one title says little, so the category that is
-        best told gets most of the false alarms to spend. A gross fault of any other kind still outweighs it.
-        """
-        information = np.array([model._information for model in self.models])
-        return 1 + _MOST_EMPHASIS * (information / information.max()) ** 4 if information.any() else None
+        return _stacked(
+            [model.fit_held_out(fields[model.column], sources, len(wide), pool_fold, sample) for model in self.models]
+        )
 
     def __call__(self, cells: Cells, wide: list[Block]) -> tuple[Array, Array]:
         """Return each judged cell's log odds of being wrong, and each row's summed surprise."""
         sources = self.sources(cells, wide)
         return _stacked([model(sources) for model in self.models])
+
+    @property
+    def labels(self) -> Array:
+        """Which categories a wide view predicts, where the clues remove a good share of the surprise."""
+        is_read = [model.reads(len(self.scalers)) for model in self.models]
+        removed = [1 + model.usual_surprise / (model.shares @ np.log(model.shares)) for model in self.models]
+        gains = np.array(removed) * is_read
+        return gains > max(_LEAST_GAIN_OF_A_LABEL, gains.max() / 2)
 
     def sources(self, cells: Cells, wide: list[Block]) -> Sources:
         """The codes are the categories', then the `binned` numbers'. The blocks are the wide ones, then the numbers."""

@@ -5,7 +5,7 @@ import numpy as np
 from manyview.core import blocks as ops
 from manyview.core.columns import ColumnStats, mostly_zero
 from manyview.core.types import Array, Block
-from manyview.detect.default.geometry import Geometry, direction_of_dense_view, of_sparse_view
+from manyview.detect.default.geometry import Geometry, RarityGeometry, direction_of_dense_view, of_sparse_view
 from manyview.detect.default.process import Process, centred
 from manyview.detect.default.sample import spread_over
 
@@ -32,6 +32,8 @@ def choose_geometries(
             chosen.append([Geometry(own, scaling)])
         elif is_sparse:
             chosen.append(of_sparse_view(own, stats))
+            if len(blocks) > 1 and block.shape[1] < ops.WIDE_SPARSE:  # A text's encoder has weighed its words.
+                chosen[-1].insert(0, RarityGeometry(own, chosen[-1][0].columns))
         else:
             chosen.append([Geometry(own, "standard")])
             if len(blocks) > 1 and (direction := direction_of_dense_view(own, stats)):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from manyview.core import blocks as ops
-from manyview.core.calibration import MOST_HELD_OUT
 from manyview.core.seeds import generator
 from manyview.core.stored import PARTS, Added, State, stored
 from manyview.core.types import Array, Block
@@ -16,13 +16,14 @@ from manyview.core.views import Views
 from manyview.detect.base import BaseDetector
 from manyview.detect.default.categories import Categories
 from manyview.detect.default.evidence import Evidence
-from manyview.detect.default.findings import Found, category_findings, number_findings
+from manyview.detect.default.findings import Inquiry
 from manyview.detect.default.given_scores import GivenScores
 from manyview.detect.default.kernels import Kernels
 from manyview.detect.default.layout import Layout, score_views
 from manyview.detect.default.numbers import Numbers
 from manyview.detect.default.odds import Odds, Terms
 from manyview.detect.default.own_rows import OwnRows
+from manyview.detect.default.plan import Plan
 from manyview.detect.default.sample import Pool, Sample
 from manyview.detect.explanation import MOST_FINDINGS, Finding
 from manyview.errors import InputError
@@ -30,11 +31,8 @@ from manyview.errors import InputError
 MOST_VIEWS = 64
 MOST_LANDMARKS = 8192
 _CHUNK_ROWS = 1024
-# Up to this many numbers in several views are also one table, whose rows are compared with their neighbours.
-_WIDEST_JOINT_TABLE = 64
-_REFERENCES_PER_LANDMARK = 5
-_REFERENCE_CELLS_PER_LANDMARK = 512
-_VIEWS_WITH_ALL_LANDMARKS = 8
+# In the weight of the categories' novelty, a view such as a text counts as this many numbers.
+_COLUMNS_PER_WHOLE_VIEW = 8
 
 
 def _with_kernels_alone(state: State, version: int) -> State:
@@ -112,7 +110,8 @@ class PlainDetector(BaseDetector):
     def geometries_(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {name: [] for name in self.view_names_}
         for facet in self.kernels_.facets if self.kernels_ else []:
-            found[self.view_names_[self.fusion_.kernel_views[facet.view]]].append(facet.geometry.kind)
+            own = found[self.view_names_[self.fusion_.kernel_views[facet.view]]]
+            own += [] if facet.geometry.kind in own else [facet.geometry.kind]
         for view in [] if self.kernels_ else self.fusion_.number_views:
             found[self.view_names_[view]].append("standard")
         return found
@@ -130,58 +129,47 @@ class PlainDetector(BaseDetector):
             raise InputError(f"There are {len(views.names)} views, and the limit is {MOST_VIEWS}: join some of them.")
         rng = generator(self.random_state)
         layout = self.layout_ = Layout(views, tabular=self.scaling == "auto")
-        whole = np.flatnonzero([view.has_rest for view in layout.views])
-        n_numbers, fields = np.count_nonzero(~layout.context), layout.categories
-        judged = np.array([i for i, field in enumerate(fields) if not field.context], int)
-        if not len(whole) + len(judged):
+        plan, judged = Plan.of(layout, len(views), self.n_landmarks), [not field.context for field in layout.categories]
+        self.kernels_ = Kernels() if plan.n_landmarks else None
+        self.numbers_ = Numbers(layout.context, plan.is_table) if plan.n_references else None
+        self.categories_ = Categories() if any(judged) else None
+        if not (self.kernels_ or self.numbers_ or self.categories_):
             raise InputError("Every feature is context, so there is nothing to judge.")
-        is_table = all(view.is_table for view in layout.views) and (len(whole) < 2 or n_numbers <= _WIDEST_JOINT_TABLE)
-        self.kernels_ = Kernels() if len(whole) > 1 or not is_table else None
-        self.numbers_ = Numbers(layout.context, is_table) if n_numbers else None
-        self.categories_ = Categories() if len(judged) else None
 
-        pool = Pool.draw(views, groups, views.dense_width, rng)
+        pool = Pool.draw(views, groups, rng)
         pooled = layout.cells(pool.views)
-        sample = Sample.draw(pool, pooled.numbers, *self._sizes(len(whole), n_numbers, is_table), rng)
-        cells, weights = pooled[pool.sample_rows], np.ones(len(layout.context))
+        sample = Sample.draw(pool, pooled.numbers, plan.n_held_out, plan.n_landmarks, plan.n_references, rng)
         kernels = numbers = categories = evidence = None
+        weights = np.ones(len(layout.context))
+        kernel_views = np.flatnonzero([view.has_rest and bool(self.kernels_) for view in layout.views])
         if self.kernels_:
-            kernels, shares = self.kernels_.fit_held_out(
-                replace(sample, views=self._rest(sample.views)), self.scaling, rng
-            )
+            rest = replace(sample, views=layout.rest(sample.views))
+            kernels, shares = self.kernels_.fit_held_out(rest, self.scaling, rng)
             evidence = Evidence(kernels[sample.typical], shares, self.kernels_.facet_views)
-            weights = _column_weights(layout, whole[evidence.facet_views], shares)
+            weights = _column_weights(layout, kernel_views[evidence.facet_views], shares)
         if self.numbers_:
-            numbers = self.numbers_.fit_held_out(cells, [len(field.values) + 1 for field in fields], weights, sample)
+            sizes = [len(field.values) + 1 for field in layout.categories]
+            numbers = self.numbers_.fit_held_out(pooled[sample.rows], sizes, weights, sample, plan.rulers)
         if self.categories_:
             categories = self.categories_.fit_held_out(
-                fields, pooled, self._wide(pool.views), pool, _described(layout, views)
+                layout.categories, pooled, self._wide(pool.views), pool.fold, sample.rows
             )
 
         terms = self._gathered(len(sample.views), kernels, numbers, categories)
-        owners = [
-            whole if evidence else whole[:0],
-            np.unique(layout.number_views if self.numbers_ else whole[:0]),
-            layout.category_views[judged],
-        ]
-        self.fusion_ = Odds(terms, evidence, not is_table, owners, len(views.names))
-        self.fusion_.emphases = self.categories_.emphases() if self.categories_ else None
-        joined = np.hstack(terms)
-        others = sum(len(view.numbers) if view.is_table else _WIDEST_JOINT_TABLE // 8 for view in layout.views)
-        self.fusion_.fit_novelty(self.fusion_.split(joined[sample.typical]), len(judged) / (len(judged) + others))
+        number_views = layout.number_views[layout.number_starts] if self.numbers_ else np.empty(0, int)
+        owners = [kernel_views, number_views, layout.category_views[np.array(judged, bool)]]
+        self.fusion_, joined = Odds(terms, evidence, not plan.is_table, owners, len(views.names)), np.hstack(terms)
+        others = sum(len(view.numbers) if view.is_table else _COLUMNS_PER_WHOLE_VIEW for view in layout.views)
+        self.fusion_.fit(
+            self.fusion_.split(joined[sample.typical]), sum(judged) / (sum(judged) + others), len(layout.context)
+        )
+        if self.categories_:
+            self.fusion_.labels = self.categories_.labels
         self.given_ = GivenScores(sample.views, scores) if (scores := score_views(views)) else None
         joined = self._with_given(joined, sample.views)
         kept = np.arange(len(joined)) if self.categories_ else np.union1d(sample.landmarks, sample.references)
         self.own_rows_ = OwnRows(sample.views[kept], joined[kept], sample.stretch[kept])
         return joined[sample.typical]
-
-    def _sizes(self, n_views: int, n_numbers: int, is_table: bool) -> tuple[int, int, int]:
-        """Return how many rows to hold out, how many the kernels keep, and how many the neighbour search keeps."""
-        crowd = max(n_views / _VIEWS_WITH_ALL_LANDMARKS, 1)
-        landmarks = max(int(self.n_landmarks / np.sqrt(crowd)), 2) if self.kernels_ else 0
-        per_landmark = np.clip(_REFERENCE_CELLS_PER_LANDMARK / max(n_numbers, 1), 1, _REFERENCES_PER_LANDMARK)
-        references = max(int(self.n_landmarks * (per_landmark if is_table else 0.5)), 2) if n_numbers else 0
-        return int(MOST_HELD_OUT / max(crowd / 4, 1)), landmarks, references
 
     def _terms(self, views: Views) -> Array:
         kernels = self.kernels_(self._rest(views)) if self.kernels_ else None
@@ -254,61 +242,33 @@ class PlainDetector(BaseDetector):
         for field, column in zip(judged, terms.categories[:, odds.category_views == view].T, strict=True):
             cells = ops.dense(views[views.names[view]][:, field.start : field.stop])
             place = field.start + np.nan_to_num(cells).argmax(1)
-            errors[np.arange(len(views)), place] = np.nan_to_num(column - np.log(odds.number_odds), nan=-np.inf)
+            errors[np.arange(len(views)), place] = np.nan_to_num(column - odds.number_shift, nan=-np.inf)
         return errors
 
     def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
         """The cells at fault and, where it is a whole view that is new or does not fit, that view."""
-        if not self.layout_:
+        if not (layout := self.layout_):
             return super()._findings(views, terms, top, texts)
-        layout, odds, parts = self.layout_, self.fusion_, self.fusion_.split(terms)
-        cells, found = layout.cells(views), list(self._view_findings(parts))
-        found += self.given_.findings(terms, views.names) if self.given_ else []
-        names = [
-            self.schema_.feature_names(view.name)[i] for view in layout.views if len(view.numbers) for i in view.numbers
-        ]
-        if self.numbers_:
-            prior = np.log(odds.number_odds / len(names))
-            found += number_findings(self.numbers_, cells, self.own_rows_.stretches(views), names, prior)
-        if self.categories_:
-            codes = [*(field.name for field in layout.categories), *(names[i] for i in self.categories_.binned)]
-            blocks = [*(view.name for view in layout.views if not view.is_table), ""]
-            found += category_findings(
-                self.categories_, layout.categories, cells, self._wide(views), parts.categories, (codes, blocks), texts
-            )
-        ranked: list[list[tuple[float, Finding]]] = [[] for _ in range(len(views))]
-        for row, strength, finding in sorted(found, key=lambda item: -item[1]):
-            if not ranked[row] or (len(ranked[row]) < MOST_FINDINGS and strength > min(ranked[row][0][0] - 1, 0)):
-                ranked[row].append((strength, finding))
-        names = self.view_names_
-        return [
-            [f for _, f in own] or [Finding(names[view], kind="view")] for own, view in zip(ranked, top, strict=True)
-        ]
+        parts, found = self.fusion_.split(terms), [list[Finding]() for _ in top]
+        if self.numbers_ or self.categories_:
+            fitted = layout, self.numbers_, self.categories_, self.fusion_, self._number_names
+            inquiry = Inquiry(*fitted, layout.cells(views), self._wide(views), self.own_rows_.stretches(views))
+            found = inquiry.findings(parts.categories, texts)
+        of_cells = np.logaddexp(*self.fusion_.of_parts(parts)[1:])
+        odds, blamed, is_mismatch = self.fusion_.of_worst_view(parts, [not view.is_table for view in layout.views])
+        for row in np.flatnonzero(odds > np.maximum(of_cells, 0)):
+            finding = Finding(views.names[blamed[row]], kind="mismatch" if is_mismatch[row] else "view")
+            found[row] = [finding, *found[row][: (MOST_FINDINGS - 1) * (is_mismatch[row] or of_cells[row] > 0)]]
+        for row, strength, finding in self.given_.findings(terms, views.names) if self.given_ else []:
+            place = 0 if strength > max(odds[row], of_cells[row]) else MOST_FINDINGS - 1
+            found[row] = [*found[row][:place], finding, *found[row][place:]][:MOST_FINDINGS]
+        return [own or [Finding(views.names[view], kind="view")] for own, view in zip(found, top, strict=True)]
 
-    def _view_findings(self, terms: Terms) -> Found:
-        odds = self.fusion_
-        if not (odds.evidence and self.layout_):
-            return
-        views = [self.layout_.views[view] for view in odds.kernel_views]
-        mismatch, worst = (
-            odds.of_parts(terms)[0],
-            np.nan_to_num(odds.evidence.mismatches(terms.kernels), nan=-np.inf).argmax(1),
-        )
-        for row in np.flatnonzero(mismatch > 1):
-            yield row, mismatch[row], Finding(views[worst[row]].name, kind="mismatch")
-        for view, own in zip(views, odds.evidence.view_novelties(terms.kernels).T, strict=True):
-            for row in [] if view.is_table else np.flatnonzero(own > odds.shift):
-                yield (
-                    row,
-                    odds.shift * own[row] - odds.shift**2 / 2 - np.log(len(views)),
-                    Finding(view.name, kind="view"),
-                )
-
-
-def _described(layout: Layout, views: Views) -> list[int]:
-    """Return the positions, among the wide views, of those that are text or pictures."""
-    wide = (views.fields.get(view.name, []) for view in layout.views if not view.is_table)
-    return [i for i, fields in enumerate(wide) if any(field.kind in ("text", "image") for field in fields)]
+    @cached_property
+    def _number_names(self) -> list[str]:
+        views = [view for view in self.layout_.views if len(view.numbers)] if self.layout_ else []
+        names = [self.schema_.feature_names(view.name) for view in views]
+        return [str(own[i]) for view, own in zip(views, names, strict=True) for i in view.numbers]
 
 
 def _column_weights(layout: Layout, facet_views: Array, shares: Array) -> Array:

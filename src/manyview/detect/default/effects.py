@@ -12,26 +12,25 @@ _LEAST_SHARE = 0.05
 
 @stored("detect.category-effects", categories="int[e]", means=["float[_]"], shares="float[e]")
 class Effects:
-    """Each effect is the mean of one number's error, given the other numbers, for each value of one category.
+    """Each effect is a number's mean, or that of its error given the other numbers, for each value of one category.
 
-    Only pairs in which the category explains a clear share of that error are kept. A value without rows gives NaN.
+    Only pairs in which the category explains a clear share of the variance are kept. A value without rows gives NaN.
     """
 
-    def fit_held_out(self, points: Array, codes: Array, sizes: list[int], fold: Array) -> Array:
-        """Fit, and return each row's effects as the other folds give them."""
-        errors = _errors(points) if sizes else points
-        shares = np.array([_explained(errors, own, size) for own, size in zip(codes.T, sizes, strict=True)])
+    def fit_held_out(self, targets: Array, codes: Array, sizes: list[int], fold: Array) -> Array:
+        """Fit on what `targets_of` gives, and return each row's effects as the other folds give them."""
+        shares = np.array([explained(targets, own, size) for own, size in zip(codes.T, sizes, strict=True)])
         best = np.argsort(-shares, axis=None)[:_MOST_EFFECTS]
         best = best[shares.take(best) > _LEAST_SHARE]
-        self.categories, numbers = np.divmod(best, points.shape[1])
+        self.categories, columns = np.divmod(best, max(targets.shape[1], 1))
         self.shares, self.means = shares.take(best), []
-        found = np.empty((len(points), len(best)))
-        for e, (category, number) in enumerate(zip(self.categories, numbers, strict=True)):
-            own, error, pull = codes[:, category], errors[:, number], 1 / self.shares[e] - 1
-            self.means.append(_means(error, own, sizes[category], pull))
+        found = np.empty((len(targets), len(best)))
+        for e, (category, column) in enumerate(zip(self.categories, columns, strict=True)):
+            own, target, pull = codes[:, category], targets[:, column], 1 / self.shares[e] - 1
+            self.means.append(_means(target, own, sizes[category], pull))
             for label in np.unique(fold):
                 out = fold == label
-                found[out, e] = _means(error[~out], own[~out], sizes[category], pull)[own[out]]
+                found[out, e] = _means(target[~out], own[~out], sizes[category], pull)[own[out]]
         return found
 
     def __call__(self, codes: Array) -> Array:
@@ -39,16 +38,19 @@ class Effects:
         return np.reshape(found, (len(found), len(codes))).T
 
 
-def _errors(points: Array) -> Array:
+def targets_of(points: Array) -> Array:
+    """Return each column's error given the others, standardised, and then the columns themselves."""
     n, d = points.shape
     filled = np.nan_to_num(points).clip(-5, 5)
     errors = filled @ np.linalg.inv(filled.T @ filled / n + (1e-3 + d / n) * np.eye(d))
     errors = (errors / (errors.std(0) + 1e-12)).clip(-4, 4)
-    return np.where(np.isnan(points), 0, errors - errors.mean(0))
+    errors = np.where(np.isnan(points), 0, errors - errors.mean(0))
+    # A column that the others do not predict is its own error.
+    return np.hstack([errors, filled[:, (errors * filled).mean(0) < 0.9 * filled.std(0)]])
 
 
-def _explained(errors: Array, codes: Array, size: int) -> Array:
-    """The share of each column's variance that lies between the values, less what chance could give."""
+def explained(errors: Array, codes: Array, size: int) -> Array:
+    """Return the share of each column's variance that lies between the values, less what chance could give."""
     n, slots = len(codes), codes % (size + 1)
     counts = np.bincount(slots, minlength=size + 1)
     sums = sparse.csc_array((np.ones(n), slots, np.arange(n + 1)), (size + 1, n)) @ errors

@@ -46,9 +46,8 @@ class Normaliser:
 class Evidence:
     """Terms are one column per facet (its novelty), then one per view (its mismatch); NaN for a missing view."""
 
-    # Prior odds against a sample that is new in the views taken together.
-    mismatch_odds = 0.8
-    lone_fault_odds = 0.01
+    # Prior odds, as `mismatch_odds` are, against a sample that is new in the views taken together.
+    lone_fault_odds = 0.0015
     # Such a sample is taken to lie this many deviations out.
     shift = 2.0
     tail = 0.05
@@ -57,6 +56,8 @@ class Evidence:
 
     def __init__(self, normal_terms: Array, weights: Array, facet_views: Array):
         self.weights, self.facet_views = weights, facet_views
+        # The fewer the rows, the less is known of how views go together.
+        self.mismatch_odds = min(1.5 * len(normal_terms) / (len(normal_terms) + 1000), 1.0)
         novelty = normal_terms[:, : len(weights)]
         placed = novelty > 0
         bounded, count = np.where(placed, np.minimum(novelty, 1), 0), np.maximum(placed.sum(0), 1)

@@ -33,6 +33,7 @@ class Facet:
         self.process = Process(points[self.members])
         if ops.has_nan(members := block[self.members]):
             self.process = Process(self.points(members))
+        self.process.noise = geometry.noise or self.process.noise
 
     def points(self, block: Block) -> Block:
         points = self.geometry.points(block, self.dtype)

@@ -1,74 +1,109 @@
 """Say which cells of a row are at fault, and what was expected of them."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from manyview.core.fields import Field
 from manyview.core.types import Array, Block
 from manyview.detect.default.categories import Categories
 from manyview.detect.default.clues import CountClue
-from manyview.detect.default.layout import Cells
+from manyview.detect.default.culprits import culprits
+from manyview.detect.default.layout import Cells, Layout
 from manyview.detect.default.numbers import Numbers
-from manyview.detect.explanation import MOST_FINDINGS, Finding
-
-# The surprise of one normal cell in a hundred.
-_NOTABLE = float(np.log(100))
-# One row, the log odds of the finding, and the finding.
-Found = Iterator[tuple[Any, float, Finding]]
+from manyview.detect.default.odds import Odds
+from manyview.detect.explanation import Finding
 
 
-def number_findings(numbers: Numbers, cells: Cells, stretch: Array | None, names: list[str], prior: float) -> Found:
-    """One wrong cell makes its relatives look wrong too. So each suspect is hidden in turn, to see what that cures.
+@dataclass
+class Inquiry:
+    """Some rows' `cells` and `wide` views, with the fitted parts that judge them.
 
-    Beside the best cure, a cell is named if it is an equally good one, or if it is still surprising after it.
+    A column is a position among the numbers and then the judged categories. `stretch` marks training rows, and
+    `names` are those of the numbers.
     """
-    surprises = np.nan_to_num(numbers(cells, stretch)[1], nan=-1)
-    suspects = np.argsort(-surprises, axis=1, kind="stable")[:, :MOST_FINDINGS]
-    rows = np.arange(len(suspects))[:, None]
-    own, values = surprises[rows, suspects], cells.numbers[rows, suspects].astype(float)
-    low, high, left = np.full((3, *suspects.shape), np.inf)
-    after = np.zeros((*suspects.shape, suspects.shape[1]))
-    for place, columns in enumerate(suspects.T):
-        if len(tried := np.flatnonzero(own[:, place] > (_NOTABLE / 2 if place else 0))):
-            hidden, kept = cells[tried], None if stretch is None else stretch[tried]
-            hidden.numbers[np.arange(len(tried)), columns[tried]] = np.nan
-            low[tried, place], high[tried, place] = numbers.expected(hidden, columns[tried], kept)
-            remaining = np.nan_to_num(numbers(hidden, kept)[1])
-            left[tried, place], after[tried, place] = remaining.max(1), remaining[rows[: len(tried)], suspects[tried]]
-    outside = np.isfinite(low) & ((values < low) | (values > high))
-    # A cure is as good as it gets once nothing notable is left, and then the more surprising cell is the likelier.
-    merit = np.where(outside, own - np.maximum(left, _NOTABLE), -np.inf)
-    best = merit.argmax(1)[:, None]
-    is_cure = (left <= np.maximum(left[rows, best], _NOTABLE) + 1) & (own >= own[rows, best] / 2)
-    named = outside & (is_cure | (after[rows[:, 0], best[:, 0]] > _NOTABLE))
-    odds = np.minimum(own, own[rows, best] - 1e-3 * (np.arange(own.shape[1]) != best)) + prior
-    for row, place in zip(*np.nonzero(named), strict=True):
-        cell = row, place
-        yield row, odds[cell], Finding(names[suspects[cell]], float(values[cell]), float(low[cell]), float(high[cell]))
 
+    layout: Layout
+    numbers: Numbers | None
+    categories: Categories | None
+    odds: Odds
+    names: list[str]
+    cells: Cells
+    wide: list[Block]
+    stretch: Array | None
 
-def category_findings(
-    categories: Categories,
-    fields: list[Field],
-    cells: Cells,
-    wide: list[Block],
-    odds: Array,
-    source_names: tuple[list[str], list[str]],
-    texts: Mapping[str, Array],
-) -> Found:
-    """`source_names` are those of the sources' codes and blocks, and `texts` are original cells by column name."""
-    sources = categories.sources(cells, wide)
-    for model, own in zip(categories.models, odds.T, strict=True):
-        if len(rows := np.flatnonzero(own > 1)):
-            field = fields[model.column]
-            for row, likeliest, clue in zip(rows, *model.expected(sources[rows]), strict=True):
-                code, expected = cells.codes[row, model.column], field.values[likeliest]
+    def findings(self, category_odds: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
+        """Return each row's findings. `category_odds` are the rows' terms, and `texts` their cells by column name."""
+        n, d = self.cells.numbers.shape
+        odds = self._judge(np.arange(n), np.zeros((n, d + category_odds.shape[1]), bool), category_odds)
+        rows, columns, is_fault = culprits(self._judge, odds, d, self._leaning())
+        faults = np.zeros(odds.shape, bool)
+        faults[rows[is_fault], columns[is_fault]] = True
+        hidden = faults[rows] & is_fault[:, None]
+        hidden[np.arange(len(rows)), columns] = True
+        said = dict(self._of_numbers(rows, columns, hidden)) | dict(self._of_categories(rows, columns, hidden, texts))
+        found: list[list[Finding]] = [[] for _ in range(n)]
+        for i in sorted(said):
+            found[rows[i]].append(said[i])
+        return found
+
+    def _judge(self, rows: Array, hidden: Array, category_odds: Array | None = None) -> Array:
+        cells, d = self._without(rows, hidden), len(self.names)
+        odds = np.full(hidden.shape, np.nan, np.float32)
+        if self.numbers:
+            odds[:, :d] = self.odds.of_numbers(self.numbers(cells, self._stretch(rows))[1] - np.log(d))
+        if self.categories:
+            if category_odds is None:
+                category_odds = self.categories(cells, [block[rows] for block in self.wide])[0]
+            odds[:, d:] = category_odds + np.log(self.odds.category_odds / category_odds.shape[1]) - 1
+            odds[:, d:] += self.odds.weak_odds * self.odds.labels * (odds[:, d:] > 0)
+        return np.where(np.isnan(odds), -np.inf, odds)
+
+    def _leaning(self) -> Array:
+        """Toward a number that is odd by itself, and toward a category with few values, which others determine."""
+        sizes = [len(model.shares) for model in self.categories.models] if self.categories else []
+        oddness = self.numbers.oddness(self.cells) if self.numbers else self.cells.numbers
+        return np.hstack([oddness, np.tile(-0.5 * np.log(sizes), (len(oddness), 1))])
+
+    def _of_numbers(self, rows: Array, columns: Array, hidden: Array) -> Iterator[tuple[Any, Finding]]:
+        own = np.flatnonzero(columns < len(self.names))
+        if self.numbers and len(own):
+            rows, columns = rows[own], columns[own]
+            low, high = self.numbers.expected(self._without(rows, hidden[own]), columns, self._stretch(rows))
+            for i, column, *cell in zip(own, columns, self.cells.numbers[rows, columns], low, high, strict=True):
+                value, start, end = map(float, cell)
+                if not start <= value <= end:
+                    yield i, Finding(self.names[column], value, start, end)
+
+    def _of_categories(
+        self, rows: Array, columns: Array, hidden: Array, texts: Mapping[str, Array]
+    ) -> Iterator[tuple[Any, Finding]]:
+        if not self.categories:
+            return
+        fields, views = self.layout.categories, self.layout.views
+        parents = [*(field.name for field in fields), *(self.names[i] for i in self.categories.binned)]
+        blocks = [*(view.name for view in views if not view.is_table), ""]
+        for column in np.unique(columns[columns >= len(self.names)]):
+            model, own = self.categories.models[column - len(self.names)], np.flatnonzero(columns == column)
+            field, codes = fields[model.column], self.cells.codes[rows[own], model.column]
+            sources = self.categories.sources(self._without(rows[own], hidden[own]), [b[rows[own]] for b in self.wide])
+            for i, code, likeliest, clue in zip(own, codes, *model.expected(sources, codes), strict=True):
+                expected = field.values[likeliest]
                 if code == len(field.values):
-                    value = str(texts[field.name][row]) if field.name in texts else None
-                    finding = Finding(field.name, value, expected=expected, kind="new")
+                    value = str(texts[field.name][rows[i]]) if field.name in texts else None
+                    yield i, Finding(field.name, value, expected=expected, kind="new")
                 else:
-                    source = "" if clue is None else source_names[not isinstance(clue, CountClue)][clue.source]
-                    finding = Finding(field.name, field.values[code], expected=expected, source=source, kind="category")
-                yield row, own[row] + np.log(1 / odds.shape[1]), finding
+                    source = "" if clue is None else (parents if isinstance(clue, CountClue) else blocks)[clue.source]
+                    yield i, Finding(field.name, field.values[code], expected=expected, source=source, kind="category")
+
+    def _without(self, rows: Array, hidden: Array) -> Cells:
+        cells, d = self.cells[rows], len(self.names)
+        cells.numbers[hidden[:, :d]] = np.nan
+        if self.categories:
+            judged = [model.column for model in self.categories.models]
+            cells.codes[:, judged] = np.where(hidden[:, d:], -1, cells.codes[:, judged])
+        return cells
+
+    def _stretch(self, rows: Array) -> Array | None:
+        return None if self.stretch is None else self.stretch[rows]

@@ -9,13 +9,16 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.detect.default.neighbours import Index, Near
 from manyview.detect.default.relations import Relations
-from manyview.detect.default.rulers import Ruler
+from manyview.detect.default.rulers import RANGE, Ruler
 from manyview.detect.default.tails import Tails
 
-NOVELTIES = 3
+NOVELTY_WEIGHTS = (2, 1, 1)
 _NEIGHBOURS = 10
 _NEIGHBOURS_FOR_REACH = 5
 _NEIGHBOURS_FOR_RANGE = 20
+_LARGEST_SIZE = 30
+_MOST_TRUST = 0.7
+_FAR_CROWDING = 3
 
 
 @stored(
@@ -29,17 +32,16 @@ _NEIGHBOURS_FOR_RANGE = 20
     sizes="float[n, j]",
     relations=Relations,
     tails=Tails,
-    trust=float,
+    trust="float[j]",
+    usual_size="float[j]",
 )
 class Gauge:
     """A cell is expected at its neighbours' mean, corrected for how the row's other cells differ from theirs.
 
     The first `judged` columns are judged, and the others are context. `points` are the reference rows. Each has the
     `reach` of its own neighbours and the `sizes` of its own errors, which tell how much is usual in its region.
+    That is given as much `trust`, column by column, as it earned on held-out rows.
     """
-
-    # The weight of the errors of a row's own region, against those of all rows.
-    trust = 0.5
 
     def __init__(self, ruler: Ruler, weights: Array, judged: int):
         self.ruler, self.weights, self.judged = ruler, weights, judged
@@ -48,32 +50,35 @@ class Gauge:
         """Fit, and return what a call would give for each row had its stretch been unseen."""
         points = self.ruler(values)
         self.stretch, self.points = stretch[references], self._filled(points[references], stretch[references])
+        if self.ruler.knee is None:
+            _stretch_records(points, self.points, stretch, self.stretch)
         near = self._index.nearest(points, _NEIGHBOURS, (stretch, self.stretch))
-        self.relations, self.tails = Relations(), Tails()
-        errors, lengths = self.relations.fit_held_out(self._offsets(points, near), fold)
-        sizes, distances = np.abs(errors[:, : self.judged]), self._distances(points, near)
+        self.relations, self.tails = Relations(self.judged), Tails()
+        sizes, lengths, own_shares = self.relations.fit_held_out(self._offsets(points, near), fold)
+        distances = self._distances(points, near)
         self.reach = distances[references, :_NEIGHBOURS_FOR_REACH].mean(1)
-        self.sizes = np.nan_to_num(sizes[references], nan=0.8).clip(0, 1e3).astype(np.float16)
-        return self._novelties(distances, near, lengths), self.tails.fit_held_out(self._relative(sizes, near))
+        known = np.minimum(np.where(np.isnan(sizes), np.float32(0.8), sizes), _LARGEST_SIZE)
+        self.sizes, self.usual_size = known[references].astype(np.float16), known.mean(0) + np.float32(1e-3)
+        local = near.mean(self._single_sizes)
+        self.trust = _earned_trust(local - self.usual_size, known - self.usual_size)
+        novelties = self._novelties(distances, near, lengths)
+        return novelties, self.tails.fit_held_out(self._relative(sizes, local, own_shares, novelties[:, 1:2]))
 
     def __call__(self, values: Array, stretch: Array | None = None) -> tuple[Array, Array]:
         """Return each row's three novelties and each judged cell's surprise. A row is not shown its `stretch`."""
         points = self.ruler(values)
         near = self._nearest(points, _NEIGHBOURS, stretch)
-        errors, lengths = self.relations.errors(self._offsets(points, near))
-        surprises = self.tails(self._relative(np.abs(errors[:, : self.judged]), near))
-        return self._novelties(self._distances(points, near), near, lengths), surprises
+        sizes, lengths, own_shares = self.relations.errors(self._offsets(points, near))
+        novelties, local = self._novelties(self._distances(points, near), near, lengths), near.mean(self._single_sizes)
+        return novelties, self.tails(self._relative(sizes, local, own_shares, novelties[:, 1:2]))
 
     def expected(self, values: Array, columns: Array, stretch: Array | None) -> tuple[Array, Array]:
         """Return the lowest and highest value that similar rows suggest for one cell per row, which must be NaN."""
         points = self.ruler(values)
         near = self._nearest(points, _NEIGHBOURS_FOR_RANGE, stretch)
-        centre = near.mean(self.points)
-        points = centre + self.relations.filled((points - centre).astype(np.float32))
         # Each neighbour's value, moved by the regression for how its other cells differ from the row's.
-        slopes = self.relations.slopes(columns)
-        moved = np.einsum("ikd,id->ik", self.points[near.positions] - points[:, None], slopes)
-        moved += points[np.arange(len(points)), columns, None]
+        slopes = self.relations.slopes(np.isnan(points), columns)
+        moved = np.einsum("ikd,id->ik", self.points[near.positions] - np.nan_to_num(points)[:, None], slopes)
         return self.ruler.invert(moved.min(1), columns), self.ruler.invert(moved.max(1), columns)
 
     def _nearest(self, points: Array, k: int, stretch: Array | None) -> Near:
@@ -88,7 +93,7 @@ class Gauge:
         return filled.astype(np.float32)
 
     def _offsets(self, points: Array, near: Near) -> Array:
-        return points.astype(np.float32) - near.mean(self.points)
+        return points - near.mean(self.points)
 
     def _distances(self, points: Array, near: Near) -> Array:
         """Over the judged columns alone, and scaled up for the row's gaps."""
@@ -104,12 +109,23 @@ class Gauge:
 
     def _novelties(self, distances: Array, near: Near, lengths: Array) -> Array:
         """The distance to the nearest row; the row's reach over its neighbours' (as in LOF); the whitened offset."""
-        slack = 0.05 * self.reach.mean() + 1e-3
+        slack = self._slack
         crowding = (distances[:, :_NEIGHBOURS_FOR_REACH].mean(1) + slack) / (near.mean(self.reach) + slack)
         return np.column_stack([distances.min(1), crowding, lengths])
 
-    def _relative(self, sizes: Array, near: Near) -> Array:
-        return sizes / (self.trust * near.mean(self._single_sizes) + np.float32(0.8 * (1 - self.trust)))
+    def _relative(self, sizes: Array, local: Array, own_shares: Array | None, crowding: Array) -> Array:
+        """Return the errors in units of what is usual nearby. A row far from its neighbours is not in their region."""
+        nearness = (_FAR_CROWDING / np.maximum(crowding, _FAR_CROWDING)).astype(np.float32) ** 2
+        scale = self.usual_size + self.trust * nearness * (local - self.usual_size)
+        if own_shares is not None:
+            # An exact sum has errors of nearly nothing, but not once one of its terms is missing.
+            scale = np.sqrt(own_shares * scale**2 + (1 - own_shares) * np.maximum(scale, 1) ** 2)
+        return sizes / scale
+
+    @cached_property
+    def _slack(self) -> float:
+        """A reach too short to matter."""
+        return 0.1 * float(self.reach.mean()) + 1e-3
 
     @cached_property
     def _single_sizes(self) -> Array:
@@ -118,3 +134,22 @@ class Gauge:
     @cached_property
     def _index(self) -> Index:
         return Index(self.points, self.weights)
+
+
+def _stretch_records(points: Array, references: Array, stretch: Array, reference_stretch: Array) -> None:
+    """Move cells beyond the other stretches' range out, in place, to where a ruler that had not seen them would."""
+    labels = np.unique(reference_stretch)
+    ends = np.array([(own.min(0), -own.max(0)) for own in (references[reference_stretch == s] for s in labels)])
+    for i, label in enumerate(labels if len(labels) > 1 else []):
+        others = np.delete(ends, i, axis=0).min(0)
+        low, high = others[0], -others[1]
+        gain = np.where(high > low, np.maximum(RANGE / np.maximum(high - low, 1e-3) - 1, 0), 0)
+        own = points[stretch == label]
+        points[stretch == label] = own + gain * (own - own.clip(low, high))
+
+
+def _earned_trust(local: Array, own: Array) -> Array:
+    """The slope of the rows' own sizes on their regions', less two standard errors."""
+    squares, products = np.einsum("ij,ij->j", local, local) + 1e-12, np.einsum("ij,ij->j", local, own)
+    error = np.sqrt(np.einsum("ij,ij->j", own, own) / squares / len(own))
+    return (products / squares - 2 * error).clip(0, _MOST_TRUST).astype(np.float32)

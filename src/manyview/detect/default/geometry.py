@@ -1,15 +1,14 @@
 """The spaces in which a view's rows can be compared."""
 
 import numpy as np
+from scipy import sparse
 
 from manyview.core import blocks as ops
 from manyview.core.columns import ColumnStats, measured_columns, quantiles
 from manyview.core.scaling import Scaler
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
-
-# A training value this many central ranges from the median is a glitch, and must not set its column's scale.
-_GLITCH = 50
+from manyview.detect.default.rulers import GLITCH
 
 
 @stored("detect.scaled-columns", columns=("int[d]", None), scaler=Scaler, farthest=float)
@@ -18,6 +17,8 @@ class Geometry:
 
     # Keeps squared distances finite in single precision.
     farthest = 1e6
+    # Of the Gaussian process, where its own does not suit.
+    noise: float | None = None
 
     def __init__(self, block: Block, scaling: str, columns: Array | None = None):
         self.columns = None if columns is None or len(columns) == block.shape[1] else columns
@@ -53,6 +54,22 @@ class SizeGeometry(Geometry):
         return np.log(np.column_stack([_lengths(block) + self.shortest, filled + 1]))
 
 
+@stored("detect.rare-words", rarity="float[_]")
+class RarityGeometry(Geometry):
+    """A direction in which rare words count for more (TF-IDF). It matches views better, and shows novelty worse."""
+
+    noise = 0.4
+
+    def __init__(self, block: Block, columns: Array | None):
+        super().__init__(block, "unit", columns)
+        filled = np.bincount(block.indices[block.data != 0], minlength=block.shape[1])
+        self.rarity = (1 + np.log((1 + block.shape[0]) / (1 + filled))).astype(np.float32)
+
+    def points(self, block: Block, dtype: str = "float64") -> Block:
+        weighted = np.sign(block.data) * np.sqrt(np.abs(block.data)) * self.rarity[block.indices]
+        return super().points(sparse.csr_array((weighted, block.indices, block.indptr), block.shape), dtype)
+
+
 def _lengths(block: Block) -> Array:
     known = block.astype(np.float64)
     np.nan_to_num(known.data, copy=False)
@@ -61,7 +78,7 @@ def _lengths(block: Block) -> Array:
 
 def _without_glitches(block: Array) -> Array:
     low, median, high = quantiles(block, [0.05, 0.5, 0.95], most_rows=300)
-    reach = np.where(high > low, _GLITCH * (high - low), np.inf)
+    reach = np.where(high > low, GLITCH * (high - low), np.inf)
     glitches = (block > median + reach) | (block < median - reach)
     return np.where(glitches, np.float32(np.nan), block) if glitches.any() else block
 

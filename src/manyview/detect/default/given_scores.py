@@ -1,5 +1,8 @@
 """Views that are anomaly scores already, such as the distance of a photograph's strangest patches."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from manyview.core import blocks as ops
@@ -7,7 +10,6 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.default.evidence import Normaliser, log_mean_exp
-from manyview.detect.default.findings import Found
 from manyview.detect.explanation import Finding
 
 # Against a sample that is new in the other views.
@@ -46,7 +48,7 @@ class GivenScores:
         own = log_mean_exp(self._log_odds(self.last_of(terms)))
         return np.logaddexp(log_odds, 10 * np.arcsinh(own / 10))  # Compressed far out, as `Odds` does.
 
-    def findings(self, terms: Array, names: list[str]) -> Found:
+    def findings(self, terms: Array, names: list[str]) -> Iterator[tuple[Any, float, Finding]]:
         """Yield the row, the log odds and the finding for each score that is far out."""
         deviates = self.last_of(terms)
         odds = self._log_odds(deviates)

@@ -19,16 +19,19 @@ _RARELY_NEGATIVE = 0.005
     signed="int[s]",
     negatives="float[s]",
     rows="float[d]",
+    bounds="float[2, d]",
 )
 class Habits:
     """A break of habit is as surprising as it was rare among the training `rows`, and more the larger it is.
 
     The `constant` columns had their `usual` value in all but a few rows, and the `signed` ones were seldom negative.
+    `bounds` are the lowest and highest values.
     """
 
     def __init__(self, values: Array):
         stats = ColumnStats.of(values)
         self.rows, self.tolerance = stats.count, rounding_noise(stats, values.dtype)[1]
+        self.bounds = np.array([stats.low, stats.high])
         self.usual = quantiles(values, [0.5], most_rows=101)[0]
         self.usual = np.where(np.isnan(self.usual), stats.mean, self.usual)
         self.tolerance = np.minimum(self.tolerance, np.maximum(1e-6 * np.abs(self.usual), 1e-9))

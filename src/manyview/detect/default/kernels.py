@@ -10,6 +10,7 @@ from manyview.core.views import Views
 from manyview.detect.default.agreement import Agreement, leading_components
 from manyview.detect.default.choice import choose_geometries
 from manyview.detect.default.facet import Facet
+from manyview.detect.default.geometry import RarityGeometry
 from manyview.detect.default.relevance import relevance
 from manyview.detect.default.sample import Sample
 
@@ -44,7 +45,9 @@ class Kernels:
         terms = self._held_out_terms(blocks, sample, rng)
         weights = relevance(self.facets, sample, self.agreement.separation.max(1), rng)
         for i, facet in enumerate(self.facets):
-            if i not in self.main_facets and not self.sparse_views[facet.view]:
+            if isinstance(facet.geometry, RarityGeometry):
+                weights[i] = 0
+            elif i not in self.main_facets and not self.sparse_views[facet.view]:
                 weights[i] *= _SECOND_CHOICE_WEIGHT
         return terms, weights / weights.sum()
 
@@ -99,9 +102,20 @@ class Kernels:
                 guesses.append(weights @ known)
                 self.guessers.append(facet.process.regression(known))
         novelty = self._novelty(novelties, sample.views)
+        if len(blocks) > 1 and len(novelty) >= 2 * len(sample.landmarks):
+            self._guess_from_all_rows(guesses, novelty[:, self.main_facets] > 0, blocks, sample.fold)
         rows = sample.typical[:: len(sample.typical) * len(blocks) ** 2 // _MOST_PAIRS_FITTED + 1]
         self.agreement = Agreement(_stacked(guesses, rows), novelty[rows][:, self.main_facets] > 0, rng)
         return self._terms(novelty, guesses, blocks)
+
+    def _guess_from_all_rows(self, guesses: list[Array], placed: Array, blocks: list[Block], fold: Array) -> None:
+        """Learn the other views again from the whole sample, with the landmarks as a basis. Changes the guesses."""
+        owner = np.arange(guesses[0].shape[1]) * len(guesses) // guesses[0].shape[1]
+        targets = np.hstack([guess[:, owner == view] * placed[:, [view]] for view, guess in enumerate(guesses)])
+        for view, facet in enumerate(self.facets[i] for i in self.main_facets):
+            points, others = facet.points(blocks[view]), owner != view
+            found = facet.process.regression_on(points, targets[:, others], placed[:, view], fold)
+            self.guessers[view][:, others], guesses[view][:, others] = found
 
     def _novelty(self, novelties: list[Array], views: Views) -> Array:
         return np.where(views.present[:, self.facet_views], np.column_stack(novelties), np.nan)

@@ -1,16 +1,18 @@
 """Find the nearest reference rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
-from manyview.core.types import Array
+from manyview.core.types import Array, Block
 
-# On this grid double precision is exact, so ties fall the same way whatever rows are scored together.
-_GRID = 2.0**-16
+_FINEST = 2.0**-16
+_WIDEST_IN_DOUBLE = 48
 _BUNDLE = 16
+_MOST_GATHERED = 20_000
 _FAR = 1e30
 # This many rows vouch for a place, however far off the next ones are.
 _QUORUM = 3
@@ -25,56 +27,72 @@ class Near:
     n_references: int
 
     def __post_init__(self) -> None:
-        reach = self.squared[:, min(_QUORUM, self.squared.shape[1]) - 1, None] + _GRID**2
+        reach = self.squared[:, min(_QUORUM, self.squared.shape[1]) - 1, None] + _FINEST**2
         weights = (reach / np.maximum(self.squared, reach)) ** 2
-        self.weights = weights / weights.sum(1, keepdims=True)
+        self.weights = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
     def mean(self, values: Array) -> Array:
         """Return the neighbours' weighted mean of `values`, which has one row per reference."""
+        if self.positions.size * values[0].size < _MOST_GATHERED:
+            return np.einsum("ik,ik...->i...", self.weights, values[self.positions])
+        return self._matrix @ values
+
+    @cached_property
+    def _matrix(self) -> Block:
         n, k = self.positions.shape
-        parts = self.weights.ravel().astype(values.dtype), self.positions.ravel(), np.arange(0, n * k + 1, k)
-        return sparse.csr_array(parts, (n, self.n_references)) @ values
+        parts = self.weights.ravel(), self.positions.ravel(), np.arange(0, n * k + 1, k)
+        return sparse.csr_array(parts, (n, self.n_references))
 
 
 class Index:
-    """An exact search by matrix products. Columns are multiplied by `weights`, and a gap in a row is left out."""
+    """An exact search by matrix products. Columns are multiplied by `weights`, and a gap in a row is left out.
+
+    Points are rounded to a grid on which the products are exact, so ties fall the same way in any batch of rows.
+    """
 
     def __init__(self, references: Array, weights: Array):
-        self.weights, self.count = weights, len(references)
+        self.count, width = references.shape
+        is_wide = width > _WIDEST_IN_DOUBLE
+        self.dtype = np.float32 if is_wide else np.float64
+        self.grid = 2.0 ** np.ceil(np.log2(width) / 2 - 10) if is_wide else _FINEST
+        self._steps = (weights / self.grid).astype(self.dtype)
         points = self._on_grid(references)
-        self.table = np.zeros((points.shape[1] + 1, -(-self.count // _BUNDLE) * _BUNDLE))
+        self.table: Array = np.zeros((width + 1, -(-self.count // _BUNDLE) * _BUNDLE), self.dtype)
         self.table[:-1, : self.count] = -2 * points.T
         self.table[-1] = _FAR
         self.table[-1, : self.count] = ops.squared_lengths(points)
 
     def nearest(self, points: Array, k: int, stretches: tuple[Array, Array] | None = None) -> Near:
         """Return the k nearest. `stretches` are the rows' and the references': a row is not shown its own."""
-        k = min(k, self.count)
-        points = self._on_grid(points)
-        gaps = np.isnan(points)
-        padded = np.ones((len(points), len(self.table)))
-        padded[:, :-1] = np.where(gaps, 0, points)
-        positions, squared = np.empty((len(points), k), int), np.empty((len(points), k))
-        order = np.arange(len(points)) if stretches is None else np.argsort(stretches[0], kind="stable")
-        for chunk in ops.row_chunks(len(points), self.table.shape[1], cells=2**18):
-            rows = order[chunk]
+        n, k = len(points), min(k, self.count)
+        padded = np.ones((n, len(self.table)), self.dtype)
+        padded[:, :-1] = self._on_grid(points)
+        gaps = np.isnan(padded)
+        if has_gaps := gaps.any():
+            padded[gaps] = 0
+        positions, squared = np.empty((n, k), int), np.empty((n, k))
+        order = None if stretches is None else np.argsort(stretches[0], kind="stable")
+        for chunk in ops.row_chunks(n, self.table.shape[1], cells=2**18):
+            rows = chunk if order is None else order[chunk]
             distances = padded[rows] @ self.table
-            if (gapped := gaps[rows].any(1)).any():
-                columns = np.flatnonzero(gaps[rows].any(0))
-                distances[gapped] -= gaps[rows[gapped]][:, columns] @ (self.table[columns] ** 2 / 4)
+            if has_gaps:
+                gapped, columns = gaps[rows].any(1), np.flatnonzero(gaps[rows].any(0))
+                distances[gapped] -= gaps[rows][gapped][:, columns] @ (self.table[columns] ** 2 / 4)
             if stretches is not None:
                 labels, starts = np.unique(stretches[0][rows], return_index=True)
                 for label, part in zip(labels, np.split(distances, starts[1:]), strict=True):
                     part[:, np.flatnonzero(stretches[1] == label)] = _FAR
             positions[rows], squared[rows] = _smallest(distances, k)
-        squared = np.maximum(squared + ops.squared_lengths(padded[:, :-1])[:, None], 0)
-        # A neighbour that is none, where there are too few, repeats the nearest.
-        lacking = squared > _FAR / 2
-        positions = np.minimum(np.where(lacking, positions[:, :1], positions), self.count - 1)
-        return Near(positions, np.where(lacking, np.where(lacking[:, :1], 0, squared[:, :1]), squared), self.count)
+        squared = np.maximum(squared + (ops.squared_lengths(padded) - 1)[:, None], 0)
+        if stretches is not None:
+            # Where other stretches have too few rows, the nearest is repeated.
+            lacking = squared > _FAR / 2
+            positions = np.minimum(np.where(lacking, positions[:, :1], positions), self.count - 1)
+            squared = np.where(lacking, np.where(lacking[:, :1], 0, squared[:, :1]), squared)
+        return Near(positions, squared, self.count)
 
     def _on_grid(self, points: Array) -> Array:
-        return np.rint(points * (self.weights / _GRID)) * _GRID
+        return np.rint(points * self._steps) * self.dtype(self.grid)
 
 
 def _smallest(distances: Array, k: int) -> tuple[Array, Array]:

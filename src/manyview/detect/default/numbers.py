@@ -1,13 +1,13 @@
 """Judge a table's numbers: how new each row is, and how surprising each cell is given the rest of its row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
-from manyview.detect.default.effects import Effects
-from manyview.detect.default.gauge import NOVELTIES, Gauge
+from manyview.detect.default.effects import Effects, explained, targets_of
+from manyview.detect.default.gauge import Gauge
 from manyview.detect.default.habits import Habits
 from manyview.detect.default.layout import Cells
 from manyview.detect.default.rulers import Ruler
@@ -27,38 +27,44 @@ class Related:
         self.judged, self.context = judged, context
 
     def fit_held_out(
-        self, cells: Cells, sizes: list[int], weights: Array, sample: Sample, both: bool
+        self, cells: Cells, sizes: list[int], weights: Array, sample: Sample, rulers: Sequence[bool]
     ) -> tuple[Array, Array]:
-        """Fit on the compressed ruler, or on `both`. Return what a call would give had each stretch been unseen."""
+        """Fit on compressed and plain `rulers`, and return what a call would give had each stretch been unseen."""
         context = cells.numbers[:, self.context]
         self.bounds = np.array([np.nanmin(context, axis=0), np.nanmax(context, axis=0)], float)
         self.effects, own = Effects(), cells.numbers[:, self.judged]
-        effects = self.effects.fit_held_out(Ruler(own, True)(own) if sizes else own, cells.codes, sizes, sample.fold)
-        values = self._values(cells, effects)
-        weights = np.r_[weights[self.judged], weights[self.context], np.sqrt(self.effects.shares)]
+        targets = targets_of(Ruler(own, compressed=True)(own)) if sizes or len(self.context) else own[:, :0]
+        values = self.values(cells, self.effects.fit_held_out(targets, cells.codes, sizes, sample.fold))
+        # Context counts in the choice of neighbours as far as it explains some number.
+        shares = [explained(targets, _deciles(column), 10).max() for column in context.T]
+        effects = self.effects.shares / np.bincount(self.effects.categories)[self.effects.categories]
+        weights = np.r_[weights[self.judged], np.sqrt(np.r_[shares, effects].clip(1e-4))]
         references = sample.references
-        self.gauges = [
-            Gauge(Ruler(values[references], compressed), weights, len(self.judged))
-            for compressed in (True, False)[: 1 + both]
-        ]
+        self.gauges = [Gauge(Ruler(values[references], compressed), weights, len(self.judged)) for compressed in rulers]
         return _joined([gauge.fit_held_out(values, sample.stretch, sample.fold, references) for gauge in self.gauges])
 
     def __call__(self, cells: Cells, stretch: Array | None) -> tuple[Array, Array]:
         """Return each row's novelties, and each judged cell's surprise."""
-        values = self._values(cells, self.effects(cells.codes))
+        values = self.values(cells)
         return _joined([gauge(values, stretch) for gauge in self.gauges])
 
     def expected(self, cells: Cells, columns: Array, stretch: Array | None) -> tuple[Array, Array]:
         """Return the range that is expected of one cell per row, which must be NaN: the narrower of the gauges'."""
-        values, places = self._values(cells, self.effects(cells.codes)), self.judged.searchsorted(columns)
+        values, places = self.values(cells), self.judged.searchsorted(columns)
         ranges = np.array([gauge.expected(values, places, stretch) for gauge in self.gauges])
         low, high = ranges[(ranges[:, 1] - ranges[:, 0]).argmin(0), :, np.arange(len(values))].T
         return low, high
 
-    def _values(self, cells: Cells, effects: Array) -> Array:
+    def values(self, cells: Cells, effects: Array | None = None) -> Array:
+        """Return the judged columns, then the context, then the categories' effects."""
+        effects = self.effects(cells.codes) if effects is None else effects
         if len(self.judged) == cells.numbers.shape[1] and not effects.size:
             return cells.numbers
         return np.hstack([cells.numbers[:, self.judged], cells.numbers[:, self.context].clip(*self.bounds), effects])
+
+
+def _deciles(column: Array) -> Array:
+    return np.where(np.isnan(column), -1, np.nanquantile(column, np.arange(1, 10) / 10).searchsorted(column))
 
 
 def _joined(results: list[tuple[Array, Array]]) -> tuple[Array, Array]:
@@ -76,15 +82,17 @@ class Numbers:
     def __init__(self, context: Array, gives_novelty: bool):
         self.context, self.gives_novelty = context, gives_novelty
 
-    def fit_held_out(self, cells: Cells, sizes: list[int], weights: Array, sample: Sample) -> tuple[Array, Array]:
-        """Fit, and return what a call would give had each row's stretch been unseen."""
+    def fit_held_out(
+        self, cells: Cells, sizes: list[int], weights: Array, sample: Sample, rulers: Sequence[bool]
+    ) -> tuple[Array, Array]:
+        """Fit, and return what a call would give had each stretch been unseen. See `Plan` for the `rulers`."""
         self.habits = Habits(cells.numbers)
         varies = np.ones(len(self.context), bool)
         varies[self.habits.constant] = False
         judged, context = np.flatnonzero(varies & ~self.context), np.flatnonzero(varies & self.context)
         parts = np.array_split(judged, -(-len(judged) // _MOST_RELATED)) if len(judged) else []
         self.groups = [Related(part, context) for part in parts]
-        results = (group.fit_held_out(cells, sizes, weights, sample, self.gives_novelty) for group in self.groups)
+        results = (group.fit_held_out(cells, sizes, weights, sample, rulers) for group in self.groups)
         return self._gathered(cells, results, held_out=True)
 
     def __call__(self, cells: Cells, stretch: Array | None = None) -> tuple[Array, Array]:
@@ -99,17 +107,27 @@ class Numbers:
                 low[rows], high[rows] = group.expected(
                     cells[rows], columns[rows], None if stretch is None else stretch[rows]
                 )
-        floor = np.where(np.isin(columns, self.habits.signed), 0, -np.inf)
-        return np.maximum(low, floor), np.maximum(high, floor)
+        least, most = self.habits.bounds[:, columns]
+        # Where the rest of the row points beyond anything seen, all that is known is what was seen.
+        is_beyond = (low > most + 0.1 * (most - least)) | (high < least - 0.1 * (most - least))
+        return np.where(is_beyond, least, low.clip(least, most)), np.where(is_beyond, most, high.clip(least, most))
+
+    def oddness(self, cells: Cells) -> Array:
+        """Return how odd each cell is by itself: half its squared deviation, up to a limit."""
+        oddness = np.zeros(cells.numbers.shape, np.float32)
+        for group in self.groups:
+            points = group.gauges[0].ruler(group.values(cells))[:, : len(group.judged)]
+            oddness[:, group.judged] = np.fmin(points**2 / 2, 10) * (points == points)
+        return oddness
 
     def _gathered(self, cells: Cells, results: Iterator[tuple[Array, Array]], held_out: bool) -> tuple[Array, Array]:
         surprises = np.empty(cells.numbers.shape, np.float32)
-        novelties = np.zeros((len(surprises), 2 * NOVELTIES * (self.gives_novelty and bool(self.groups))))
+        parts = []
         for group, (own_novelties, own_surprises) in zip(self.groups, results, strict=True):
             surprises[:, slice(None) if own_surprises.shape == surprises.shape else group.judged] = own_surprises
-            novelties += own_novelties[:, : novelties.shape[1]]
-        surprises[:, self.context] = np.nan
+            parts.append(own_novelties)
         self.habits.raise_surprises(cells.numbers, surprises, held_out=held_out)
         surprises[:, self.context] = np.nan
-        novelties[np.isnan(surprises).all(1)] = np.nan
+        novelties = sum(parts[1:], parts[0]) if parts and self.gives_novelty else np.empty((len(surprises), 0))
+        novelties[np.isnan(np.fmax.reduce(surprises, axis=1))] = np.nan
         return novelties, surprises

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # Its submodules load when first used.
 
-from manyview.core.stored import Added, stored
+from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.detect.default.evidence import Evidence, Normaliser, log_mean_exp
+from manyview.detect.default.gauge import NOVELTY_WEIGHTS
 from manyview.detect.late_fusion import LateFusion
+
+_FEW_NUMBERS = 20
 
 
 class Terms(NamedTuple):
@@ -51,51 +53,74 @@ class PooledNovelty:
     category_views="int[_]",
     n_views=int,
     shift=float,
-    number_odds=float,
+    number_scale=float,
+    number_shift=float,
     category_odds=float,
-    emphases=Added(("float[_]", None), None),
+    labels="bool[_]",
+    weak_odds=float,
+    weak_discount=float,
 )
 class Odds:
     """A row may be new as a whole, far out in one view, have views that do not go together, or have one wrong cell.
 
     The `..._views` say which view each of the kernels' views, the numbers' terms and the categories belongs to.
-    `emphases` multiply the categories' odds in the score, where text or pictures tell some of them.
     """
 
     # A row that is new as a whole is taken to lie this many deviations out. The other odds are against such a row.
     shift = 2.0
     number_odds = 0.1
     category_odds = 1.0
+    # A category that a text or a picture predicts is its label, and the one thing that can be checked closely. Beside
+    # `labels`, other log odds count for less, by this much for each unit that they fall short of `weak_odds`.
+    weak_odds = 4.0
+    weak_discount = 3.0
 
     def __init__(
         self, terms: Terms, evidence: Evidence | None, kernels_give_novelty: bool, owners: list[Array], n_views: int
     ):
         self.ends = np.cumsum([0, *(part.shape[1] for part in terms)]).tolist()
         self.evidence, self.kernels_give_novelty = evidence, kernels_give_novelty
+        self.labels = np.zeros(terms.categories.shape[1], bool)
+        self.number_scale, self.number_shift = 1.0, float(np.log(self.number_odds))
         self.novelty: PooledNovelty | None = None
-        self.emphases: Array | None = None
         (self.kernel_views, self.number_views, self.category_views), self.n_views = owners, n_views
 
-    def fit_novelty(self, terms: Terms, category_share: float) -> None:
-        """Learn to pool the novelties of normal rows. The categories' gets the share given, and the others the rest."""
+    def fit(self, terms: Terms, category_share: float, n_numbers: int) -> None:
+        """Learn from normal rows. The categories' novelty gets the share given, and the others the rest."""
+        if self.kernels_give_novelty:
+            # Wide views with few rows are mostly extracted features, where one wrong cell is a rare kind of fault.
+            self.number_shift += float(np.log(min(_FEW_NUMBERS / max(n_numbers, 1), 1)))
+        odds = self.of_parts(terms)[1]
+        if np.isfinite(odds).any():
+            # If the surprises are true, at most a fifth of these exceed zero and their tail has a scale of one.
+            usual, high = np.quantile(odds[np.isfinite(odds)], [0.8, 0.97])
+            self.number_scale = max(float(high - usual) / 2, 1.0)
+            self.number_shift = float(min(usual, 0) - (usual - self.number_shift) / self.number_scale)
         if terms.novelties.size:
             novelties = self._novelties(terms)
             others = novelties.shape[1] - bool(category_share)
-            weights = np.r_[np.full(others, (1 - category_share) / max(others, 1)), category_share]
+            weights = np.resize(NOVELTY_WEIGHTS, others)
+            weights = np.r_[(1 - category_share) * weights / max(weights.sum(), 1), category_share]
             self.novelty = PooledNovelty(novelties, weights[: novelties.shape[1]])
 
     def __call__(self, joined: Array) -> Array:
         terms = self.split(joined)
+        if self.evidence and self.labels.any():
+            # To a kernel every dear item is a gross fault, so it is left to the cells to say how far out a number is.
+            has_cells = np.isin(self.kernel_views[self.evidence.facet_views], self.number_views)
+            bounds = np.r_[np.where(has_cells, 1, np.inf), np.full(len(self.kernel_views), np.inf)]
+            terms = terms._replace(kernels=np.minimum(terms.kernels, bounds))
         odds = self.shift * self._together(terms) - self.shift**2 / 2
         if self.evidence and self.kernels_give_novelty:
             odds = np.logaddexp(odds, self.evidence.alone(terms.kernels))
-        if self.emphases is None:
-            total = np.logaddexp.reduce([odds, *self.of_parts(terms)])
+        if self.labels.any():
+            of_labels = log_mean_exp(terms.categories[:, self.labels]) + np.log(self.category_odds)
+            parts = np.array([odds, *self.of_parts(terms._replace(categories=terms.categories[:, ~self.labels]))])
+            odds = np.logaddexp.reduce([of_labels, *parts - self.weak_discount * (self.weak_odds - parts).clip(0, 10)])
         else:
-            terms = terms._replace(categories=terms.categories + np.log(self.emphases))
-            total = np.logaddexp.reduce([odds, *self.of_parts(terms)]) - np.log(self.emphases.mean())
+            odds = np.logaddexp.reduce([odds, *self.of_parts(terms)])
         # Compressed far out, where only the order matters, so that plots stay readable.
-        return 10 * np.arcsinh(total / 10)
+        return 10 * np.arcsinh(odds / 10)
 
     def split(self, joined: Array) -> Terms:
         return Terms(*(joined[:, start:stop] for start, stop in zip(self.ends, self.ends[1:], strict=False)))
@@ -108,9 +133,28 @@ class Odds:
         numbers = np.logaddexp.reduce(np.where(np.isnan(terms.numbers), -np.inf, terms.numbers), axis=1)
         return [
             mismatch,
-            numbers + np.log(self.number_odds),
+            self.of_numbers(numbers),
             log_mean_exp(terms.categories) + np.log(self.category_odds),
         ]
+
+    def of_numbers(self, surprises: Array) -> Array:
+        """Return the log odds of a wrong number, given its surprise less the log of the number of cells."""
+        return surprises / self.number_scale + self.number_shift
+
+    def of_worst_view(self, terms: Terms, is_whole: list[bool]) -> tuple[Array, Array, Array]:
+        """Return the log odds that a view is at fault as a whole, which view, and whether it is for a mismatch.
+
+        Only the views that are `is_whole` can be blamed for being new. In the others it is the cells that are.
+        """
+        n = len(terms.kernels)
+        if not self.evidence:
+            return np.full(n, -np.inf), np.zeros(n, int), np.zeros(n, bool)
+        novelties = np.nan_to_num(self.evidence.view_novelties(terms.kernels), nan=-np.inf)
+        novelties[:, ~np.array(is_whole)[self.kernel_views]] = -np.inf
+        new, mismatch = self.shift * novelties.max(1) - self.shift**2 / 2, self.of_parts(terms)[0]
+        mismatches = np.nan_to_num(self.evidence.mismatches(terms.kernels), nan=-np.inf)
+        worst = np.where(mismatch > new, mismatches.argmax(1), novelties.argmax(1))
+        return np.maximum(new, mismatch), self.kernel_views[worst], mismatch > new
 
     def disagreement(self, terms: Terms) -> Array:
         """Return the log odds that a row's parts, whether views or cells, do not belong together."""
@@ -124,8 +168,8 @@ class Odds:
             scores[:, self.kernel_views] = self.evidence.view_novelties(terms.kernels)
         elif len(self.number_views):
             scores[:, self.number_views] = self._together(terms)[:, None]
-        cells = np.hstack([terms.numbers + np.log(self.number_odds), terms.categories])
-        deviates = -scipy.special.ndtri_exp(scipy.special.log_expit(-cells.clip(-20, None)))
+        cells = np.maximum(np.concatenate([self.of_numbers(terms.numbers), terms.categories], axis=1), -20)
+        deviates = np.copysign(np.sqrt(2 * np.abs(cells) + 1) - 1, cells)  # Near the normal deviate with these odds.
         for view, column in zip([*self.number_views, *self.category_views], deviates.T, strict=True):
             scores[:, view] = np.fmax(scores[:, view], column)
         if self.evidence:

@@ -62,6 +62,19 @@ class Process:
         """Coefficients that turn kernel values into predictions of the landmarks' targets."""
         return self._whitener @ (self._whitener.T @ targets)
 
+    def regression_on(self, points: Block, targets: Array, usable: Array, fold: Array) -> tuple[Array, Array]:
+        """As `regression`, but from the `usable` points' targets. Also return each fold's held-out predictions."""
+        features = self._kernel(self.distances(points)) @ self._whitener
+        folds = [np.flatnonzero(fold == label) for label in np.unique(fold)]
+        parts = [(features[rows[usable[rows]]], targets[rows[usable[rows]]]) for rows in folds]
+        grams, products = np.array([own.T @ own for own, _ in parts], float), np.array([a.T @ b for a, b in parts])
+        gram, product = grams.sum(0) + self.noise * np.eye(features.shape[1]), products.sum(0)
+        weights = np.linalg.solve(gram - grams, product - products).astype(features.dtype)
+        predictions = np.empty_like(targets)
+        for rows, own in zip(folds, weights, strict=True):
+            predictions[rows] = features[rows] @ own
+        return self._whitener @ weights.mean(0), predictions
+
     @cached_property
     def gram(self) -> Array:
         return self._kernel(self.distances(self.landmarks))

@@ -5,52 +5,61 @@ import numpy as np
 from manyview.core.stored import stored
 from manyview.core.types import Array
 
-# Keeps sums of squares finite in single precision. Further out, a value grows with its logarithm.
+# Keeps sums of squares finite in single precision.
 _FARTHEST = 1e4
-_GLITCH = 50
+# A training value this many central ranges from the median is a glitch, and must not set its column's scale.
+GLITCH = 50
+_FEW = 0.005
+RANGE = 6
 
 
-@stored("detect.ruler", origin="float[d]", knee="float[d]", centre="float[d]", unit="float[d]")
+@stored("detect.ruler", origin="float[d]", knee=("float[d]", None), centre="float[d]", unit="float[d]")
 class Ruler:
-    """Maps a value to `(asinh((value - origin) / knee) - centre) / unit`: straight up to the knee, then logarithmic.
+    """Maps a value to `(bend(value - origin) - centre) / unit`, in single precision.
 
-    The plain ruler has its knee far beyond the training values, and measures in sixths of their range, so that a
-    column that is seldom set does not outweigh the others. The `compressed` one measures in standard deviations. It
-    takes the logarithm of amounts that are never negative, and draws in the tails of other columns.
+    The plain ruler does not bend, and measures in sixths of the range, so that a column that is seldom set does not
+    outweigh the others. The `compressed` one is straight up to its `knee` and logarithmic beyond, and measures in
+    standard deviations. It takes the logarithm of amounts, and draws in both tails of other columns.
     """
 
     def __init__(self, values: Array, compressed: bool):
-        ordered = np.sort(values, axis=0).astype(float)
+        ordered = np.sort(values.T, axis=1).T  # NaN sorts last.
         count = np.count_nonzero(ordered == ordered, axis=0)
 
         def at(ranks: Array) -> Array:
-            return ordered[np.clip(ranks.astype(int), 0, np.maximum(count - 1, 0)), np.arange(len(count))]
+            found = ordered[np.clip(ranks.astype(int), 0, np.maximum(count - 1, 0)), np.arange(len(count))]
+            return np.nan_to_num(found.astype(float))
 
-        lowest, low, median, high, highest = (at(level * count) for level in (0, 0.05, 0.5, 0.95, 1))
+        lowest, least, low, median, high, highest = (at(level * count) for level in (0, _FEW, 0.05, 0.5, 0.95, 1))
         reach = np.where(high > low, high - low, np.where(highest > lowest, highest - lowest, 1))
-        self.origin, self.knee = median, reach * _GLITCH
+        self.origin, self.knee = median, None
         if compressed:
             not_positive = np.count_nonzero(ordered <= 0, axis=0)
             small = at(not_positive + 0.1 * (count - not_positive))
-            is_amount = (at(0.005 * count) >= 0) & (small > 0) & (small < reach)
+            is_amount = (least >= 0) & (small > 0) & (small < reach)
+            # Amounts that keep clear of zero, and have no long tail toward it, are logarithmic all the way down.
+            logs = np.log(np.where(least > 0, [low, median, high], 1))
+            small = np.where(logs[1] - logs[0] < 1.5 * (logs[2] - logs[1]), least / 10, small)
             self.origin, self.knee = np.where(is_amount, 0, median), np.where(is_amount, small, reach / 2)
-        # A glitch, such as a code for a failed reading, must not set its column's scale.
-        is_glitch = np.abs(ordered - median) > _GLITCH * reach
-        bent = np.where(is_glitch, np.nan, self._bend(ordered))
-        self.centre = np.nanmean(bent, axis=0)
-        spread = np.nanstd(bent, axis=0) if compressed else (np.nanmax(bent, axis=0) - np.nanmin(bent, axis=0)) / 6
-        self.unit = np.where(spread > 0, spread, 1 / _GLITCH)
+        bent = self._bend(ordered)
+        usable = (ordered >= median - GLITCH * reach) & (ordered <= median + GLITCH * reach)
+        count = usable.sum(0).clip(1)
+        self.centre = np.where(usable, bent, 0).sum(0) / count
+        bent = np.where(usable, bent - self.centre, 0)
+        spread = np.sqrt(np.einsum("ij,ij->j", bent, bent) / count) if compressed else np.ptp(bent, axis=0) / RANGE
+        self.unit = np.where(spread > 0, spread, 1)
 
     def __call__(self, values: Array) -> Array:
-        return ((self._bend(values) - self.centre) / self.unit).clip(-_FARTHEST, _FARTHEST)
+        points = self._bend(values)
+        points -= self.centre
+        points /= self.unit
+        return np.minimum(np.maximum(points, -_FARTHEST, out=points), _FARTHEST, out=points).astype(np.float32)
 
     def invert(self, points: Array, columns: Array) -> Array:
         """Return the values that these points stand for, each in the column given beside it."""
-        bent = (points * self.unit[columns] + self.centre[columns]).clip(-300, 300)
-        return self.origin[columns] + self.knee[columns] * np.sinh(bent)
+        bent = points * self.unit[columns] + self.centre[columns]
+        return self.origin[columns] + (bent if self.knee is None else self.knee[columns] * np.sinh(bent.clip(-99, 99)))
 
     def _bend(self, values: Array) -> Array:
-        # As np.arcsinh, which is several times slower.
-        ratio = (values - self.origin) / self.knee
-        size = np.minimum(np.abs(ratio), 1e150)
-        return np.copysign(np.log(size + np.sqrt(size * size + 1)), ratio)
+        offsets = values - self.origin
+        return offsets if self.knee is None else np.arcsinh(offsets / self.knee)

@@ -17,26 +17,24 @@ _MOST_POOLED = 50_000
 _MOST_POOLED_CELLS = 2**23
 _FOLDS = 5
 _FOLDS_WHEN_FEW = 10
-_FEW = 500
+_FEW = 1000
 _SCOUTS = 200
 _LONELY_SHARE = 0.01
 
 
 @dataclass
 class Pool:
-    """The rows that counts are taken from. `sample_rows` are the positions of the sample's among them."""
+    """The rows that counts are taken from."""
 
     views: Views
     stretch: Array
-    sample_rows: Array
 
     @classmethod
-    def draw(cls, views: Views, groups: Any, width: int, rng: np.random.Generator) -> "Pool":
-        """`width` is the number of dense cells per row."""
-        n = len(views)
+    def draw(cls, views: Views, groups: Any, rng: np.random.Generator) -> "Pool":
+        n, width = len(views), views.dense_width
         rows = spread_over(n, int(np.clip(_MOST_POOLED_CELLS // max(width, 1), MOST_HELD_OUT, _MOST_POOLED)), rng)
         rows = _with_every_view(rows, views, _FEWEST_ROWS_PER_VIEW, rng)
-        return cls(views if len(rows) == n else views[rows], held_out_stretches(views, groups)[rows], rows)
+        return cls(views if len(rows) == n else views[rows], held_out_stretches(views, groups)[rows])
 
     @property
     def fold(self) -> Array:
@@ -47,10 +45,12 @@ class Pool:
 class Sample:
     """The rows that are scored as if unseen. The `typical` ones set the threshold, and the others are there to be kept.
 
-    `landmarks` and `references` are the positions of the rows that the kernels and the neighbour search keep.
+    `rows` are their positions in the pool. `landmarks` and `references` are the positions, among them, of the rows
+    that the kernels and the neighbour search keep.
     """
 
     views: Views
+    rows: Array
     stretch: Array
     fold: Array
     typical: Array
@@ -62,16 +62,16 @@ class Sample:
     def draw(
         cls, pool: Pool, numbers: Array, most_rows: int, n_landmarks: int, n_references: int, rng: np.random.Generator
     ) -> "Sample":
-        """`numbers` are the pool's. This also sets its `sample_rows`."""
+        """`numbers` are the pool's."""
         n = len(pool.views)
         typical = spread_over(n, max(most_rows, n_landmarks, n_references), rng)
         lonely = _lonely_rows(numbers, rng) if n > min(n_landmarks or n, n_references or n) else typical[:0]
         landmarks, references = (_kept(pool.views, typical, lonely, most, rng) for most in (n_landmarks, n_references))
-        rows = pool.sample_rows = np.union1d(typical, np.r_[landmarks, references])
+        rows = np.union1d(typical, np.r_[landmarks, references])
         dtype = "float32" if n >= _SINGLE_PRECISION_FROM else "float64"
         views = pool.views if len(rows) == n else pool.views[rows]
         typical, landmarks, references = (rows.searchsorted(part) for part in (typical, landmarks, references))
-        return cls(views, pool.stretch[rows], pool.fold[rows], typical, landmarks, references, dtype)
+        return cls(views, rows, pool.stretch[rows], pool.fold[rows], typical, landmarks, references, dtype)
 
 
 def spread_over(n: int, most: int, rng: np.random.Generator) -> Array:

@@ -1,6 +1,9 @@
 """How rare an error of some size is, column by column."""
 
+from functools import cached_property
+
 import numpy as np
+import scipy  # Its submodules load when first used.
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -10,11 +13,12 @@ _LAST_RANK = 3
 _SMALLEST = 1e-3
 
 
-@stored("detect.tails", knots="float[k, d]", surprises="float[k, d]", rate=float)
+@stored("detect.tails", knots="float[k, d]", surprises="float[k, d]", powers="float[d]", caution=float)
 class Tails:
-    """Follows the held-out sizes as far as the third largest. Beyond it, surprise grows with the square."""
+    """Follows the held-out sizes as far as the third largest. Beyond it the tail is a Weibull one with `powers`."""
 
-    rate = 1.5
+    # Beyond the sizes seen, this share of the tail's further surprise is believed.
+    caution = 0.5
     knots: Array
     surprises: Array
 
@@ -25,20 +29,38 @@ class Tails:
         first = np.maximum(count / 10, np.minimum(count / 2, 20)).clip(1)
         ranks = np.geomspace(first, np.minimum(_LAST_RANK, first), _KNOTS).round().astype(int)
         steps = _SMALLEST * np.arange(1, _KNOTS + 1, dtype=np.float32)[:, None]
-        self.knots = np.nan_to_num(-ordered[columns, ranks - 1], nan=1e6) + steps
-        self.surprises = np.log((count + 1) / ranks).astype(np.float32)
+        knots = np.nan_to_num(-ordered[columns, ranks - 1], nan=1e6) + steps
         next_largest = np.nan_to_num(-ordered[columns, np.minimum(ranks[-1], count - 1)]) + steps[-1]
-        beyond = sizes > self.knots[-1] - steps[-1] - _SMALLEST
-        return self(np.where(beyond, sizes * self.knots[-1] / next_largest, sizes))
+        self.surprises = np.log((count + 1) / ranks).astype(np.float32)
+        # Among many columns some have light tails by chance, so none is taken to be lighter than a Gaussian's.
+        deviates = -scipy.special.ndtri(np.exp(-self.surprises) / 2)
+        lightest = knots[0] * deviates / deviates[0]
+        self.knots = np.maximum(knots, lightest).astype(np.float32)
+        rise = np.log(self.surprises[-1] / self.surprises[1]) + 0.1
+        self.powers = (rise / (np.log(self.knots[-1] / self.knots[1]) + 0.05)).clip(0.4, 2).astype(np.float32)
+        without = np.maximum(next_largest, lightest[-1]).astype(np.float32)
+        return self(np.where(sizes > knots[-1] - steps[-1] - _SMALLEST, sizes * (self.knots[-1] / without), sizes))
 
     def __call__(self, sizes: Array) -> Array:
         """Return minus the log of the share of normal cells whose error is as large. NaN stays NaN."""
-        surprises = sizes * sizes * (self.surprises[0] / self.knots[0] ** 2)
+        surprises = sizes * sizes * self._curvature
         cells = np.flatnonzero(sizes > self.knots[0])
-        large, columns = sizes.take(cells), cells % sizes.shape[1]
-        found = self.surprises[0, columns] + self.rate * np.maximum((large / self.knots[-1, columns]) ** 2 - 1, 0)
-        shares = ((large - self.knots[:-1, columns]) / np.diff(self.knots, axis=0).clip(_SMALLEST)[:, columns]).clip(
-            0, 1
-        )
-        surprises.put(cells, found + (shares * np.diff(self.surprises, axis=0)[:, columns]).sum(0))
+        if len(cells):
+            large, columns = sizes.take(cells), cells % sizes.shape[1]
+            passed = ((large - self.knots[:-1].take(columns, 1)) / self._widths.take(columns, 1)).clip(0, 1)
+            within = self.surprises[0].take(columns) + (passed * self._rises.take(columns, 1)).sum(0)
+            beyond = np.maximum(large / self.knots[-1].take(columns), 1) ** self.powers.take(columns) - 1
+            surprises.put(cells, within + self.caution * self.surprises[-1].take(columns) * beyond)
         return surprises
+
+    @cached_property
+    def _curvature(self) -> Array:
+        return self.surprises[0] / self.knots[0] ** 2
+
+    @cached_property
+    def _widths(self) -> Array:
+        return np.diff(self.knots, axis=0).clip(_SMALLEST)
+
+    @cached_property
+    def _rises(self) -> Array:
+        return np.diff(self.surprises, axis=0)
