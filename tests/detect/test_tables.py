@@ -1,10 +1,12 @@
 """The default detector on ordinary tables: wrong cells, categories, reasons, and files with awkward habits."""
 
+import re
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import run
 from scipy import sparse
 
 import manyview as mv
@@ -271,3 +273,17 @@ def test_many_categories_take_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10_000 * 20 * 50 * 2
+
+
+def test_views_are_found_unaided_and_shown_by_inspect(shop, tmp_path):
+    expected = [{"product", "department", "price", "amount"}, {"city", "country"}]
+    assert [set(group) for group in shop.found_views_] == expected
+    assert fit(np.random.default_rng(0).normal(size=(60, 8))).found_views_ == []
+    orders(600).to_csv(data := tmp_path / "orders.csv", index=False)
+    run("fit", data, "-o", model := tmp_path / "m.mv")
+    for path in (data, model):
+        assert re.search(r"Found view 2\W+'city', 'country'", run("inspect", path).out)
+
+
+def test_a_gap_in_an_exact_sum_is_no_fault(shop):
+    assert flagged(shop, orders(400, seed=6).assign(count=np.nan)) < 0.13

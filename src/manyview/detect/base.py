@@ -272,6 +272,7 @@ class BaseDetector(MultiViewEstimator, ABC):
                 worst = _largest_first(errors, count)
                 place = np.s_[rows, : worst.shape[1]]
                 values[place] = np.take_along_axis(cells, worst, axis=1)
+                values[place] = np.where(np.isneginf(np.take_along_axis(errors, worst, axis=1)), np.nan, values[place])
                 names[place] = np.where(np.isnan(values[place]), "", feature_names[worst])
                 low[place], high[place] = normal.low[worst], normal.high[worst]
         return names, values, low, high

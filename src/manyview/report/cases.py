@@ -22,12 +22,13 @@ _PICTURE_BYTES_A_CASE = 180_000
 
 @dataclass
 class Reading:
-    """A feature's value beside its normal range."""
+    """A feature's value beside its normal range, or the one expected given the rest of its row."""
 
     name: str
     value: float
     low: float
     high: float
+    heading: str = "normal"
 
     @property
     def outside(self) -> bool:
@@ -90,5 +91,5 @@ def _readings(summary: Summary, notable: Notable) -> list[Reading]:
     why = model.estimator.explain(views)
     if not has_readable_features(model, why.top_view[0]):
         return []
-    rows = zip(why.top_features[0], why.feature_values[0], why.normal_low[0], why.normal_high[0], strict=True)
-    return [Reading(name, float(value), float(low), float(high)) for name, value, low, high in rows if name]
+    cells = [(one.name, one.value, one.low, one.high) for one in why.findings[0] if isinstance(one.value, float)]
+    return [Reading(*cell, heading="expected") for cell in cells if np.isfinite(cell[1:]).all()]

@@ -10,6 +10,7 @@ from manyview.core.durations import duration_text, rate_text
 from manyview.core.text import counted, label_order, percent
 from manyview.core.types import Array
 from manyview.detect.default.detector import PlainDetector
+from manyview.detect.default.links import Links
 from manyview.detect.log import LogDetector
 from manyview.errors import listing
 from manyview.io.labels import label_texts
@@ -19,6 +20,7 @@ from manyview.options.changes import given
 
 Facts = dict[str, str]
 _MOST_LABELS = 30
+_MOST_FOUND = 10
 FIGURE_NAMES = {
     "auroc": "AUROC",
     "aupr_anomalies": "AUPR, finding anomalies",
@@ -42,6 +44,7 @@ def describe_data(source: Source, data: Any) -> tuple[Facts, list[str]]:
         if encoding.encoders:
             views = encoding.fit_encode(samples)
             facts |= _view_facts({name: block.shape[1:] for name, block in views.blocks.items()}, views.columns)
+            facts |= _found_facts(links.groups() if (links := Links.of(views)) else [])
         facts |= {f"View {encoder.view}": text for encoder, text in slow.items()}
         notes = notes + encoding.notes()
     if samples.labels is not None:
@@ -66,6 +69,7 @@ def describe_model(saved: Any) -> Facts:
             facts[f"View {view}"] = f"{counted(len(fields), 'column')}: {listing((one.name for one in fields), 4)}"
     elif schema := getattr(estimator, "schema_", None):
         facts |= _view_facts(schema.shapes, schema.columns, getattr(estimator, "view_contributions_", None))
+        facts |= _found_facts(getattr(estimator, "found_views_", []))
     if hasattr(estimator, "classes_"):
         facts["Classes"] = listing(sorted(estimator.classes_, key=label_order), _MOST_LABELS)
     elif hasattr(estimator, "threshold_"):
@@ -138,6 +142,10 @@ def _view_facts(shapes: dict[str, Any], columns: dict[str, list[str]], shares: d
         names = f": {listing(columns[name], 4)}" if name in columns else ""
         facts[f"View {name}"] = f"{' x '.join(map(str, shape))} feature{'s' * (shape != (1,))}{share}{names}"
     return facts
+
+
+def _found_facts(groups: list[list[str]]) -> Facts:
+    return {f"Found view {i}": listing(group, 8) for i, group in enumerate(groups[:_MOST_FOUND], 1)}
 
 
 def _counts(texts: Array, names: dict[str, str]) -> str:

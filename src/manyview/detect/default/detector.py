@@ -20,6 +20,7 @@ from manyview.detect.default.findings import Inquiry
 from manyview.detect.default.given_scores import GivenScores
 from manyview.detect.default.kernels import Kernels
 from manyview.detect.default.layout import Layout, score_views
+from manyview.detect.default.links import Links
 from manyview.detect.default.numbers import Numbers
 from manyview.detect.default.odds import Odds, Terms
 from manyview.detect.default.own_rows import OwnRows
@@ -59,6 +60,7 @@ def _with_kernels_alone(state: State, version: int) -> State:
     categories_=(Categories, None),
     fusion_=Odds,
     own_rows_=OwnRows,
+    links_=Added((Links, None), None),
     given_=Added((GivenScores, None), None),
 )
 class PlainDetector(BaseDetector):
@@ -71,6 +73,7 @@ class PlainDetector(BaseDetector):
     categories_: Categories | None
     fusion_: Odds
     own_rows_: OwnRows
+    links_: Links | None
     given_: GivenScores | None
 
     def __init__(
@@ -116,6 +119,10 @@ class PlainDetector(BaseDetector):
             found[self.view_names_[view]].append("standard")
         return found
 
+    @property
+    def found_views_(self) -> list[list[str]]:
+        return self.links_.groups() if self.links_ else []
+
     def evidence(self, scores: Array) -> Array:
         """Return anomaly scores as positive sizes. Far out, a score is ten times the logarithm of its evidence."""
         return np.exp(np.minimum(scores / 10, 500))
@@ -137,7 +144,7 @@ class PlainDetector(BaseDetector):
             raise InputError("Every feature is context, so there is nothing to judge.")
 
         pool = Pool.draw(views, groups, rng)
-        pooled = layout.cells(pool.views)
+        pooled, self.links_ = layout.cells(pool.views), Links.of(pool.views, layout)
         sample = Sample.draw(pool, pooled.numbers, plan.n_held_out, plan.n_landmarks, plan.n_references, rng)
         kernels = numbers = categories = evidence = None
         weights = np.ones(len(layout.context))
@@ -240,6 +247,8 @@ class PlainDetector(BaseDetector):
             errors[:, own.numbers] = np.nan_to_num(surprises[:, self.layout_.number_views == view], nan=-np.inf)
         judged = [field for field in own.categories if not field.context] if own else []
         for field, column in zip(judged, terms.categories[:, odds.category_views == view].T, strict=True):
+            if field.kind == "category":
+                continue  # Its code would tell a reader nothing. The findings have its text.
             cells = ops.dense(views[views.names[view]][:, field.start : field.stop])
             place = field.start + np.nan_to_num(cells).argmax(1)
             errors[np.arange(len(views)), place] = np.nan_to_num(column - odds.number_shift, nan=-np.inf)
@@ -266,9 +275,7 @@ class PlainDetector(BaseDetector):
 
     @cached_property
     def _number_names(self) -> list[str]:
-        views = [view for view in self.layout_.views if len(view.numbers)] if self.layout_ else []
-        names = [self.schema_.feature_names(view.name) for view in views]
-        return [str(own[i]) for view, own in zip(views, names, strict=True) for i in view.numbers]
+        return self.layout_.number_names(self.schema_.columns) if self.layout_ else []
 
 
 def _column_weights(layout: Layout, facet_views: Array, shares: Array) -> Array:

@@ -126,6 +126,14 @@ class Layout:
         """Which numbers only explain others."""
         return np.concatenate([view.context for view in self.views])
 
+    def number_names(self, columns: dict[str, list[str]]) -> list[str]:
+        """Return each number's name among its view's `columns`, or `view[position]`."""
+        return [
+            str(columns[view.name][i]) if view.name in columns else f"{view.name}[{i}]"
+            for view in self.views
+            for i in view.numbers
+        ]
+
     def cells(self, views: Views) -> Cells:
         numbers = [view.numbers_of(views[view.name]) for view in self.views]
         codes = [column for view in self.views for column in view.codes_of(views[view.name])]

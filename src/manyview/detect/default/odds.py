@@ -11,6 +11,7 @@ from manyview.detect.default.gauge import NOVELTY_WEIGHTS
 from manyview.detect.late_fusion import LateFusion
 
 _FEW_NUMBERS = 20
+_ENOUGH_ROWS = 100
 
 
 class Terms(NamedTuple):
@@ -89,7 +90,8 @@ class Odds:
         """Learn from normal rows. The categories' novelty gets the share given, and the others the rest."""
         if self.kernels_give_novelty:
             # Wide views with few rows are mostly extracted features, where one wrong cell is a rare kind of fault.
-            self.number_shift += float(np.log(min(_FEW_NUMBERS / max(n_numbers, 1), 1)))
+            trust = min(len(terms.numbers) / _ENOUGH_ROWS, 1) ** 2
+            self.number_shift += float(np.log(min(_FEW_NUMBERS / max(n_numbers, 1), 1) * trust))
         odds = self.of_parts(terms)[1]
         if np.isfinite(odds).any():
             # If the surprises are true, at most a fifth of these exceed zero and their tail has a scale of one.
