@@ -38,6 +38,7 @@ SITUATIONS = {
     "a meter that only rises": lambda: fan().assign(energy=lambda log: log.power.cumsum()),
     "coarse readings": lambda: fan().round({"outside": 0, "inlet": 0, "power": 0, "winding": 0}),
     "empty cells": lambda: with_cells(fan(), "power", rng().random(ROWS) < 0.3, np.nan),
+    "a sensor that was fitted late": lambda: with_cells(fan(), "power", ROW < 1450, np.nan),
     "spikes in training": lambda: with_cells(fan(), "winding", [100, 700, 701, 1500], 900.0),
     "an upset in training": lambda: with_cells(fan(), "rpm", slice(900, 999), 1400 + noise(rng(), 150, 0, 100)),
     "nights without rows": lambda: fan().assign(time=lambda log: log.time + pd.to_timedelta(ROW // 200 * 12, "h")),

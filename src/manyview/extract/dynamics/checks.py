@@ -50,7 +50,7 @@ def in_words(name: str, features: list[float]) -> str:
         return f"{name} is {number(reading)}, and has moved by {number(amount, 3)} {lately}"
     if cause == Cause.RESHAPED and not outside:
         return f"{name} has an unusual shape or rhythm {lately}"
-    if cause == Cause.NOISY:
+    if cause == Cause.NOISY and not outside:
         return f"{name} is noisier than usual {lately}"
     if cause == Cause.OUT_OF_BAND or outside:
         return "{} is {}; expected {} to {}".format(name, *numbers(reading, low, high, digits=3))

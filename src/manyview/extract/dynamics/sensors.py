@@ -161,7 +161,7 @@ class SensorChecks:
         spoiled = self.expectations.predicts[culprit] & (sizes > 0)
         strongest = np.maximum(evidence[rows, culprit], (evidence * spoiled).max(1))
         share = sizes / (sizes[rows, culprit][:, None] + 1e-9)
-        np.copyto(evidence, np.minimum(evidence, strongest[:, None] * share**2), where=spoiled)
+        np.copyto(evidence, np.minimum(evidence, strongest[:, None] * share**4), where=spoiled)
         evidence[rows, culprit] = strongest
 
     def _add_rare_readings(self, features: Array, batch: Batch, residuals: Residuals) -> None:

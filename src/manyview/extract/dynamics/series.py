@@ -61,7 +61,9 @@ def without_episodes(sizes: Array) -> Array:
     parts = np.array_split(sizes, _STRETCHES)
     levels = np.sqrt([(part**2).mean(0) for part in parts]) + 1e-12
     ordered = np.sort(levels, axis=0)
-    excess = np.where(levels > 2 * ordered[-3], levels / ordered[-3], 1)
+    # Stretches with nothing in them, as before a sensor was fitted, are nothing to go by.
+    usual = np.where(ordered[-3] > 1e-6, ordered[-3], ordered[-1])
+    excess = np.where(levels > 2 * usual, levels / usual, 1)
     return np.concatenate([part / own for part, own in zip(parts, excess, strict=True)])
 
 
