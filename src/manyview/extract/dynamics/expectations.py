@@ -18,6 +18,8 @@ ALONE, GIVEN_OTHERS, GIVEN_PAST = range(3)
 # Unrelated columns that wander look related, so one must explain this share of a sensor to be its predictor.
 _WANDERER_HANDICAP = 0.3
 _CLOCK_HANDICAP = 0.1
+# Shares of the training rows.
+_FEWEST_COMPLETE, _FEWEST_KNOWN = 0.25, 0.6
 
 
 @dataclass
@@ -110,8 +112,13 @@ class Expectations:
         usable = np.repeat(known[:, None, self.sensors], 3, axis=1)
         usable[:, GIVEN_PAST] &= (past[0] == past[0])[:, self.sensors] | ~self.wanders[self.sensors]
         targets, handicap = self._targets(roles)
+        # A guess is made from the rest of its row, and would give that away: such rows are left out, or such columns.
+        sparse = known.mean(0) < _FEWEST_KNOWN
+        handicap[:, sparse[self._owners]] = np.inf
+        if (complete := known[:, ~sparse].all(1)).mean() < _FEWEST_COMPLETE:
+            complete[:] = True
         self.regression, held_out = fit_regression(
-            features, shares, targets, handicap, usable.reshape(len(now), -1), np.tile(floor, 3)
+            features, shares, complete, targets, handicap, usable.reshape(len(now), -1), np.tile(floor, 3)
         )
         return self._residuals(values, past, held_out)
 

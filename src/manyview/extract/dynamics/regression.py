@@ -57,7 +57,7 @@ class Regression:
 
 
 def fit_regression(
-    features: Array, shares: Array, targets: Array, handicap: Array, usable: Array, floor: Array
+    features: Array, shares: Array, complete: Array, targets: Array, handicap: Array, usable: Array, floor: Array
 ) -> tuple[Regression, Array]:
     """Choose each target's predictors greedily. Returns the regression, and the rows' held-out residuals.
 
@@ -66,6 +66,7 @@ def fit_regression(
     Args:
         features: Rows x features, in time order.
         shares: Rows x regimes.
+        complete: The rows to learn from.
         targets: The positions of the features to predict.
         handicap: Targets x features. A feature is chosen only if it explains more than this share of what is left.
         usable: Rows x targets, False where a residual says nothing of the error, as when the target was missing.
@@ -74,12 +75,13 @@ def fit_regression(
     regime, fold = shares.argmax(1), np.zeros(len(shares), int)
     for k in range(shares.shape[1]):
         fold[regime == k] = np.linspace(0, _FOLDS, np.count_nonzero(regime == k), endpoint=False)
-    # A spike would tilt every prediction that it enters.
-    spiked = (abs(features - features.mean(0)) > 8 * features.std(0)).any(1)
-    spiked &= (spiked.mean() < 0.05) & ((~spiked) @ shares > 0.5 * shares.sum(0))[regime]
+    # A spike would tilt every prediction that it enters. But a regime that would lose nearly all its rows keeps them.
+    left_out = (abs(features - features.mean(0)) > 8 * features.std(0)).any(1)
+    left_out = (left_out & (left_out.mean() < 0.05)) | ~complete
+    left_out &= ((~left_out) @ shares > 0.2 * shares.sum(0))[regime]
     fits, errors = [], np.zeros((len(_SIZES), len(targets)))
     for f in np.unique(fold):
-        learned, rows = (fold != f) & ~spiked, np.flatnonzero(fold == f)
+        learned, rows = (fold != f) & ~left_out, np.flatnonzero(fold == f)
         fits.append(_Path(features[learned], regime[learned], shares.shape[1], targets, handicap))
         rows = rows[evenly_spaced(len(rows), _CHECKED_ROWS)]
         checked = features[rows]
@@ -90,7 +92,7 @@ def fit_regression(
     held_out = np.empty((len(features), len(targets)))
     for f, path in zip(np.unique(fold), fits, strict=True):
         held_out[fold == f] = path.cut(sizes).residuals(features[fold == f], shares[fold == f])
-    regression = _Path(features[~spiked], regime[~spiked], shares.shape[1], targets, handicap).cut(sizes)
+    regression = _Path(features[~left_out], regime[~left_out], shares.shape[1], targets, handicap).cut(sizes)
     regression.spread = _spreads(abs(held_out) * usable, usable, shares, floor)
     return regression, held_out
 
