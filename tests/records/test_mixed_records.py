@@ -148,7 +148,7 @@ def test_a_photograph_or_recording_from_another_row_is_flagged(shop, column):
     frame[column] = shop.parent / frame[column]
     model = mv.fit(frame[:50], descriptors=column == "photo")
     swapped = frame[50:].assign(colour=frame.colour.map({"red": "blue", "blue": "red"}))
-    assert model.score(swapped).columns["is_anomaly"].all()
+    assert all(f"the {column} suggests" in reason for reason in model.score(swapped).columns["reason"])
 
 
 def test_extract_keeps_the_views_and_the_labels(shop, tmp_path):

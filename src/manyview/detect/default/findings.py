@@ -1,5 +1,6 @@
 """Say which cells of a row are at fault, and what was expected of them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from manyview.detect.default.culprits import culprits
 from manyview.detect.default.layout import Cells, Layout
 from manyview.detect.default.numbers import Numbers
 from manyview.detect.default.odds import Odds
-from manyview.detect.explanation import Finding
+from manyview.detect.explanation import MOST_FINDINGS, Finding
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Inquiry:
         n, d = self.cells.numbers.shape
         odds = self._judge(np.arange(n), np.zeros((n, d + category_odds.shape[1]), bool), category_odds)
         rows, columns, is_fault = culprits(self._judge, odds, d, self._leaning())
+        rows, columns, is_fault = self._with_details(odds, rows, columns, is_fault)
         faults = np.zeros(odds.shape, bool)
         faults[rows[is_fault], columns[is_fault]] = True
         hidden = faults[rows] & is_fault[:, None]
@@ -46,7 +48,29 @@ class Inquiry:
         found: list[list[Finding]] = [[] for _ in range(n)]
         for i in sorted(said):
             found[rows[i]].append(said[i])
-        return found
+        return [own[:MOST_FINDINGS] for own in found]
+
+    def _with_details(self, odds: Array, rows: Array, columns: Array, is_fault: Array) -> tuple[Array, Array, Array]:
+        """Where only a summary is named, such as a recording's level, add the band that stands out most, if one does.
+
+        Of the views that one column gives, the narrowest is taken for the summary.
+        """
+        owners, views = _owners(self.layout), self.layout.number_views
+        for owner in sorted(set(owners[views].tolist()) - {""}):
+            own = np.flatnonzero(owners[views] == owner)
+            names, widths = np.unique(views[own], return_counts=True)
+            summary = own[views[own] == names[widths.argmin()]]
+            if not len(details := np.setdiff1d(own, summary)):
+                continue
+            vague = np.setdiff1d(rows[np.isin(columns, summary)], rows[np.isin(columns, details)])
+            best = details[odds[np.ix_(vague, details)].argmax(1)]
+            stands_out = odds[vague, best] > self.odds.of_numbers(np.zeros(1))
+            # It comes straight after its row's first finding.
+            firsts = dict(zip(rows[::-1].tolist(), range(len(rows), 0, -1), strict=True))
+            places = [firsts[row] for row in vague[stands_out].tolist()]
+            added = vague[stands_out], best[stands_out], True
+            rows, columns, is_fault = map(np.insert, (rows, columns, is_fault), [np.array(places, int)] * 3, added)
+        return rows, columns, is_fault
 
     def _judge(self, rows: Array, hidden: Array, category_odds: Array | None = None) -> Array:
         cells, d = self._without(rows, hidden), len(self.names)
@@ -81,9 +105,8 @@ class Inquiry:
     ) -> Iterator[tuple[Any, Finding]]:
         if not self.categories:
             return
-        fields, views = self.layout.categories, self.layout.views
+        fields, blocks = self.layout.categories, _block_names(self.layout)
         parents = [*(field.name for field in fields), *(self.names[i] for i in self.categories.binned)]
-        blocks = [*(view.name for view in views if not view.is_table), ""]
         for column in np.unique(columns[columns >= len(self.names)]):
             model, own = self.categories.models[column - len(self.names)], np.flatnonzero(columns == column)
             field, codes = fields[model.column], self.cells.codes[rows[own], model.column]
@@ -107,3 +130,22 @@ class Inquiry:
 
     def _stretch(self, rows: Array) -> Array | None:
         return None if self.stretch is None else self.stretch[rows]
+
+
+def _owners(layout: Layout) -> Array:
+    """Return the column of each view that is one of several, as `mic.spectrum` is `mic`'s, and "" for the others."""
+    parts = Counter(view.name.rpartition(".")[0] or view.name for view in layout.views)
+    return np.array([own if parts[own := view.name.rpartition(".")[0]] > 1 else "" for view in layout.views], object)
+
+
+def _block_names(layout: Layout) -> list[str]:
+    """Return what to call each wide view as the source of a clue, and then the numbers, which may have no name.
+
+    Views such as `photo.gist` and `photo.sift` go by their column's name. So do the numbers, if most are one column's.
+    """
+    owners, numbers = _owners(layout).tolist(), Counter[str]()
+    for owner, view in zip(owners, layout.views, strict=True):
+        numbers[owner] += len(view.numbers)
+    main, count = numbers.most_common(1)[0]
+    wide = [owner or view.name for owner, view in zip(owners, layout.views, strict=True) if not view.is_table]
+    return [*wide, main if 2 * count > numbers.total() else ""]

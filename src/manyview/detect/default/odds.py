@@ -73,7 +73,7 @@ class Odds:
     category_odds = 1.0
     # A category that a text or a picture predicts is its label, and the one thing that can be checked closely. Beside
     # `labels`, other log odds count for less, by this much for each unit that they fall short of `weak_odds`.
-    weak_odds = 4.0
+    weak_odds = 6.0
     weak_discount = 3.0
 
     def __init__(
