@@ -74,6 +74,16 @@ def test_json_keys_that_come_late_nest_or_hold_long_ids(tmp_path):
     assert data.ids[1] == str(2**62 + 1)
 
 
+def test_arff_numbers_that_are_declared_nominal_are_categories(tmp_path):
+    text = "@relation r\n@attribute x real\n@attribute depot {10,20}\n@data\n" + "1.5,10\n2.5,20\n0.5,10\n"
+    assert mv.read(save(tmp_path, text, "a.arff")).views.columns["table"] == [
+        "x",
+        "depot=10",
+        "depot=20",
+        "depot=(known)",
+    ]
+
+
 def test_arff_dates_text_and_what_a_sparse_row_leaves_out(tmp_path):
     header = '@relation r\n@attribute time date "yyyy-MM-dd HH:mm"\n@attribute x real\n@attribute c {ok,"né, pas"}\n'
     body = "@data\n'2024-01-01 08:00',?,'né, pas'\n{0 '2024-01-01 09:00'}\n\"2024-01-01 07:00\",2.5,ok\n"

@@ -115,6 +115,8 @@ class ArffTable(ListedTable):
         try:
             content = arff.load(self._lines(), return_type=arff.DENSE_GEN)
             self.names = unique_names([name for name, _ in content["attributes"]])
+            kinds = zip(self.names, content["attributes"], strict=True)
+            self.categories = [name for name, (_, values) in kinds if isinstance(values, list)]
             yield from ((self._line, list(map(cell_of, row))) for row in content["data"])
         except InputError:
             raise

@@ -51,7 +51,7 @@ class Table(ABC):
     kinds: list[Kind]
     has_header = True
     raw_durations = False
-    # The columns of numbers that the table itself declares to be categories.
+    # The columns that the table itself declares to be categories.
     categories: Sequence[str] = ()
     _empty_rows_on_top = 0
 
