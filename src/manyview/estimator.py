@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from manyview.core.blocks import as_frame, is_frame
-from manyview.core.inputs import Schema, as_views, is_mixed_table, is_table
+from manyview.core.inputs import Schema, as_views, is_mixed_table, is_one_row, is_table
 from manyview.core.stored import Added, drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -75,8 +75,11 @@ class MultiViewEstimator:
     def _new_views(self, X: Any) -> Views:
         """Validate X against the fitted layout."""
         self._check_fitted()
+        X = [X] if is_one_row(X) else X
         if self.table_views_ and is_table(X):
             X = self.table_views_.read(X, TableOptions())[1]
+        elif is_table(X) and not is_frame(X):
+            X = self.schema_.views_of_rows(X)
         return _with_rows(self.schema_.conform(as_views(X, self._view_columns()), type(self).__name__))
 
     def _check_fitted(self) -> None:

@@ -143,3 +143,13 @@ def test_a_matrix_is_a_table_without_a_header():
     expected = scores(mv.fit(train).score(new))
     np.testing.assert_allclose(scores(mv.fit(train.to_numpy()).score(new.to_numpy())), expected)
     np.testing.assert_allclose(scores(mv.fit(train).score(new.to_numpy())), expected)
+
+
+@pytest.mark.parametrize("columns", [["weight", "postage"], ["weight", "postage", "size"]], ids=["numbers", "mixed"])
+def test_an_estimator_that_was_fitted_on_a_frame_takes_dicts(columns):
+    detector, rows = mv.Detector(random_state=0).fit(TRAIN[columns]), NEW.to_dict("records")
+    expected = detector.anomaly_score(NEW[columns])
+    np.testing.assert_allclose(detector.anomaly_score(rows), expected, atol=1e-6)
+    np.testing.assert_allclose(detector.anomaly_score(rows[0]), expected[:1], atol=1e-4)
+    with pytest.raises(mv.InputError, match="lacks the column 'weight'"):
+        detector.predict({columns[1]: 3})

@@ -43,6 +43,12 @@ def is_table(X: Any) -> bool:
     )
 
 
+def is_one_row(X: Any) -> bool:
+    """Return whether X is a dict of column to value, and not one of views."""
+    is_dict = isinstance(X, Mapping) and not sparse.issparse(X)
+    return is_dict and bool(X) and not any(ops.is_frame(value) or _depth(value) for value in X.values())
+
+
 def is_mixed_table(X: Any, groups: Mapping[str, Any] | None) -> bool:
     """Return whether X is a table that takes encoders: its views' columns are not all numbers."""
     if not ops.is_frame(X):
@@ -103,6 +109,15 @@ class Schema:
     def feature_names(self, view: str) -> list[str]:
         """A view's column names, or `view[position]` where it has none."""
         return self.columns.get(view) or [f"{view}[{i}]" for i in range(int(np.prod(self.shapes[view])))]
+
+    def views_of_rows(self, rows: Sequence[Mapping[Any, Any]]) -> dict[str, list[list[Any]]]:
+        """Return the views of rows that are dicts of column to number. A key that only some rows lack is empty there."""
+        if self.columns.keys() != self.shapes.keys():
+            raise InputError("The training columns had no names, so X must be an array, and not dicts.")
+        rows = [{str(name): np.nan if value is None else value for name, value in row.items()} for row in rows]
+        if absent := [name for names in self.columns.values() for name in names if not any(name in r for r in rows)]:
+            raise InputError(f"X lacks the column {listing(absent)}.")
+        return {view: [[row.get(name, np.nan) for name in own] for row in rows] for view, own in self.columns.items()}
 
     def conform(self, views: Views, owner: str) -> Views:
         """Put views and columns in the fitted order, or say how they differ."""
