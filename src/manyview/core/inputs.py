@@ -111,7 +111,7 @@ class Schema:
         return self.columns.get(view) or [f"{view}[{i}]" for i in range(int(np.prod(self.shapes[view])))]
 
     def views_of_rows(self, rows: Sequence[Mapping[Any, Any]]) -> dict[str, list[list[Any]]]:
-        """Return the views of rows that are dicts of column to number. A key that only some rows lack is empty there."""
+        """Return the views of rows that are dicts of column to number. A key that some rows lack is empty there."""
         if self.columns.keys() != self.shapes.keys():
             raise InputError("The training columns had no names, so X must be an array, and not dicts.")
         rows = [{str(name): np.nan if value is None else value for name, value in row.items()} for row in rows]

@@ -68,7 +68,7 @@ class _Column:
         self.usual = _is_usual(self.distinct)
         readings = self.distinct[~self.usual]
         strays = len(readings) // _FEWEST_READINGS
-        self.low, self.high = (readings[strays], readings[-1 - strays]) if len(readings) else (np.nan, np.nan)
+        self.low, self.high = map(float, readings[[strays, -1 - strays]] if len(readings) else (np.nan, np.nan))
         self.has_levels = not strays
 
     def codes(self) -> list[float]:
@@ -91,7 +91,7 @@ class _Column:
         if code <= -999 and _is_usual(np.array(code)):
             return self._is_apart(code, 0.5) and self._stands_alone(code)
         is_repeated = np.count_nonzero(self.values == code) >= _FEWEST_REPEATS
-        return is_repeated and self._is_apart(code, 10 if self.has_levels else 1) and self._stands_alone(code)
+        return bool(is_repeated) and self._is_apart(code, 10 if self.has_levels else 1) and self._stands_alone(code)
 
     def _gap(self, code: float) -> float:
         return float(max(self.low - code, code - self.high))

@@ -77,7 +77,7 @@ def _is_plain(column: Any) -> bool:
 
 
 def _fingerprints(records: Records, names: list[str]) -> Array:
-    blocks = []
+    blocks: list[Any] = []
     for column in (records.columns[name] for name in names):
         if isinstance(column, Views):
             blocks += column.blocks.values()
