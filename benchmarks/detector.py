@@ -17,14 +17,12 @@ SETS = ["handwritten", "wiki", "bdgp", "cora", "citeseer", "reuters1200", "bbc68
 SETS += ["prokaryotic", "segmentation"]
 PARTS = "manyview.detect.default."
 ABLATIONS = {
-    "the whole method": {},
-    "no mismatch term": {PARTS + "evidence._MISMATCH_ODDS": 1e-300},
-    "no lone-fault term": {PARTS + "evidence._LONE_FAULT_ODDS": 1e-300},
-    "equal weights": {
-        PARTS + "detector.relevance": lambda fs, *_: np.array([f.geometry.kind != "size" for f in fs], float)
+    "The whole method": {},
+    "No mismatch term": {PARTS + "evidence.Evidence.disagreement": lambda _, terms: np.full(len(terms), -np.inf)},
+    "No wrong-number term": {PARTS + "odds.Odds.of_numbers": lambda _, surprises: np.zeros_like(surprises) - 50},
+    "Equal weights": {
+        PARTS + "kernels.relevance": lambda fs, *_: np.array([f.geometry.kind != "size" for f in fs], float)
     },
-    "no direction for dense views": {PARTS + "choice._CLEARLY_BETTER": 1e9},
-    "every view standardised": {PARTS + "choice._CLEARLY_BETTER": 1e9, PARTS + "choice._FULLEST_SPARSE_VIEW": 0},
 }
 
 

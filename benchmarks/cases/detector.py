@@ -44,6 +44,14 @@ def case_fit_and_score(scratch):
     yield Result("Score one row with that model, loaded", "PyOD KNN", *times, 10, "ms")
 
 
+def case_uneven_views(scratch):
+    views = mv.Views(related_views(120_000, (20, 150, 48))[0])
+    train, test, work = views[:60_000], views[60_000:], "Fit on 60,000 x (20, 150, 48), score 60,000"
+    time = seconds(partial(ours, train, test), 2)
+    for name, peer in (("KNN", KNN()), ("AutoEncoder", AutoEncoder(verbose=0))):
+        yield Result(work, f"PyOD {name}", time, seconds(partial(theirs, peer, train, test)), 15)
+
+
 def case_sparse(scratch):
     rng = np.random.default_rng(0)
     texts = [sparse.random_array((10_000, 5000), density=0.01, rng=rng, format="csr", dtype="f4") for _ in range(2)]

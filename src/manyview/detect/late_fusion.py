@@ -32,7 +32,9 @@ class LateFusion:
         return (scores - self.centre) / np.sqrt(np.diag(self.covariance))
 
     def __call__(self, scores: Array) -> Array:
-        seen = ~np.isnan(scores)
+        seen = scores == scores
+        if self.rule == "mean" and seen.all():
+            return scores.sum(1) / scores.shape[1]
         filled = np.where(seen, scores, self.centre)
         if self.rule != "mean":
             return filled.max(1) if self.rule == "min" else filled.min(1)

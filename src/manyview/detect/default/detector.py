@@ -167,9 +167,8 @@ class PlainDetector(BaseDetector):
         owners = [kernel_views, number_views, layout.category_views[np.array(judged, bool)]]
         self.fusion_, joined = Odds(terms, evidence, not plan.is_table, owners, len(views.names)), np.hstack(terms)
         others = sum(len(view.numbers) if view.is_table else _COLUMNS_PER_WHOLE_VIEW for view in layout.views)
-        self.fusion_.fit(
-            self.fusion_.split(joined[sample.typical]), sum(judged) / (sum(judged) + others), len(layout.context)
-        )
+        normal, share = self.fusion_.split(joined[sample.typical]), sum(judged) / (sum(judged) + others)
+        self.fusion_.fit(normal, share, len(layout.context), self.numbers_.coarse_share(pooled) if self.numbers_ else 0)
         if self.categories_:
             self.fusion_.labels = self.categories_.labels
         self.given_ = GivenScores(sample.views, scores) if (scores := score_views(views)) else None
@@ -210,7 +209,7 @@ class PlainDetector(BaseDetector):
         known = surprises == surprises
         counts, surprises = np.add.reduceat(known, starts, axis=1, dtype=np.int32), np.fmax(surprises, -80)
         top = np.maximum.reduceat(surprises, starts, axis=1)
-        odds = np.exp(np.maximum(surprises - np.repeat(top, np.diff(starts, append=known.shape[1]), axis=1), -80))
+        odds = np.exp(np.maximum(surprises - top.repeat(self.layout_.number_counts, axis=1), -80))
         shares = np.add.reduceat(odds, starts, axis=1) / np.maximum(counts.sum(1, keepdims=True), 1)
         return np.where(counts > 0, np.log(shares) + top, np.nan)
 

@@ -113,5 +113,7 @@ class Evidence:
 
 def log_mean_exp(values: Array) -> Array:
     """Over each row's values that are not NaN. A row with none gives minus infinity."""
+    if not values.size:
+        return np.full(len(values), -np.inf)
     seen = ~np.isnan(values)
     return np.logaddexp.reduce(np.where(seen, values, -np.inf), axis=1) - np.log(np.maximum(seen.sum(1), 1))

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-from manyview.core import blocks as ops
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.detect.default.neighbours import Index, Near
@@ -12,7 +11,6 @@ from manyview.detect.default.relations import Relations
 from manyview.detect.default.rulers import RANGE, Ruler
 from manyview.detect.default.tails import Tails
 
-NOVELTY_WEIGHTS = (2, 1, 1)
 _NEIGHBOURS = 10
 _NEIGHBOURS_FOR_REACH = 5
 _NEIGHBOURS_FOR_RANGE = 20
@@ -101,7 +99,7 @@ class Gauge:
         if self.judged < points.shape[1]:
             context = (points[:, None, own] - self.points[:, own][near.positions]) * self.weights[own]
             squared = np.maximum(squared - np.nansum(context**2, axis=2), 0)
-        if ops.has_nan(points):
+        if np.isnan(points).any():
             shares = self.weights[: self.judged] ** 2
             seen = ~np.isnan(points[:, : self.judged]) @ shares / shares.sum()
             squared = squared / np.maximum(seen, 1e-9)[:, None]
@@ -110,8 +108,9 @@ class Gauge:
     def _novelties(self, distances: Array, near: Near, lengths: Array) -> Array:
         """The distance to the nearest row; the row's reach over its neighbours' (as in LOF); the whitened offset."""
         slack = self._slack
-        crowding = (distances[:, :_NEIGHBOURS_FOR_REACH].mean(1) + slack) / (near.mean(self.reach) + slack)
-        return np.column_stack([distances.min(1), crowding, lengths])
+        nearest = distances[:, :_NEIGHBOURS_FOR_REACH]
+        crowding = (nearest.sum(1) / nearest.shape[1] + slack) / (near.mean(self.reach) + slack)
+        return np.array([distances.min(1), crowding, lengths]).T
 
     def _relative(self, sizes: Array, local: Array, own_shares: Array | None, crowding: Array) -> Array:
         """Return the errors in units of what is usual nearby. A row far from its neighbours is not in their region."""
@@ -134,6 +133,11 @@ class Gauge:
     @cached_property
     def _index(self) -> Index:
         return Index(self.points, self.weights)
+
+
+def novelty_weights(coarse_share: float) -> list[float]:
+    """Return the weights of a gauge's three novelties, given the share of the columns that have few values."""
+    return [2, 1 - coarse_share + 1e-3, 1]
 
 
 def _stretch_records(points: Array, references: Array, stretch: Array, reference_stretch: Array) -> None:

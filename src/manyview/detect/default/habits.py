@@ -54,6 +54,8 @@ class Habits:
             size = np.log1p(change / np.maximum(np.abs(usual), 1))
             surprises[:, self.constant] = (rarity + size) * (change > self.tolerance[self.constant])
         rows, places = np.nonzero(values[:, self.signed] < 0)
+        if not len(rows):
+            return
         cells = rows, self.signed[places]
         surprises[cells] = np.fmax(surprises[cells], _rarity(self.negatives[places] - held_out, self.rows[cells[1]]))
 

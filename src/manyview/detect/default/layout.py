@@ -117,6 +117,11 @@ class Layout:
         return np.unique(self.number_views, return_index=True)[1]
 
     @cached_property
+    def number_counts(self) -> Array:
+        """How many numbers each view has that has any."""
+        return np.unique(self.number_views, return_counts=True)[1]
+
+    @cached_property
     def category_views(self) -> Array:
         """The view that each category belongs to."""
         return np.repeat(np.arange(len(self.views)), [len(view.categories) for view in self.views])

@@ -33,8 +33,9 @@ class Near:
 
     def mean(self, values: Array) -> Array:
         """Return the neighbours' weighted mean of `values`, which has one row per reference."""
-        if self.positions.size * values[0].size < _MOST_GATHERED:
-            return np.einsum("ik,ik...->i...", self.weights, values[self.positions])
+        n, k = self.positions.shape
+        if n * k * values.size // len(values) < _MOST_GATHERED:
+            return (self.weights[:, None] @ values[self.positions].reshape(n, k, -1)).reshape(n, *values.shape[1:])
         return self._matrix @ values
 
     @cached_property

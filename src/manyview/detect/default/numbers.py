@@ -15,6 +15,7 @@ from manyview.detect.default.sample import Sample
 
 # One regression takes the cube of its columns, so a wider table is cut into several.
 _MOST_RELATED = 1024
+_FEW_VALUES = 10
 
 
 @stored(
@@ -94,6 +95,13 @@ class Numbers:
         self.groups = [Related(part, context) for part in parts]
         results = (group.fit_held_out(cells, sizes, weights, sample, rulers) for group in self.groups)
         return self._gathered(cells, results, held_out=True)
+
+    def coarse_share(self, cells: Cells) -> float:
+        """Return the share of the judged columns in which some training rows hold only a few values."""
+        judged = [column for group in self.groups for column in group.judged]
+        ordered = np.sort(cells.numbers[:: len(cells.numbers) // 200 + 1, judged], axis=0)
+        steps = (ordered[1:] > ordered[:-1]).sum(0)
+        return float(np.mean(steps < min(_FEW_VALUES, len(ordered) / 4))) if judged else 0.0
 
     def __call__(self, cells: Cells, stretch: Array | None = None) -> tuple[Array, Array]:
         """Return each row's novelties and each cell's surprise. A training row is not shown its own `stretch`."""

@@ -1,5 +1,6 @@
 """Join the ways of being anomalous into one score: the log of their summed odds."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.detect.default.evidence import Evidence, Normaliser, log_mean_exp
-from manyview.detect.default.gauge import NOVELTY_WEIGHTS
+from manyview.detect.default.gauge import novelty_weights
 from manyview.detect.late_fusion import LateFusion
 
 _FEW_NUMBERS = 20
@@ -39,7 +40,7 @@ class PooledNovelty:
         return self.normalise(self.pool(self._weighted(novelties)))
 
     def _weighted(self, novelties: Array) -> Array:
-        deviates = np.column_stack([scale(column) for scale, column in zip(self.scales, novelties.T, strict=True)])
+        deviates = np.array([scale(column) for scale, column in zip(self.scales, novelties.T, strict=True)]).T
         return np.arcsinh(deviates / 2) * self.weights
 
 
@@ -56,6 +57,7 @@ class PooledNovelty:
     shift=float,
     number_scale=float,
     number_shift=float,
+    doubts_numbers=bool,
     category_odds=float,
     labels="bool[_]",
     weak_odds=float,
@@ -81,27 +83,33 @@ class Odds:
     ):
         self.ends = np.cumsum([0, *(part.shape[1] for part in terms)]).tolist()
         self.evidence, self.kernels_give_novelty = evidence, kernels_give_novelty
+        self.doubts_numbers = False
         self.labels = np.zeros(terms.categories.shape[1], bool)
         self.number_scale, self.number_shift = 1.0, float(np.log(self.number_odds))
         self.novelty: PooledNovelty | None = None
         (self.kernel_views, self.number_views, self.category_views), self.n_views = owners, n_views
 
-    def fit(self, terms: Terms, category_share: float, n_numbers: int) -> None:
-        """Learn from normal rows. The categories' novelty gets the share given, and the others the rest."""
-        if self.kernels_give_novelty:
-            # Wide views with few rows are mostly extracted features, where one wrong cell is a rare kind of fault.
-            trust = min(len(terms.numbers) / _ENOUGH_ROWS, 1) ** 2
-            self.number_shift += float(np.log(min(_FEW_NUMBERS / max(n_numbers, 1), 1) * trust))
+    def fit(self, terms: Terms, category_share: float, n_numbers: int, coarse_share: float) -> None:
+        """Learn from normal rows.
+
+        The categories' novelty gets the share given, and the others the rest. `coarse_share` of the numbers have few
+        values. There ties and steps make crowding and single cells noisy, so those count for less.
+        """
         odds = self.of_parts(terms)[1]
         if np.isfinite(odds).any():
             # If the surprises are true, at most a fifth of these exceed zero and their tail has a scale of one.
             usual, high = np.quantile(odds[np.isfinite(odds)], [0.8, 0.97])
             self.number_scale = max(float(high - usual) / 2, 1.0)
             self.number_shift = float(min(usual, 0) - (usual - self.number_shift) / self.number_scale)
+            prior = 1 - 0.8 * coarse_share**2
+            if self.kernels_give_novelty and n_numbers > _FEW_NUMBERS:
+                # Wide views with few rows are mostly extracted features, where a wrong cell is a rare kind of fault.
+                prior *= _FEW_NUMBERS / n_numbers * min(len(odds) / _ENOUGH_ROWS, 1) ** 2
+                self.doubts_numbers = len(odds) < 2 * n_numbers
+            self.number_shift += float(np.log(prior))
         if terms.novelties.size:
             novelties = self._novelties(terms)
-            others = novelties.shape[1] - bool(category_share)
-            weights = np.resize(NOVELTY_WEIGHTS, others)
+            weights = np.resize(novelty_weights(coarse_share), novelties.shape[1] - bool(category_share))
             weights = np.r_[(1 - category_share) * weights / max(weights.sum(), 1), category_share]
             self.novelty = PooledNovelty(novelties, weights[: novelties.shape[1]])
 
@@ -125,14 +133,14 @@ class Odds:
         return 10 * np.arcsinh(odds / 10)
 
     def split(self, joined: Array) -> Terms:
-        return Terms(*(joined[:, start:stop] for start, stop in zip(self.ends, self.ends[1:], strict=False)))
+        return Terms(*[joined[:, start:stop] for start, stop in pairwise(self.ends)])
 
     def of_parts(self, terms: Terms) -> list[Array]:
         """Return the log odds of a view from another sample, of a wrong number, and of a wrong category."""
         mismatch = np.full(len(terms.kernels), -np.inf)
         if self.evidence:
             mismatch = self.evidence.disagreement(terms.kernels) + np.log(self.evidence.mismatch_odds)
-        numbers = np.logaddexp.reduce(np.where(np.isnan(terms.numbers), -np.inf, terms.numbers), axis=1)
+        numbers = np.logaddexp.reduce(np.fmax(terms.numbers, -np.inf), axis=1)
         return [
             mismatch,
             self.of_numbers(numbers),
@@ -141,7 +149,8 @@ class Odds:
 
     def of_numbers(self, surprises: Array) -> Array:
         """Return the log odds of a wrong number, given its surprise less the log of the number of cells."""
-        return surprises / self.number_scale + self.number_shift
+        odds = surprises / self.number_scale + self.number_shift
+        return np.minimum(odds, 2 * np.arcsinh(odds / 10)) if self.doubts_numbers else odds
 
     def of_worst_view(self, terms: Terms, is_whole: list[bool]) -> tuple[Array, Array, Array]:
         """Return the log odds that a view is at fault as a whole, which view, and whether it is for a mismatch.

@@ -23,7 +23,8 @@ class OwnRows:
     def recall(self, views: Views, terms: Array) -> Array:
         """Return the terms, with the held-out ones in place for the kept rows."""
         position = self._positions(views)
-        terms[position >= 0] = self.terms[position[position >= 0]]
+        if (known := position >= 0).any():
+            terms[known] = self.terms[position[known]]
         return terms
 
     def stretches(self, views: Views) -> Array | None:

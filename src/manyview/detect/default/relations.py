@@ -10,6 +10,8 @@ from manyview.core.stored import stored
 from manyview.core.types import Array
 
 _ROUNDS = 2
+# With over twice as many columns as rows, each column is judged by itself.
+_HOPELESS_RIDGE = 4
 # The degrees of freedom of the Student's t that is fitted, under which a stray row has little weight.
 _FREEDOM = 4
 _LEAST_RIDGE = 2e-4
@@ -126,4 +128,7 @@ def _gains(gaps: Array, precision: Array) -> Iterator[tuple[Array, Array, Array]
 
 def _inverse(covariance: Array, ridge: float) -> Array:
     """The ridge follows each column's own variance, so that a row that is left out has no part in its scale."""
-    return np.linalg.inv(covariance + np.diag(ridge * (covariance.diagonal().clip(0) + 0.01))).astype(np.float32)
+    added = ridge * (covariance.diagonal().clip(0) + 0.01)
+    if ridge > _HOPELESS_RIDGE:
+        return np.diag(1 / (covariance.diagonal() + added)).astype(np.float32)
+    return np.linalg.inv(covariance + np.diag(added)).astype(np.float32)

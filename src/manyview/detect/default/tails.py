@@ -47,10 +47,11 @@ class Tails:
         cells = np.flatnonzero(sizes > self.knots[0])
         if len(cells):
             large, columns = sizes.take(cells), cells % sizes.shape[1]
-            passed = ((large - self.knots[:-1].take(columns, 1)) / self._widths.take(columns, 1)).clip(0, 1)
-            within = self.surprises[0].take(columns) + (passed * self._rises.take(columns, 1)).sum(0)
-            beyond = np.maximum(large / self.knots[-1].take(columns), 1) ** self.powers.take(columns) - 1
-            surprises.put(cells, within + self.caution * self.surprises[-1].take(columns) * beyond)
+            starts, widths, rises = self._pieces.take(columns, axis=2)
+            first, end, power, weight = self._ends.take(columns, axis=1)
+            within = first + (np.minimum(np.maximum(large - starts, 0) / widths, 1) * rises).sum(0)
+            beyond = np.maximum(large / end, 1) ** power - 1
+            surprises.put(cells, within + weight * beyond)
         return surprises
 
     @cached_property
@@ -58,9 +59,9 @@ class Tails:
         return self.surprises[0] / self.knots[0] ** 2
 
     @cached_property
-    def _widths(self) -> Array:
-        return np.diff(self.knots, axis=0).clip(_SMALLEST)
+    def _pieces(self) -> Array:
+        return np.array([self.knots[:-1], np.diff(self.knots, axis=0).clip(_SMALLEST), np.diff(self.surprises, axis=0)])
 
     @cached_property
-    def _rises(self) -> Array:
-        return np.diff(self.surprises, axis=0)
+    def _ends(self) -> Array:
+        return np.array([self.surprises[0], self.knots[-1], self.powers, self.caution * self.surprises[-1]])
