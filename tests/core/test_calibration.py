@@ -22,8 +22,8 @@ def test_the_threshold_agrees_with_the_p_values(held_out, rate):
 @pytest.mark.parametrize("draw", ["standard_normal", "standard_exponential", "lognormal"])
 def test_p_values_beyond_the_held_out_scores_keep_falling_and_stay_valid(draw):
     sample = getattr(np.random.default_rng(0), draw)
-    new = sample(200_000)
-    calibrators = [Calibrator(sample(1000)) for _ in range(30)]
+    new = sample(size=200_000)
+    calibrators = [Calibrator(sample(size=1000)) for _ in range(30)]
     assert np.mean([one.p_values(new[new > 2]) <= 1e-4 for one in calibrators], axis=0).sum() < 2e-4 * len(new)
     one, far = calibrators[0], np.array([1e2, 1e4, 1e6])
     assert (np.diff(one.p_values(far)) < 0).all()
