@@ -107,6 +107,20 @@ def test_a_way_of_running_is_no_gross_fault(rows):
     assert mv.fit(table).trained_on.count == 3000
 
 
+def test_a_detector_sets_gross_faults_aside_too():
+    X, new = pump(400, 0).to_numpy().copy(), pump(100, 1).to_numpy() + np.array([0, 0, 200, 0])
+    X[::100, 2] += 200
+    detector = mv.Detector(random_state=0).fit(X)
+    assert detector.set_aside_.tolist() == [0, 100, 200, 300] and (detector.predict(new) == -1).all()
+    assert not len(detector.fit_vetted(X).set_aside_)
+
+
+@pytest.mark.parametrize("rows", [30, 60, 100, 200])
+def test_small_clean_files_give_next_to_no_flags(rows):
+    found = [mv.Detector(random_state=0).fit_predict(pump(rows, seed).iloc[:, :3]) == -1 for seed in range(10)]
+    assert np.mean(found) < 0.01
+
+
 def test_heavy_tails_are_no_gross_faults():
     table = pd.DataFrame(np.random.default_rng(0).lognormal(0, 1.5, (2000, 10))).add_prefix("x")
     assert mv.fit(table).trained_on.count >= 1995
@@ -123,4 +137,4 @@ def test_a_matrix_gets_the_care_that_a_table_does(rows, tmp_path):
     for faulty in (new.assign(bearing=new.bearing + 200), new.assign(flow=new.flow - 10)):
         np.save(tmp_path / "new.npy", faulty.to_numpy())
         assert flagged(mv.load(tmp_path / "pump.mv"), tmp_path / "new.npy") > 0.95
-    assert ("pump[2]" in run("inspect", tmp_path / "pump.mv").out) == (rows > 80)
+    assert ("\n  pump[2]" in run("inspect", tmp_path / "pump.mv").out) == (rows > 80)

@@ -27,7 +27,10 @@ _MOST_NAMELESS = 100
 
 
 @shared_state(
-    normal_ranges_=[NormalRange], calibrator_=(Calibrator, None), known_faults_=Added((KnownFaults, None), None)
+    normal_ranges_=[NormalRange],
+    calibrator_=(Calibrator, None),
+    set_aside_=Added("int[_]", np.empty(0, int)),
+    known_faults_=Added((KnownFaults, None), None),
 )
 class BaseDetector(MultiViewEstimator, ABC):
     """A subclass supplies `_fit`, `_terms` and `_feature_errors`.
@@ -40,6 +43,7 @@ class BaseDetector(MultiViewEstimator, ABC):
     scaling: str
     fusion_: Any
     calibrator_: Calibrator | None
+    set_aside_: Array
     known_faults_: KnownFaults | None
 
     @abstractmethod
@@ -73,9 +77,24 @@ class BaseDetector(MultiViewEstimator, ABC):
                 stacklevel=2,
             )
         fitted, views = self._started(X)
+        fitted.set_aside_ = fitted._gross_faults(views)
+        if len(fitted.set_aside_):
+            kept = np.delete(np.arange(len(views)), fitted.set_aside_)
+            views, groups = views[kept], None if groups is None else group_codes(groups, len(views))[kept]
+        return self._finished(fitted, views, groups, anomalies, anomaly_labels)
+
+    def fit_vetted(self, X: Any, groups: Any = None, *, anomalies: Any = None, anomaly_labels: Any = None) -> Self:
+        """As `fit`, for samples that are all known to be normal: none is set aside, however far out."""
+        return self._finished(*self._started(X), groups, anomalies, anomaly_labels)
+
+    def _gross_faults(self, views: Views) -> Array:
+        """Return the positions of the training rows to set aside."""
+        return np.empty(0, int)
+
+    def _finished(self, fitted: Self, views: Views, groups: Any, anomalies: Any, labels: Any) -> Self:
         fitted._learn(views, groups)
         if anomalies is not None:
-            fitted._learn_faults(views, fitted._new_views(anomalies), anomaly_labels)
+            fitted._learn_faults(views, fitted._new_views(anomalies), labels)
         self.__dict__.update(vars(fitted))
         return self
 
@@ -108,6 +127,7 @@ class BaseDetector(MultiViewEstimator, ABC):
         check_calibration(self.calibration)
         drop_caches(self)
         fitted = copy(self)
+        fitted.set_aside_ = np.empty(0, int)
         return fitted, fitted._training_views(X)
 
     def _learn(self, views: Views, groups: Any) -> None:
@@ -239,6 +259,7 @@ class BaseDetector(MultiViewEstimator, ABC):
     def _calibrate_on(self, views: Views, normal_terms: Array) -> None:
         self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
         self.calibrator_ = self.known_faults_ = None
+        self.set_aside_ = getattr(self, "set_aside_", np.empty(0, int))
         if self.calibration is not None:
             self.calibrator_ = Calibrator(self._fuse(normal_terms))
             self.calibrator_.warn_if_too_few(self.false_alarm_rate)

@@ -27,6 +27,8 @@ class Detector(PlainDetector, OutlierMixin, ScikitEstimator):
 
     Attributes:
         threshold_: The anomaly score above which a sample is flagged. `offset_` is its negative.
+        set_aside_: The positions of the few training rows that were left out as gross faults.
+        known_faults_: What was learnt from `anomalies`, or None.
         view_names_: The names of the views.
         view_contributions_: Each view's share of the weight in a sample's novelty, the largest first.
         geometries_: How each view's rows are compared, the main way first: `standard`, `unit` (by direction) or

@@ -165,7 +165,8 @@ class Model:
                 self.fit_records(records[~listed], anomalies, vetted=True)
             return
         known = {} if faults is None else fault_arguments(faults, self.encoding)
-        self.estimator = training.estimator.fit(views, *labels, groups=groups, **known)
+        fit = getattr(training.estimator, "fit_vetted", training.estimator.fit)
+        self.estimator = fit(views, *labels, groups=groups, **known)
         self._keep(records, views, faults)
         self.alarm = after_fit(training.alarm, self.estimator, views, groups)
         self.trained_on = TrainingRows(self.source.fingerprints(records, views, self.encoding))

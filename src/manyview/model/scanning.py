@@ -94,7 +94,7 @@ class _Judge:
             if self.model.encoding.remembers:
                 self._prepare(self.records[rows])
             groups = None if self.groups is None else self.groups[rows]
-            self.model.estimator.fit(self.views[rows], groups=several_groups(groups))
+            self.model.estimator.fit_vetted(self.views[rows], groups=several_groups(groups))
         return np.asarray(self.model.estimator.anomaly_score(self.views[self.usable]))
 
     def _prepare(self, records: Records) -> None:

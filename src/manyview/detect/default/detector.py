@@ -27,9 +27,11 @@ from manyview.detect.default.own_rows import OwnRows
 from manyview.detect.default.plan import Plan
 from manyview.detect.default.sample import Pool, Sample
 from manyview.detect.explanation import MOST_FINDINGS, Finding
+from manyview.detect.faults.fences import find_gross_faults
 from manyview.errors import InputError
 
 MOST_VIEWS = 64
+_WIDEST_CHECKED = 100
 MOST_LANDMARKS = 8192
 _CHUNK_ROWS = 1024
 # In the weight of the categories' novelty, a view such as a text counts as this many numbers.
@@ -126,6 +128,21 @@ class PlainDetector(BaseDetector):
     def evidence(self, scores: Array) -> Array:
         """Return anomaly scores as positive sizes. Far out, a score is ten times the logarithm of its evidence."""
         return np.exp(np.minimum(scores / 10, 500))
+
+    def _gross_faults(self, views: Views) -> Array:
+        """Looks in the numbers of narrow views. Among the many features of a descriptor, some are always far out."""
+        numbers = [
+            block[:, [one.start for one in views.fields[name] if one.kind == "number"]]
+            if name in views.fields
+            else block
+            for name, block in views.blocks.items()
+            if self.scaling == "auto" and block.ndim == 2 and block.shape[1] <= _WIDEST_CHECKED
+        ]
+        return (
+            find_gross_faults(np.hstack(list(map(ops.dense, numbers)), dtype=float)).rows
+            if numbers
+            else np.empty(0, int)
+        )
 
     def _fit(self, views: Views, groups: Any) -> Array:
         if not isinstance(self.n_landmarks, Integral) or not 2 <= self.n_landmarks <= MOST_LANDMARKS:

@@ -18,6 +18,9 @@ _TAIL_SHARE, _FEWEST_IN_TAIL = 0.1, 50
 # Rows stand apart if the others' tail would put at most this many rows out there.
 _EXPECTED = 0.1
 _LEAST_RATIO = 1.25
+_DOUBT = 10
+# In a smaller file, the rows that a fit leaves out look too new for a gap in the scores to be trusted.
+_FEWEST_FOR_SCORES = 250
 _FENCES = 2
 _WITNESSES = 5
 _ROWS = 2000
@@ -57,7 +60,8 @@ def sift(
     plain, flagged = np.ones(len(views), bool), gross.copy()
     for rows in seldom_set:
         plain[rows] = False
-    flagged[plain] |= _stand_apart(evidence(scores[plain]))
+    if plain.sum() >= _FEWEST_FOR_SCORES:
+        flagged[plain] |= _stand_apart(evidence(scores[plain]))
     if flagged.any():
         # An honest row that was left out for being remote may outrank a fault that stands apart.
         scores = scores + flagged * max(scores[~flagged].max() - scores[flagged].min() + 1e-3, 0)
@@ -139,6 +143,7 @@ def _is_gap(ordered: Array, counts: Array, window: int) -> Array:
     """For each count, whether so many of the falling values lie beyond an exponential tail of the next `window`."""
     sums, floor = np.r_[np.cumsum(ordered[::-1])[::-1], 0], ordered[counts + window]
     scale = np.maximum((sums[counts] - sums[counts + window]) / window - floor, 1e-12)
+    scale *= 1 + _DOUBT / window  # Few rows may understate it.
     last = ordered[counts - 1]
     # Under such a tail, the k-th gap from the top is exponential with a k-th of its scale.
     is_wide = counts * (last - ordered[counts]) / scale > 3 + np.log(counts)
