@@ -69,6 +69,7 @@ class DeepDetector(BaseDetector, OutlierMixin, ScikitEstimator):
     After `fit`:
 
     - `threshold_`: anomaly scores above it are flagged. `offset_` is its negative, as in scikit-learn.
+    - `set_aside_`: always empty, since these methods train on every row that they are given.
     - `view_names_`, `n_features_in_`, `feature_names_in_`: the training views' names, and the columns' count and names.
     """
 
