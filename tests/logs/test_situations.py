@@ -78,6 +78,13 @@ def test_a_stopped_sensor_or_a_new_state_is_named_as_such(column, values, reason
     assert faulty.reason.iloc[-1].startswith(reason)
 
 
+@pytest.mark.parametrize("gone", [ROW > 100, ROW > TRAINING - 150], ids=["early", "late"])
+def test_a_sensor_that_was_gone_in_training_is_no_news(gone):
+    normal, faulty = judged(with_cells(with_cells(fan(), "power", gone, -200), "rpm", FAULTY, np.nan))
+    assert normal.is_anomaly.mean() < 0.08
+    assert faulty.reason.iloc[-1].startswith("rpm is dead")
+
+
 def test_a_sensor_may_rest_at_zero_for_longer_than_in_training():
     stopped = (ROW // 50 == 10) | (ROW // 400 == 5)
     normal, _ = judged(with_cells(fan(1.0 - stopped), ["rpm", "power"], stopped, 0.0))

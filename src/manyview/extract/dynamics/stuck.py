@@ -9,6 +9,7 @@ from manyview.extract.dynamics.history import History
 # In a regime where a sensor repeats this share of its readings, it is a setting or at rest, and cannot freeze.
 _HOLDS = 0.95
 _FEWEST_EMPTY = 2
+_FEWEST_RETIRED = 50
 
 
 @stored(
@@ -39,6 +40,7 @@ class Stuck:
         # A slow sensor's reading is held until its next, and at the start of a file it is empty for as long.
         held = ((repeats > 0).sum(0) / (repeats == 1).sum(0).clip(1)).clip(max=len(repeats) / 20)
         self.longest_gap = np.maximum(_longest(gaps), held) + _FEWEST_EMPTY
+        self.longest_gap[_never_came_back(gaps, history.breaks)] = np.inf
 
     def __call__(self, readings: Array, regime: Array, history: History) -> tuple[Array, Array] | None:
         """Return the evidence that each sensor is frozen or dead, and for how many rows; None if none can be."""
@@ -57,6 +59,13 @@ def _runs(readings: Array, history: History) -> tuple[Array, Array]:
     holds = np.concatenate([readings == history.previous("last", readings), readings != readings], axis=1)
     runs = history.runs("runs", holds)
     return runs[:, : readings.shape[1]], runs[:, readings.shape[1] :]
+
+
+def _never_came_back(gaps: Array, breaks: Array) -> Array:
+    """Return a mask of the sensors that training knew to be gone: retired, or absent from one of the machines."""
+    at_an_end = gaps[np.append(breaks[1:], True)].max(0)
+    revived = (np.diff(gaps, axis=0) < 0) & ~breaks[1:, None]
+    return np.asarray(at_an_end >= np.maximum(2 * (gaps[:-1] * revived).max(0, initial=0), _FEWEST_RETIRED))
 
 
 def _longest(runs: Array) -> Array:
