@@ -172,3 +172,20 @@ def test_normal_rows_in_a_labelled_file_are_no_faults_to_a_model_without_labels(
     repairs.to_csv(tmp_path / "repairs.csv", index=False)
     faults = mv.fit(pump(300, 0), anomalies=f"{tmp_path / 'repairs.csv'}:cause").kept_faults.records().labels
     assert faults.tolist() == [""] * 50 + [str(labels[1])] * 10
+
+
+def test_a_regime_that_is_accepted_for_one_group_does_not_raise_the_threshold():
+    model = mv.fit(pump(900, 0).assign(line=np.repeat(list("ABCDEF"), 150)), group="line")
+    updated = mv.update(model, accept=pump(300, 1, load=110).assign(line="A"))
+    new = pump(200, 2)
+    assert flagged(updated, pump(200, 3, load=110)) < 0.15
+    assert flagged(updated, new.assign(bearing=new.bearing + 3)) > 0.9
+
+
+def test_known_faults_may_be_a_file_per_view(tmp_path):
+    hot = pump(10, 1).assign(bearing=lambda rows: rows.bearing + 3)
+    for name, rows in {"normal": pump(300, 0), "hot": hot}.items():
+        rows[["speed", "flow"]].to_csv(tmp_path / f"{name}_drive.csv", index_label="id")
+        rows[["bearing", "room"]].to_csv(tmp_path / f"{name}_heat.csv", index_label="id")
+    model = mv.fit(sorted(tmp_path.glob("normal*")), anomalies=sorted(tmp_path.glob("hot*")))
+    assert model.kept_faults.count == 10

@@ -19,6 +19,7 @@ from manyview.io.labels import label_texts, normal_rows
 from manyview.io.tables.frame import is_in_memory
 from manyview.io.tables.names import means_normal
 from manyview.model.kept_rows import also_among, as_kept
+from manyview.model.sources.tables import TableSource
 
 
 def read_anomalies(model: Any, data: Any) -> Records:
@@ -30,6 +31,8 @@ def read_anomalies(model: Any, data: Any) -> Records:
     if model.classifies:
         raise InputError("`anomalies` is for detectors, not for `task=classify`.")
     items = [data] if is_in_memory(data) or isinstance(data, str | PathLike) else list(data)
+    if len(items) > 1 and isinstance(model.source, TableSource) and model.source.layout_.reads_together:
+        items = items if all(Path(item).is_dir() for item in items) else [items]
     return concatenate([_read(model, item, index) for index, item in enumerate(items)])
 
 

@@ -52,7 +52,7 @@ def sensitivity(model: Model) -> Sensitivity | None:
     twin = refitted(model, records[~held], model.kept_faults.records() if model.kept_faults else None)
     rows = np.flatnonzero(held)
     trial = _Trial(twin, records[rows if is_log else rows[evenly_spaced(len(rows), _MOST_SPOILED)]], is_log)
-    numbers = [name for name in readings if not np.isnan(readings[name]).all()][:MOST_COLUMNS]
+    numbers = [name for name in readings if not np.isnan(readings[name][held]).all()][:MOST_COLUMNS]
     spreads = {name: float(np.nanstd(readings[name])) for name in numbers}
     errors = {
         name: trial.least_error(name, spreads[name] or abs(float(np.nanmean(readings[name]))) or 1) for name in numbers

@@ -87,7 +87,7 @@ def _read_accepted(model: Model, data: Any) -> Records:
 
 
 def _mixed(kept: Records, accepted: Records, is_log: bool) -> Records:
-    """A log's accepted rows follow as a file of their own. A table's are spread among the others.
+    """A log's accepted rows follow as a file of their own. A table's are spread among the others, and their groups.
 
     In one run they would be held out together, look as new as before, and raise the threshold for all.
     """
@@ -97,6 +97,8 @@ def _mixed(kept: Records, accepted: Records, is_log: bool) -> Records:
     )
     if is_log:
         return both
+    if kept.groups is not None and len(kept):
+        both.groups = np.r_[kept.groups, np.resize(np.unique(kept.groups), len(accepted))]
     places = np.concatenate([(np.arange(n) + 0.5) / max(n, 1) for n in (len(kept), len(accepted))])
     return replace(both, files=None)[np.argsort(places, kind="stable")]
 
