@@ -6,6 +6,7 @@ import pytest
 from command_line import read_csv, refusal, run
 from faults.plant import flagged, pump
 from PIL import Image
+from record_samples import hum, save_sound
 
 import manyview as mv
 
@@ -138,3 +139,14 @@ def test_a_matrix_gets_the_care_that_a_table_does(rows, tmp_path):
         np.save(tmp_path / "new.npy", faulty.to_numpy())
         assert flagged(mv.load(tmp_path / "pump.mv"), tmp_path / "new.npy") > 0.95
     assert ("\n  pump[2]" in run("inspect", tmp_path / "pump.mv").out) == (rows > 80)
+
+
+@pytest.mark.parametrize("form", ["clips", "one long recording"])
+def test_sound_is_scanned(form, tmp_path):
+    rng = np.random.default_rng(0)
+    clips = [hum(rng, 0.25, 900 if row in (30, 31) else 300) for row in range(60)]
+    for row, clip in enumerate(clips if form == "clips" else [np.concatenate(clips)]):
+        save_sound(tmp_path / f"{row}.wav", clip)
+    results = mv.scan(tmp_path, **({} if form == "clips" else {"segment": 0.25})).to_frame()
+    assert results.is_anomaly[[30, 31]].all()
+    assert set(results.anomaly_score.nlargest(2).index) == {30, 31}

@@ -39,7 +39,7 @@ def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None =
     if false_alarm_rate is not None:
         check_rate(false_alarm_rate)
     model = new_model(data, PlainDetector(random_state=seed), options)
-    if model.source.unit == "frame":
+    if model.source.name == "video":
         raise InputError("Video cannot be scanned: fit on a calm recording, and score the others.")
     if options.get("false_events"):
         raise InputError("`false_events` takes normal data to set its threshold, so it is for fit.")
