@@ -77,6 +77,7 @@ def test_fit_takes_the_command_lines_options():
         (TRAIN, {"task": "find"}, "Unknown task"),
         (TRAIN[:0], {}, "no rows"),
         (TRAIN.assign(weight=np.inf), {}, "'weight'.*infinite"),
+        (TRAIN.to_dict("list"), {}, "A dict is one row"),
         ([{"a": 1}, 2], {}, "Row 2 is not a dict"),
         (np.ones(9), {}, "a frame or dicts, not ndarray"),
     ],

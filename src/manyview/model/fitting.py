@@ -86,6 +86,8 @@ def new_model(data: Any, estimator: Any, options: Mapping[str, Any]) -> Model:
         with needs_extra("vision", "Reading images"):
             from manyview.model.sources.images import ImageSource
         return Model(estimator, ImageSource(options_from(ImageOptions(), options)))
+    if isinstance(data, Mapping):
+        raise InputError("A dict is one row: give a list of dicts, or make a frame of it if it holds columns.")
     tables = options_from(TableOptions(), options)
     if tables.segment is not None:
         raise InputError("`segment` is for sound files and long signals; a signal in a table also needs `sample_rate`.")
