@@ -8,8 +8,11 @@ from torch.nn import functional
 
 import manyview as mv
 from manyview.extract.images import Backbones
+from manyview.extract.images.base import Roll
+from manyview.extract.images.gallery import shown
 from manyview.extract.images.patches import PatchLayer
 from manyview.extract.images.tiling import layout, tiles_across
+from manyview.io.images import object_array
 
 
 @given(st.integers(1, 5000), st.integers(1, 5000), st.sampled_from([1, 2]))
@@ -51,6 +54,11 @@ def test_a_thin_crack_in_a_tall_image_is_flagged_and_mapped(tmp_path):
     assert abs(heat.max(1).argmax() - 280) < 24
     # An image of another shape is cut at the same scale.
     assert np.isfinite(backbones.transform([images[0, :150], images[0, :64]])["patches"]).all()
+
+
+def test_the_report_shows_a_tall_image_at_a_useful_width():
+    image = strips(1, 0).repeat(3, axis=1).repeat(3, axis=2)
+    assert shown(Roll("", object_array(image)), image.shape[1:3]).shape == (576, 96, 3)
 
 
 def test_one_flawed_training_image_does_not_vouch_for_its_flaw():

@@ -82,7 +82,7 @@ def difference(image: Array, nearest: Array) -> Array:
 
 def shown(roll: Roll, size: tuple[int, int]) -> Array | None:
     """The roll's first image as the report shows it, if it can be read. `size` is the training images' usual one."""
-    batches = roll.batches([_shape(size)], 1, np.array([0]), quiet=True)
+    batches = roll.batches([_shape(size, _shown_length(size))], 1, np.array([0]), quiet=True)
     return next((_enlarged(pixels[0], size) for _, (pixels,) in batches), None)
 
 
@@ -101,10 +101,15 @@ def _as_jpeg(pixels: Array) -> Array:
     return np.frombuffer(buffer.getvalue(), np.uint8)
 
 
-def _shape(size: tuple[int, int]) -> Shape:
-    return min(max(size), SHOWN_SIDE), "bicubic"
+def _shape(size: tuple[int, int], most: int = SHOWN_SIDE) -> Shape:
+    return min(max(size), most), "bicubic"
+
+
+def _shown_length(size: tuple[int, int]) -> int:
+    """Return the longer side in the report. A long photograph gets more, or its defects could not be seen."""
+    return int(np.clip(min(max(size), SHOWN_SIDE * max(size) / min(size)), SHOWN_SIDE, 3 * SHOWN_SIDE))
 
 
 def _enlarged(square: Array, size: tuple[int, int]) -> Array:
-    height, width = (max(1, round(SHOWN_SIDE * length / max(size))) for length in size)
+    height, width = (max(1, round(_shown_length(size) * length / max(size))) for length in size)
     return resized(square, (height, width))
