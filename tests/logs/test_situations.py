@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import run
 from machines import FAULT, FAULTY, ROWS, TRAINING, fan, heated, judged, noise, timed
 from orders import orders
 
@@ -202,3 +203,11 @@ def test_a_wandering_sensor_stays_flagged_after_a_leap():
     assert results.is_anomaly[:-200].mean() < 0.08
     assert results.is_anomaly[-200:].all()
     assert "has moved by" in results.reason.iloc[-1]
+
+
+def test_inspect_says_what_fit_would_do(tmp_path):
+    fan().to_csv(path := tmp_path / "fan.csv", index=False)
+    as_log, as_table = run("inspect", path, "--window", 5).out, run("inspect", path, "--no-sensor-log").out
+    assert as_log == run("inspect", path).out
+    assert "read as a sensor log" in as_log and "(hour)" not in as_log and "Found view" not in as_log
+    assert "sensor log" not in as_table

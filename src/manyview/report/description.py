@@ -16,6 +16,7 @@ from manyview.errors import listing
 from manyview.io.labels import label_texts
 from manyview.model.model import Model
 from manyview.model.sources.base import Source
+from manyview.model.sources.tables import TableSource
 from manyview.options.changes import given
 
 Facts = dict[str, str]
@@ -38,15 +39,17 @@ def describe_data(source: Source, data: Any) -> tuple[Facts, list[str]]:
     """Return what `fit` would understand, and the notes on it."""
     samples = source.read_training(data)
     facts, notes = {"Input": source.name, "Samples": f"{len(samples):,}"}, samples.notes
-    if encoding := source.preview():
+    as_log = source.preview_log(samples) if isinstance(source, TableSource) else None
+    encoding, log_notes = as_log or (source.preview(), [])
+    if encoding:
         slow = {encoder: text for encoder in encoding.encoders if (text := encoder.glance(samples))}
         encoding.encoders = [encoder for encoder in encoding.encoders if encoder not in slow]
         if encoding.encoders:
             views = encoding.fit_encode(samples)
             facts |= _view_facts({name: block.shape[1:] for name, block in views.blocks.items()}, views.columns)
-            facts |= _found_facts(links.groups() if (links := Links.of(views)) else [])
+            facts |= _found_facts(links.groups() if not as_log and (links := Links.of(views)) else [])
         facts |= {f"View {encoder.view}": text for encoder, text in slow.items()}
-        notes = notes + encoding.notes()
+        notes = notes + log_notes + encoding.notes()
     if samples.labels is not None:
         facts["Labels"] = _counts(label_texts(samples.labels), samples.class_names or {})
     if samples.split is not None:

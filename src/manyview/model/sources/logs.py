@@ -46,13 +46,21 @@ def wants_log_model(records: Records, layout: Layout, options: TableOptions, est
     )
 
 
+def log_views(layout: Layout) -> tuple[dict[str, list[str]], list[str]]:
+    """Return the columns of each view that a sensor log's model reads, and sentences that say so."""
+    views = {view: [n for n in names if layout.kinds[n] in _READ] for view, names in layout.views.items()}
+    notes = ["The rows are read as a sensor log: each sensor is judged given the others and its past."]
+    if others := [name for name, kind in layout.kinds.items() if kind not in _READ and name not in layout.time]:
+        notes.append(f"A sensor log's model reads numbers and categories, so it leaves out {listing(others, 5)}.")
+    return views, notes
+
+
 def log_parts(records: Records, layout: Layout, options: TableOptions, estimator: Any) -> tuple[Encoding, LogDetector]:
     """Return the unfitted encoding and detector for a sensor log."""
-    views = {view: [n for n in names if layout.kinds[n] in _READ] for view, names in layout.views.items()}
-    used = list(dict.fromkeys(name for names in views.values() for name in names))
-    log.info("The rows are read as a sensor log: each sensor is judged given the others and its past.")
-    if others := [name for name in layout.kinds if name not in used + layout.time]:
-        log.info(f"A sensor log's model reads numbers and categories, so it leaves out {listing(others, 5)}.")
+    views, notes = log_views(layout)
+    for note in notes:
+        log.info(note)
+    used = dict.fromkeys(name for names in views.values() for name in names)
     states = [name for name in used if layout.kinds[name] in _STATES]
     window = None if options.window is None else window_rows(options.window, records)
     dynamics = Dynamics(views, CategoryCodes(states, "states") if states else None, layout.context, window)

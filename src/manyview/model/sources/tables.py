@@ -31,7 +31,7 @@ from manyview.model.alarm import Alarm
 from manyview.model.budget import events_per_row
 from manyview.model.drift import warn_of_drift
 from manyview.model.sources.base import Source, Training
-from manyview.model.sources.logs import allow_silence, log_parts, wants_log_model
+from manyview.model.sources.logs import allow_silence, log_parts, log_views, wants_log_model
 from manyview.options.tables import TableOptions
 
 stored("tables.options")(TableOptions)
@@ -59,6 +59,14 @@ class TableSource(Source):
 
     def preview(self) -> Encoding:
         return table_encoding(self.layout_, self.options, codes=True)
+
+    def preview_log(self, records: Records) -> tuple[Encoding, list[str]] | None:
+        """Return plain encoders for the columns that a log's model would read, and notes; None if it is no log."""
+        running = records if records.active is None else records[records.active]
+        if not (len(running) and wants_log_model(running, self.layout_, self.options, PlainDetector())):
+            return None
+        views, notes = log_views(self.layout_)
+        return table_encoding(replace(self.layout_, views=views), replace(self.options, window=None), codes=True), notes
 
     def prepare(self, records: Records, estimator: Any) -> Training:
         window, detects = self.options.window, not classifies(estimator)
