@@ -16,6 +16,8 @@ from manyview.io.video_frames import Frame
 
 _CELLS = 32
 _PARTS_PER_SIDE = 3
+_OBJECTS_FOR_PATHS = 3000
+_BROADEST_PATH = 4  # cells
 _STILL = 1.5  # pixels per second
 _CLOCK_SLACK = 0.003  # Containers round their times to the millisecond.
 _COLUMNS = {
@@ -24,13 +26,15 @@ _COLUMNS = {
     "size": ["width", "height", "bulk"],
     "colour": COLOUR_NAMES,
     "shape": ["upright_edges", "rising_edges", "level_edges", "falling_edges", "fill"],
-    "position": ["off_the_path", "with_the_traffic"],
+    "position": ["off_the_path", "against_the_traffic"],
 }
 
 
 @stored(
     "video.traffic",
     blur=float,
+    usual_rarity=float,
+    usual_opposition=float,
     centre="float[2]",
     usual_speed=float,
     slope="float[2]",
@@ -50,7 +54,8 @@ class Traffic(Describer):
         centre, usual_speed, slope, limits: The perspective, a plane through the log speeds of normal objects.
         inverse_spread: For each cell of a grid, the inverse second moment of the velocities there.
         heading: Each cell's mean direction of travel, which is near zero where traffic goes both ways.
-        rarity: Minus the log of each cell's share of the traffic.
+        rarity: Minus the log of each cell's traffic, over the mean cell's.
+        usual_rarity, usual_opposition: The rarity of a place, and opposition to its heading, that still count as usual.
     """
 
     looks_per_second = 5.0
@@ -58,6 +63,8 @@ class Traffic(Describer):
     flows = 2
     long_steps = True
     blur = 3.0
+    usual_rarity = 2.0
+    usual_opposition = 0.4
     record = np.dtype(
         [
             ("place", np.float32, 2),
@@ -103,17 +110,19 @@ class Traffic(Describer):
     def fit(self, measured: Array) -> Self:
         places = measured["part_places"].reshape(-1, 2).astype(float)
         velocities = measured["part_velocities"].reshape(-1, 2).astype(float)
-        traffic = _around_cells(places, np.ones(len(places)), radius=1)
+        # A short recording shows only some of the paths that people take, so they are drawn more broadly.
+        radius = min(1 + _OBJECTS_FOR_PATHS / len(measured), _BROADEST_PATH)
+        traffic = _around_cells(places, np.ones(len(places)), radius)
         self.rarity = -np.log(traffic / traffic.mean() + 1e-3)
         if (moves := _length(velocities) > _STILL).any():
             places, velocities = places[moves], velocities[moves]
         self._fit_perspective(places, np.log(np.maximum(_length(velocities), _STILL)))
         relative = velocities / (self._scale(places) * self.usual_speed)
-        spread = _local_mean(places, relative[:, :, None] * relative[:, None, :])
+        spread = _local_mean(places, relative[:, :, None] * relative[:, None, :], radius=2)
         # Half the variance in all directions is added to each, or a step across the path would count as a sprint.
         spread += (np.trace(spread, axis1=2, axis2=3)[..., None, None] / 2 + 1e-2) * np.eye(2)
         self.inverse_spread = np.linalg.inv(spread)
-        self.heading = _local_mean(places, relative / (_length(relative)[:, None] + 1e-6))
+        self.heading = _local_mean(places, relative / (_length(relative)[:, None] + 1e-6), 2 * radius)
         return self
 
     def views(self, measured: Array) -> Views:
@@ -122,13 +131,16 @@ class Traffic(Describer):
         pace = np.sqrt(np.einsum("opi,opij,opj->op", parts, inverse, parts).max(1))
         scale, cells = self._scale(measured["place"]), _cells(measured["place"])
         velocity = measured["velocity"] / (scale * self.usual_speed)
+        # Both are zero until beyond doubt, since a detector takes a small step out of a range as gross.
+        off_the_path = self.rarity[cells] - self.usual_rarity
+        against = -(velocity * self.heading[cells]).sum(1) / np.maximum(_length(velocity), 1) - self.usual_opposition
         blocks = {
             "speed": np.column_stack([pace, measured["median_speed"][:, None] / (scale * self.usual_speed)]),
             "velocity": velocity,
             "size": measured["size"] / scale,
             "colour": np.ascontiguousarray(measured["colour"]),
             "shape": np.ascontiguousarray(measured["shape"]),
-            "position": np.column_stack([np.maximum(self.rarity[cells], 0), (velocity * self.heading[cells]).sum(1)]),
+            "position": np.maximum(np.column_stack([off_the_path, against]), 0),
         }
         return Views(blocks, columns=_COLUMNS)
 
@@ -194,8 +206,8 @@ def _around_cells(places: Array, values: Array, radius: float) -> Array:
     return cv2.GaussianBlur(sums.reshape(_CELLS, _CELLS, -1), (0, 0), radius).reshape(sums.shape)
 
 
-def _local_mean(places: Array, values: Array) -> Array:
+def _local_mean(places: Array, values: Array, radius: float) -> Array:
     """Return the mean of the values near each cell. Where there is little traffic, it tends to the overall mean."""
-    counts = _around_cells(places, np.ones_like(values), radius=2)
+    counts = _around_cells(places, np.ones_like(values), radius)
     prior = 0.1 * counts.mean()
-    return (_around_cells(places, values, radius=2) + prior * values.mean(0)) / (counts + prior)
+    return (_around_cells(places, values, radius) + prior * values.mean(0)) / (counts + prior)
