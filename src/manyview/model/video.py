@@ -137,14 +137,14 @@ class VideoModel(Model):
         )
 
     def _object_columns(self, objects: Views) -> dict[str, Array]:
-        """Return the detector's columns, with the score, view and reason of an object's pace where that is stronger."""
+        """Return the detector's columns, with the score, view and reason of the preset's signs where stronger."""
         columns = detector_columns(self.estimator, objects, Alarm())
-        pace = self.extractor.describer_.pace(objects)
-        weighed = self.pooling.weighed(evidence_of(columns["anomaly_score"], pace))
-        views = columns["top_view"].astype(object)
+        signs = self.extractor.describer_.signs(objects)
+        weighed = self.pooling.weighed(evidence_of(columns["anomaly_score"], signs))
+        strongest = np.array(["", *signs], object)[weighed.argmax(1)]
+        views = np.where(strongest == "", columns["top_view"], strongest)
         reasons = np.array([f"an object has an unusual {view}" for view in views], object)
-        if pace is not None:
-            fast = weighed.argmax(1) == 1
-            views[fast], multiples = "speed", pace[fast] / self.pooling.centres[1]
+        if (fast := strongest == "speed").any():
+            multiples = signs["speed"][fast] / self.pooling.centres[1]
             reasons[fast] = [f"an object moves at {multiple:.1f} times the usual top speed" for multiple in multiples]
         return columns | {"anomaly_score": weighed.max(1), "top_view": views, "reason": reasons}

@@ -63,7 +63,7 @@ def fit_and_hold_out(detector: Any, describer: Describer, moments: Sequence[Mome
 
 def _evidence(detector: Any, describer: Describer, measured: Array) -> Array:
     views = describer.views(measured)
-    return evidence_of(detector.anomaly_score(views), describer.pace(views))
+    return evidence_of(detector.anomaly_score(views), describer.signs(views))
 
 
 def _levels(count: int) -> Array:

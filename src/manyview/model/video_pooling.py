@@ -16,8 +16,8 @@ from manyview.extract.video import Moment
 class Pooling:
     """An object's score is its strongest evidence. A moment takes its strangest object's, and then a median over time.
 
-    Evidence is a table with a row per object. Its first column is the detector's score. The second, if the preset has
-    one, is the object's pace: unlike a density, that rises steadily with speed however few fast objects training had.
+    Evidence is a table with a row per object. Its first column is the detector's score. The others, with `auto`, are
+    the signs of speed and position: unlike a density, they rise steadily however few such objects training had.
 
     Attributes:
         reach: The median is over this many seconds either side, since a real event lasts and a slip of flow does not.
@@ -41,10 +41,10 @@ class Pooling:
         if evidence.shape[1] == 1:
             return cls.plain()
         # Every new passer-by brings a new look, which lasts as long as they do. So the detector, which judges looks,
-        # is believed only well beyond its usual range.
-        pooling = cls(0.5, np.zeros(2), np.ones(2), np.array([1.5, 0]))
+        # is believed only well beyond its usual range. Position is zero for nearly all, so it has a least spread.
+        pooling = cls(0.5, np.zeros(3), np.ones(3), np.array([4.0, 0, 5]))
         usual = np.array([np.quantile(pooling.moment_scores(moments, column), [0.5, 0.9]) for column in evidence.T])
-        pooling.centres, pooling.spreads = usual[:, 0], np.maximum(usual[:, 1] - usual[:, 0], 1e-6)
+        pooling.centres, pooling.spreads = usual[:, 0], np.maximum(usual[:, 1] - usual[:, 0], [1e-6, 1e-6, 0.15])
         return pooling
 
     def weighed(self, evidence: Array) -> Array:
@@ -76,9 +76,9 @@ class Pooling:
         return medians
 
 
-def evidence_of(scores: Array, pace: Array | None) -> Array:
+def evidence_of(scores: Array, signs: dict[str, Array]) -> Array:
     """Return the table that `Pooling` weighs."""
-    return scores[:, None] if pace is None else np.column_stack([scores, pace])
+    return np.column_stack([scores, *signs.values()])
 
 
 def object_rows(moments: Sequence[Moment]) -> list[Array]:

@@ -66,9 +66,9 @@ class Describer(ABC):
     def views(self, measured: Array) -> Views:
         """Return a row per object."""
 
-    def pace(self, views: Views) -> Array | None:
-        """Return each object's speed as a multiple of the usual, if the preset knows it."""
-        return None
+    def signs(self, views: Views) -> dict[str, Array]:
+        """Return, by view, a number per object that rises with how unusual it is and needs no detector."""
+        return {}
 
 
 COLOUR_NAMES = ["brightness", "contrast", "red", "blue"]

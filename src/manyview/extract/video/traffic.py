@@ -144,8 +144,9 @@ class Traffic(Describer):
         }
         return Views(blocks, columns=_COLUMNS)
 
-    def pace(self, views: Views) -> Array:
-        return views["speed"][:, 0]
+    def signs(self, views: Views) -> dict[str, Array]:
+        """Going straight against one-way traffic counts about as much as being far off every path."""
+        return {"speed": views["speed"][:, 0], "position": (views["position"] * (1, 3)).max(1)}
 
     def _ticks_per_second(self, rate: float) -> float:
         """A look's frames are all in memory, so a high-speed camera is looked at more often."""
