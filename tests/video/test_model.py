@@ -123,8 +123,9 @@ def test_evaluation_from_folders(camera, tmp_path):
 
 
 def test_fitting_leaves_out_what_the_masks_mark(incident, tmp_path):
-    np.save(tmp_path / "mask.npy", np.isin(np.arange(100), range(40, 60)))
-    model = new_model(masks=str(tmp_path / "mask.npy")).fit(incident)
+    training = write_video(tmp_path / "a.mp4", scene(240, running=range(100, 140)))
+    np.save(tmp_path / "mask.npy", np.isin(np.arange(240), range(100, 140)))
+    model = new_model(masks=str(tmp_path / "mask.npy")).fit(training)
     assert table(model, incident)["is_anomaly"][42:58].all()
     assert model.options.masks is None
 
