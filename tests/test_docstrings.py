@@ -10,13 +10,8 @@ from sklearn.base import BaseEstimator
 import manyview as mv
 
 CLASSES = [cls for name in mv.__all__ if inspect.isclass(cls := getattr(mv, name)) and not issubclass(cls, Exception)]
-UNWRITTEN = {"Detector", "Explanation"}
-CASES = [
-    pytest.param(cls, marks=pytest.mark.xfail(cls.__name__ in UNWRITTEN, reason="no docstring yet")) for cls in CLASSES
-]
 # The parts that an estimator is built from, which no user needs.
 INNER = {"schema_", "frame_columns_", "projector_", "class_factors_", "row_weights_", "rows_", "term_weights_"}
-INNER |= {"main_facets_", "sparse_views_", "guessers_"}
 
 
 def unexplained(names, cls):
@@ -30,12 +25,12 @@ def is_plain(value):
     return isinstance(value, BaseEstimator | np.ndarray | np.generic | str | float | int)
 
 
-@pytest.mark.parametrize("cls", CASES)
+@pytest.mark.parametrize("cls", CLASSES)
 def test_every_parameter_is_explained(cls):
     assert not unexplained(inspect.signature(cls).parameters, cls)
 
 
-@pytest.mark.parametrize("cls", [case for case in CASES if issubclass(case.values[0], BaseEstimator)])
+@pytest.mark.parametrize("cls", [cls for cls in CLASSES if issubclass(cls, BaseEstimator)])
 def test_every_fitted_attribute_is_explained(cls):
     estimator = cls()
     estimator.set_params(**{name: 1 for name in ("epochs", "max_iter") if name in estimator.get_params()})

@@ -61,14 +61,22 @@ class Finding:
 
 @dataclass(repr=False)
 class Explanation:
-    """One row per sample.
+    """Why each of n samples got its score. `reason(row)` puts one sample's findings in words.
 
-    `view_scores` (n, V) are in deviations from what normal samples get; a missing view is NaN. `disagreement` (n,)
-    is higher where the views do not belong together; for `Detector` it is the log odds of that.
-    `top_features` (n, k) names the features of `top_view` that are most out of place, with their `feature_values`
-    and the range that holds 98% of the training rows. A view with fewer than k features leaves empty names.
-    `findings` has up to three `Finding`s per sample, the strongest first, which `reason` puts in words.
-    `resembles` names the known fault that each sample is like, or holds ""; it is None if no faults are known.
+    Attributes:
+        view_names: The names of the V views.
+        anomaly_score: (n,) Higher is more anomalous.
+        p_values: (n,) The share of normal samples that are at least as strange.
+        view_scores: (n, V) In deviations from what normal samples get; NaN for a missing view.
+        disagreement: (n,) Higher where a sample's views or cells do not belong together. For `Detector` it is the log
+            odds of that.
+        top_view: (n,) The name of the view most at fault.
+        top_features: (n, k) The names of that view's features that are most out of place; empty where it has too few.
+        feature_values: (n, k) Those features' values.
+        normal_low: (n, k) The low end of the range that holds 98% of each one's training values.
+        normal_high: (n, k) The high end of that range.
+        findings: Up to three `Finding`s per sample, the strongest first.
+        resembles: (n,) The known fault that each sample is like, or ""; None if no faults are known.
     """
 
     view_names: list[str]
