@@ -45,15 +45,15 @@ def serving_peer(path):
         process.join()
 
 
-def median_milliseconds(ours, peer, items, turn=50):
+def median_milliseconds(ours, peer, items, turn=50, clock=time.perf_counter):
     """The two take turns, so that a change in the machine's load falls on both."""
     times = [], []
     for start in range(0, len(items), turn):
         for work, own in zip((ours, peer), times, strict=True):
             for item in items[start : start + turn]:
-                before = time.perf_counter()
+                before = clock()
                 work(item)
-                own.append(1000 * (time.perf_counter() - before))
+                own.append(1000 * (clock() - before))
     return map(np.median, times)
 
 
@@ -65,8 +65,10 @@ def compared(folder, width):
     mv.save(model, folder / "model.mv")
     joblib.dump((peer, list(table)), folder / "peer.joblib")
     stream, pairs = model.stream(), [(row, np.array([list(row.values())])) for row in rows[:1000]]
-    times = median_milliseconds(lambda pair: stream.score(pair[0]), lambda pair: peer.decision_function(pair[1]), pairs)
-    yield Result(f"One row of {width} columns in Python", f"{PEER}, given an array", *times, 5, "ms")
+    times = median_milliseconds(
+        lambda pair: stream.score(pair[0]), lambda pair: peer.decision_function(pair[1]), pairs, clock=time.process_time
+    )
+    yield Result(f"One row of {width} columns in Python (CPU time)", f"{PEER}, given an array", *times, 5, "ms")
     with (
         serving(folder / "model.mv") as (our_port, _),
         serving_peer(folder / "peer.joblib") as peer_port,
