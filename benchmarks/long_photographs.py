@@ -1,8 +1,7 @@
 """Make test sets of tall and of large photographs with small defects, from real surfaces.
 
 `tall` stacks magnetic tiles into strips of 400 x 1,280 pixels. A defective strip holds one really cracked or pitted
-tile, or a drawn hairline crack. `large` quilts scikit-image's gravel into 1,152 x 1,152 pixels, with drawn cracks; its
-training and test images come from different halves of the photograph.
+tile, or a drawn hairline crack. `large` quilts scikit-image's gravel into 1,152 x 1,152 pixels, with drawn cracks.
 """
 
 import numpy as np
@@ -57,7 +56,7 @@ def large(tiles, rng):
     """Yield each image's folder and pixels."""
     gravel = 70 + 0.35 * data.gravel()
     for folder, count in [("train/good", TRAINING * 2 // 3), ("test/good", 20), ("test/drawn", 20)]:
-        pixels = (quilt(gravel[:256] if folder == "train/good" else gravel[256:], rng) for _ in range(count))
+        pixels = (quilt(gravel, rng) for _ in range(count))
         yield from ((folder, cracked(own, rng, 0.6) if folder == "test/drawn" else own) for own in pixels)
 
 
