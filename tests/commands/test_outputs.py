@@ -100,6 +100,15 @@ def test_outputs_are_no_more_open_than_the_inputs(tmp_path, usual_umask, monkeyp
     assert seen == {expected}
 
 
+@pytest.mark.parametrize(("private", "expected"), [(0o600, 0o600), (0o444, 0o644)])
+def test_a_model_saved_from_python_is_no_more_open_than_its_data(tmp_path, usual_umask, private, expected):
+    (data := write_csv(tmp_path / "data.csv", pump(100))).chmod(private)
+    mv.save(mv.fit(data), tmp_path / "fitted.mv")
+    mv.save(mv.load(tmp_path / "fitted.mv"), tmp_path / "copied.mv")
+    mv.save(mv.update(mv.fit(write_csv(tmp_path / "open.csv", pump(100, 1))), accept=data), tmp_path / "updated.mv")
+    assert {mode(path) for path in tmp_path.glob("*.mv")} == {expected}
+
+
 def test_a_folders_name_is_no_column(tmp_path):
     columns = {"machine": ["a", "b"] * 50, **pump(100)}
     model = fit_pump(tmp_path, "--group", "machine", columns=columns)

@@ -5,9 +5,11 @@ import secrets
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from manyview.errors import InputError
 
@@ -30,35 +32,51 @@ def check_suffix(output: Path | None, *suffixes: str) -> None:
         raise InputError(f"Cannot write {output} in that format: end its name with {' or '.join(suffixes)}.")
 
 
-@dataclass
-class _Privacy:
+@dataclass(frozen=True)
+class Privacy:
     """The permissions that outputs must not have, and the groups that own inputs which only they may read."""
 
     denied: int = 0
-    groups: set[int] = field(default_factory=set)
+    groups: frozenset[int] = frozenset()
+
+    def __or__(self, other: "Privacy") -> "Privacy":
+        return Privacy(self.denied | other.denied, self.groups | other.groups)
+
+    def denied_to(self, output: os.stat_result) -> int:
+        return self.denied | (stat.S_IRWXG if self.groups - {output.st_gid} else 0)
 
 
-_privacy = _Privacy()
+PUBLIC = _privacy = Privacy()
+
+
+def privacy_of(inputs: Any) -> Privacy:
+    """Return that of the most private of these files, folders and their contents. Data in memory has none."""
+    if isinstance(inputs, list | tuple):
+        return reduce(or_, (privacy_of(one) for one in inputs if isinstance(one, str | os.PathLike)), PUBLIC)
+    found = PUBLIC
+    if isinstance(inputs, str | os.PathLike):
+        for path in [Path(inputs), *Path(inputs).rglob("*")]:
+            with suppress(OSError):
+                found |= _privacy_of_file(path.stat())
+    return found
+
+
+def _privacy_of_file(status: os.stat_result) -> Privacy:
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        return PUBLIC
+    denied = ~status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    if not status.st_mode & stat.S_IRGRP:
+        denied |= stat.S_IRWXG
+    if status.st_mode & stat.S_IROTH:
+        return Privacy(denied)
+    return Privacy(denied | stat.S_IRWXO, frozenset([status.st_gid]))
 
 
 def keep_as_private_as(inputs: Iterable[Path]) -> None:
     """From now on, the process's files are no more open than the most private of these files and their contents."""
-    for source in inputs:
-        for path in [source, *source.rglob("*")]:
-            with suppress(OSError):
-                _limit_to(path.stat())
+    global _privacy
+    _privacy |= privacy_of(list(inputs))
     os.umask(os.umask(0o077) | _privacy.denied)
-
-
-def _limit_to(status: os.stat_result) -> None:
-    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
-        return
-    _privacy.denied |= ~status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-    if not status.st_mode & stat.S_IROTH:
-        _privacy.denied |= stat.S_IRWXO
-        _privacy.groups.add(status.st_gid)
-    if not status.st_mode & stat.S_IRGRP:
-        _privacy.denied |= stat.S_IRWXG
 
 
 @contextmanager
@@ -67,7 +85,6 @@ def privacy_scope() -> Iterator[None]:
     global _privacy
     outer, umask = _privacy, os.umask(0o077)
     os.umask(umask)
-    _privacy = _Privacy(outer.denied, set(outer.groups))
     try:
         yield
     finally:
@@ -76,7 +93,7 @@ def privacy_scope() -> Iterator[None]:
 
 
 @contextmanager
-def atomic_output(path: PathLike) -> Iterator[Path]:
+def atomic_output(path: PathLike, privacy: Privacy = PUBLIC) -> Iterator[Path]:
     """Give a temporary path with the same suffix, which replaces `path` only if the block succeeds."""
     target = Path(path).resolve()
     if target.is_dir():
@@ -85,7 +102,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         raise InputError(f"Cannot write to {path}: its folder does not exist.")
     temporary = target.with_name(f".{target.stem[:100]}.{secrets.token_hex(4)}.partial{target.suffix}")
     try:
-        mode = _create(temporary, target)
+        mode = _create(temporary, target, privacy | _privacy)
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
@@ -95,22 +112,18 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def _create(temporary: Path, target: Path) -> int:
+def _create(temporary: Path, target: Path, privacy: Privacy) -> int:
     """Make the empty file, with the permissions that it may have, and return those."""
     earlier = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-    most = (0o666 if earlier is None else earlier | stat.S_IRUSR | stat.S_IWUSR) & ~_privacy.denied
+    most = (0o666 if earlier is None else earlier | stat.S_IRUSR | stat.S_IWUSR) & ~privacy.denied
     temporary.touch(most, exist_ok=False)
-    keep_private(temporary)
+    keep_private(temporary, privacy)
     status = temporary.stat()
-    return stat.S_IMODE(status.st_mode) if earlier is None else earlier & ~_denied_to(status)
+    return stat.S_IMODE(status.st_mode) if earlier is None else earlier & ~privacy.denied_to(status)
 
 
-def keep_private(path: Path) -> None:
+def keep_private(path: Path, privacy: Privacy = PUBLIC) -> None:
     """Take from an existing file the permissions that outputs must not have."""
     status = path.stat()
-    if status.st_mode & _denied_to(status):
-        path.chmod(stat.S_IMODE(status.st_mode) & ~_denied_to(status))
-
-
-def _denied_to(output: os.stat_result) -> int:
-    return _privacy.denied | (stat.S_IRWXG if _privacy.groups - {output.st_gid} else 0)
+    if status.st_mode & (denied := (privacy | _privacy).denied_to(status)):
+        path.chmod(stat.S_IMODE(status.st_mode) & ~denied)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyview.core.calibration import check_rate
-from manyview.core.files import as_paths
+from manyview.core.files import as_paths, privacy_of
 from manyview.core.inputs import Schema
 from manyview.errors import InputError, needs_extra
 from manyview.estimator import classifies
@@ -56,7 +56,9 @@ def fit(
         options: How to read the data, such as `group="machine"`: the command line's options, as keywords.
     """
     estimator = new_estimator(task, method, settings or {}, seed, false_alarm_rate, normal)
-    return for_python(new_model(data, estimator, options).fit(data, normal, anomalies))
+    model = new_model(data, estimator, options).fit(data, normal, anomalies)
+    model.privacy = privacy_of(data) | privacy_of(anomalies)
+    return for_python(model)
 
 
 def new_estimator(

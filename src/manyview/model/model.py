@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from manyview.core.calibration import NEVER, Calibrator
+from manyview.core.files import PUBLIC, Privacy
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records
 from manyview.core.stored import Added, stored
@@ -65,6 +66,8 @@ class Model:
         array([1], dtype=int8)
     """
 
+    _privacy = PUBLIC
+
     def __init__(self, estimator: Any, source: Source):
         self.estimator, self.source = estimator, source
         self.encoding, self.alarm = Encoding([]), Alarm()
@@ -81,6 +84,15 @@ class Model:
     @options.setter
     def options(self, options: Any) -> None:
         self.source.options = options
+
+    @property
+    def privacy(self) -> Privacy:
+        """That of the files which the model came from. It holds some of their rows, so `save` keeps to it."""
+        return self._privacy
+
+    @privacy.setter
+    def privacy(self, privacy: Privacy) -> None:
+        self._privacy = privacy
 
     @property
     def extractor(self) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from manyview.core.files import privacy_of
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records, concatenate, row_numbers
 from manyview.core.text import counted
@@ -47,6 +48,7 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
         normal = _mixed(normal[~again], sample, model.encoding.remembers)
         count += len(accepted) - int(again.sum())
     updated = refitted(model, normal, concatenate(_as_separate_files(faults)) if faults else None)
+    updated.privacy |= privacy_of(accept) | privacy_of(anomalies)
     if updated.trained_on:
         updated.trained_on.count += count - len(normal)
     if accepted is not None:

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
 
 from manyview import __version__
-from manyview.core.files import PathLike, atomic_output
+from manyview.core.files import PUBLIC, PathLike, atomic_output, privacy_of
 from manyview.core.stored import StateError
 from manyview.core.types import Array
 from manyview.errors import InputError
@@ -35,7 +35,10 @@ def load(path: PathLike) -> Any:
 
 def load_plain(path: PathLike) -> Any:
     """As `load`, but a default detector comes without scikit-learn's methods, which saves importing it."""
-    return _read(path, "model")
+    saved = _read(path, "model")
+    if hasattr(saved, "privacy"):
+        saved.privacy = privacy_of(path)
+    return saved
 
 
 def for_python(saved: _Saved) -> _Saved:
@@ -72,7 +75,7 @@ def _write(value: Any, path: PathLike, content: str) -> None:
         "sha256": checksum(description, arrays),
         content: description,
     }
-    with atomic_output(path) as temporary:
+    with atomic_output(path, getattr(value, "privacy", PUBLIC)) as temporary:
         temporary.write_bytes(serialise(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
 
 
