@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import machines
 from command_line import PUMP_VIEWS, pump, run, with_times, write_csv
+from record_samples import COLOURS, hum, listings, picture, save_picture, save_sound
 from storage.user_method import SoftMaxFusion
 from storage.verdicts import FIXTURES, verdicts
 from video.scenes import scene, write_video
@@ -165,7 +166,22 @@ def fit_tables(folder, scratch):
         run("fit", *(scratch / file for file in files.split()), *options, "-o", folder / name)
     later = write_csv(scratch / "later.csv", with_times(records(40, 2)))
     run("calibrate", folder / "windows.mv", later, "-o", folder / "calibrated.mv")
-    return {name: files.split() for name, (files, *_) in fits.items()} | {"calibrated.mv": ["log.csv"]}
+    faults = write_csv(scratch / "faults.csv", records(4, 3, range(4)))
+    run("update", folder / "one_view.mv", "--anomalies", faults, "-o", folder / "known_faults.mv")
+    changed = {"calibrated.mv": ["log.csv"], "known_faults.mv": ["records.csv"]}
+    return {name: files.split() for name, (files, *_) in fits.items()} | changed
+
+
+def shop(folder, n, seed):
+    """A table in which a title goes with a category, and a colour with a photograph and a recording."""
+    rng, colours = np.random.default_rng(seed), [list(COLOURS)[row % 2] for row in range(n)]
+    photos, sounds = ([f"shop/{row}.{suffix}" for row in range(n)] for suffix in ("png", "wav"))
+    for colour, photo, sound in zip(colours, photos, sounds, strict=True):
+        save_picture(folder / photo, picture(colour, rng))
+        save_sound(folder / sound, hum(rng, 0.2, 300 if colour == "red" else 1200))
+    table = pd.DataFrame(listings(n, seed)).assign(colour=colours, photo=photos, mic=sounds)
+    table.to_csv(folder / "shop.csv", index=False)
+    return folder / "shop.csv"
 
 
 def fit_media(folder, scratch):
@@ -179,7 +195,10 @@ def fit_media(folder, scratch):
     run("fit", images(scratch / "images", 8, 0, 24), *backbone, *rate, "-o", folder / "backbone.mv")
     run("fit", video, *rate, "--set", "n_landmarks=8", "-o", scratch / "video.mv")
     run("calibrate", scratch / "video.mv", write_video(scratch / "later.mp4", scene(20, 2)), "-o", folder / "video.mv")
-    return {"backbone.mv": ["images"], "video.mv": ["video.mp4"]}
+    shop(folder, 3, 1)
+    run("fit", shop(scratch, 60, 0), *backbone, *rate, *FEW_LANDMARKS, "-o", folder / "shop.mv")
+    run("fit", *sorted(scratch.glob("shop/*.wav")), *rate, *FEW_LANDMARKS, "-o", folder / "sound.mv")
+    return {"backbone.mv": ["images"], "video.mv": ["video.mp4"], "shop.mv": ["shop.csv"], "sound.mv": ["shop/0.wav"]}
 
 
 def make(folder):
