@@ -59,8 +59,10 @@ def test_the_papers_preset_gives_patches_for_every_frame(tmp_path):
 
 
 def test_the_extractor_leads_a_pipeline(walking, incident):
-    scores = make_pipeline(VideoObjects(), mv.Detector()).fit([walking]).score_samples([incident])
-    assert len(scores) // 3 < scores.argmin() < 5 * len(scores) // 6
+    pipeline = make_pipeline(VideoObjects(), mv.Detector()).fit([walking])
+    running = pipeline[0].transform([incident])["speed"][:, 0] > 2
+    assert running.sum() >= 5
+    assert (pipeline.predict([incident])[running] == -1).all()
 
 
 def test_perspective_is_taken_out_of_speeds():

@@ -96,7 +96,9 @@ def _held_out_evidence(detector: Any, describer: Describer, measured: Array, own
 
     def fit(model: Any, scene: Describer, rows: Array) -> None:
         moment = np.unique(owner[rows], return_inverse=True)[1]
-        model.fit(scene.views(measured[rows]), groups=in_time_order(moment[-1] + 1)[moment])
+        # A few objects that stand apart, such as two people who overlap, are no faults to be set aside.
+        fit_all = getattr(model, "fit_vetted", model.fit)
+        fit_all(scene.views(measured[rows]), groups=in_time_order(moment[-1] + 1)[moment])
 
     parts, rows = [], []
     with warnings.catch_warnings():
