@@ -85,6 +85,7 @@ sys.exit(main(["fit", "manyview-demo/normal.csv", "--method", "dae", "-o", "deep
     assert done.returncode == 2, done.stderr
     assert "pip install '.[deep]'" in done.stderr.splitlines()[-1]
     assert float(done.stdout.partition("AUROC")[2].partition("%")[0]) > 90
+    assert done.stdout.partition("The strongest alarms")[2].count("; expected ") == 3
     assert len(read_csv(tmp_path / "manyview-demo/scores.csv")) == 197
     assert "of 197 rows are flagged" in (tmp_path / "manyview-demo/report.html").read_text()
 
@@ -142,7 +143,7 @@ def test_a_closed_pipe_ends_the_run_quietly(model, new):
     command = [sys.executable, "-m", "manyview", "score", model, new]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
+        assert (process.stderr.read(), process.wait(60)) == (b"", 141)
 
 
 def test_a_missing_argument_is_one_sentence(new):

@@ -42,7 +42,7 @@ def test_each_result_comes_as_soon_as_its_row(plant, tmp_path):
             results.append(json.loads(process.stdout.readline()))
         assert json_lines((tmp_path / "events.jsonl").read_text())[-1]["status"] == "open"
         process.stdin.close()
-        assert process.wait() == 0
+        assert process.wait(60) == 0
     plant.assert_same_results(results)
     plant.assert_same_events(json_lines((tmp_path / "events.jsonl").read_text()))
 
@@ -150,7 +150,7 @@ def test_following_goes_through_half_lines_rotation_truncation_and_a_kill(plant,
     with started(*command) as process:
         add(as_csv(plant.rows[70:], header=False), 120)
         process.send_signal(signal.SIGTERM)
-        assert process.wait() == 143
+        assert process.wait(60) == 143
     plant.assert_same_results(read_csv(scores))
 
 

@@ -44,7 +44,7 @@ def test_random_batches_give_the_files_results_through_a_kill_and_a_stop(plant, 
             results += [row for part in some for row in scored(client, json=list(part))]
             events, counts = client.get("/events").json(), metrics(client)
             process.send_signal(stop)
-            assert process.wait() in (-9, 143)
+            assert process.wait(60) in (-9, 143)
     plant.assert_same_results(results)
     plant.assert_same_events(events["recent"], events["open"])
     plant.assert_same_events(json_lines((tmp_path / "events.jsonl").read_text()), events["open"])

@@ -1,5 +1,6 @@
 """manyview demo"""
 
+import csv
 import shlex
 import sys
 from pathlib import Path
@@ -42,4 +43,12 @@ def demo(*, output: Output = Path("manyview-demo"), force: Force = False) -> Non
         show(f"\n$ manyview {shlex.join(command)}")
         sys.stdout.flush()
         app(command)
+    show("\nThe strongest alarms, and why:")
+    for row in _strongest(Path(scores), 3):
+        show(f"{row['id']}  {row['reason'].split(' | ')[0]}")
     show(f"\nOpen {report} in a browser.")
+
+
+def _strongest(scores: Path, count: int) -> list[dict[str, str]]:
+    with scores.open(encoding="utf-8-sig", newline="") as file:
+        return sorted(csv.DictReader(file), key=lambda row: -float(row["anomaly_score"]))[:count]
