@@ -139,6 +139,20 @@ def test_a_many_valued_category_as_its_own_view_keeps_the_rate(one_hot):
     assert 0.02 < flagged(fit(table[:3500], views=views), table[3500:]) < 0.07
 
 
+def test_two_words_that_never_meet_are_no_category():
+    rng = np.random.default_rng(0)
+
+    def texts(count, shift=0):
+        topics = np.eye(3, dtype=bool)[rng.integers(3, size=count)]
+        words = np.repeat(topics, 200, axis=1) & (rng.random((count, 600)) < 0.08)
+        words = np.roll(np.pad(words, [(0, 0), (0, 600)]), shift, axis=1)
+        return np.column_stack([topics[:, :2], words]).astype(float)
+
+    detector = fit(texts(500))
+    assert not detector.layout_.categories
+    assert flagged(detector, texts(200, shift=600)) > 0.9
+
+
 def test_one_hot_features_are_named_as_one_column():
     table = pd.get_dummies(orders(900)[["city", "country"]], dtype=float)
     detector, wrong = fit(table[:800]), table[800:].query("`country_co-0` == 1").copy()
@@ -219,6 +233,9 @@ def test_a_rare_mode_is_normal(n, views):
     idle = np.array([9, -9, 0, 12, 5, -7])
     train = rng.permutation(np.r_[mode(n, 0), mode(n // 1000, idle)])
     detector = fit(train, views=views)
+    if n // 1000 < 10:  # So few rows are taken for gross faults, unless the user vouches for them.
+        assert len(detector.set_aside_) == n // 1000
+        detector.fit_vetted(train)
     assert flagged(detector, mode(300, idle)) < 0.5
     assert flagged(detector, mode(300, -idle)) == 1
 

@@ -1,5 +1,7 @@
 """Recognise categories that arrive as one feature per value."""
 
+from itertools import compress
+
 import numpy as np
 
 from manyview.core import blocks as ops
@@ -8,6 +10,8 @@ from manyview.core.types import Array, Block
 
 # Unrelated features would have been set together in at least this many rows, so their exclusion is no accident.
 _FEWEST_CLASHES = 12
+# Among more loose 0/1 features than this, such as words, some neighbours exclude each other by chance or by topic.
+_MOST_LOOSE = 200
 
 
 def one_hot_runs(block: Block, stats: ColumnStats) -> list[tuple[int, int]]:
@@ -28,7 +32,7 @@ def one_hot_runs(block: Block, stats: ColumnStats) -> list[tuple[int, int]]:
         if free[starts[last] : last + 1].all():
             runs.append((int(starts[last]), int(last) + 1))
             free[starts[last] : last + 1] = False
-    start = 0
+    start, complete = 0, len(runs)
     for stop, (is_free, last_clash) in enumerate(zip([*free.tolist(), False], [*clash.tolist(), -1], strict=True)):
         if not is_free or last_clash >= start:
             if stop - start > 1:
@@ -36,7 +40,11 @@ def one_hot_runs(block: Block, stats: ColumnStats) -> list[tuple[int, int]]:
             start = stop + (not is_free)
     pairs = np.r_[0, np.cumsum(stats.nonzero.astype(float) ** 2)]
     least = 2 * _FEWEST_CLASHES * block.shape[0]
-    return sorted((a, b) for a, b in runs if (total[b] - total[a]) ** 2 - (pairs[b] - pairs[a]) >= least)
+    is_sure = [(total[b] - total[a]) ** 2 - (pairs[b] - pairs[a]) >= least for a, b in runs]
+    loose = binary & (stats.nonzero > 0)
+    for a, b in compress(runs, is_sure):
+        loose[a:b] = False
+    return sorted(compress(runs[:complete] if loose.sum() > _MOST_LOOSE else runs, is_sure))
 
 
 def codes_of(run: Block) -> Array:
