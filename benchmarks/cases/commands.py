@@ -19,6 +19,14 @@ detector = KNN(contamination=0.05, n_jobs=-1).fit(scaler.transform(normal))
 scores = detector.decision_function(scaler.transform(new))
 pd.DataFrame({"anomaly_score": scores, "is_anomaly": (scores > detector.threshold_).astype(int)}).to_csv(sys.argv[3])
 """
+SAVED_PEER = """
+import pickle, sys
+import pandas as pd
+
+scaler, detector = pickle.load(open(sys.argv[1], "rb"))
+scores = detector.decision_function(scaler.transform(pd.read_csv(sys.argv[2])))
+pd.DataFrame({"anomaly_score": scores, "is_anomaly": (scores > detector.threshold_).astype(int)}).to_csv(sys.argv[3])
+"""
 VIEWS = ["--view", "a=1-10", "--view", "b=11-20", "--view", "c=21-30"]
 
 
@@ -39,10 +47,23 @@ def case_fit_and_score_a_csv(folder):
         command("fit", normal, *VIEWS, "-o", model)
         command("score", model, new, "-o", scores)
 
-    for training, scored, repeats in ((2_000, 2_000, 3), (20_000, 100_000, 1)):
+    for training, scored, repeats in ((4_000, 4_000, 3), (20_000, 100_000, 1)):
         table = pl.DataFrame(np.hstack(related_views(training + scored, [10, 10, 10])[0]))
         table[:training].write_csv(normal, float_precision=4)
         table[training:].write_csv(new, float_precision=4)
-        peer = seconds(lambda: python(PEER, normal, new, scores), repeats)
+        peer = seconds(lambda: python(PEER, normal, new, folder / "peer.csv"), repeats)
         work = f"`fit` on a CSV of {training:,} x 30, then `score` {scored:,} rows"
         yield Result(work, "pandas and PyOD's kNN, in one process", seconds(ours, repeats), peer)
+
+
+def case_score_with_a_saved_model(folder):
+    normal, new, model, pickled, scores = (folder / name for name in ("a.csv", "b.csv", "m.mv", "m.pkl", "s.csv"))
+    table = pl.DataFrame(np.hstack(related_views(4_100, [10, 10, 10])[0]))
+    table[:4_000].write_csv(normal, float_precision=4)
+    table[4_000:].write_csv(new, float_precision=4)
+    command("fit", normal, "-o", model)
+    saving = "import pickle; pickle.dump((scaler, detector), open(sys.argv[4], 'wb'))"
+    python(PEER + saving, normal, new, folder / "peer.csv", pickled)
+    peer = seconds(lambda: python(SAVED_PEER, pickled, new, folder / "peer.csv"), 3)
+    ours = seconds(lambda: command("score", model, new, "-o", scores), 3)
+    yield Result("`score` of 100 rows with a saved model", "that script, loading a pickled kNN", ours, peer, 2)
