@@ -6,8 +6,6 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -51,11 +49,10 @@ PUBLIC = _privacy = Privacy()
 
 def privacy_of(inputs: Any) -> Privacy:
     """Return that of the most private of these files, folders and their contents. Data in memory has none."""
-    if isinstance(inputs, list | tuple):
-        return reduce(or_, (privacy_of(one) for one in inputs if isinstance(one, str | os.PathLike)), PUBLIC)
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
     found = PUBLIC
-    if isinstance(inputs, str | os.PathLike):
-        for path in [Path(inputs), *Path(inputs).rglob("*")]:
+    for source in (Path(one) for one in given if isinstance(one, str | os.PathLike)):
+        for path in [source, *source.rglob("*")]:
             with suppress(OSError):
                 found |= _privacy_of_file(path.stat())
     return found

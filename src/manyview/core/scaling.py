@@ -82,7 +82,7 @@ class Scaler:
         values = chunk.astype(np.float64)
         np.copyto(values, self.fill, where=np.isnan(values))
         if self.kind == "unit":
-            lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
+            lengths = np.sqrt(ops.squared_lengths(values))
             return values / np.where(lengths > 0, lengths, 1)[:, None]
         if self.kind != "none":
             values -= self.centre

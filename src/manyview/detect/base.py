@@ -79,8 +79,7 @@ class BaseDetector(MultiViewEstimator, ABC):
         fitted, views = self._started(X)
         fitted.set_aside_ = fitted._gross_faults(views)
         if len(fitted.set_aside_):
-            kept = np.delete(np.arange(len(views)), fitted.set_aside_)
-            views, groups = views[kept], None if groups is None else group_codes(groups, len(views))[kept]
+            views, groups = _subset(views, groups, np.delete(np.arange(len(views)), fitted.set_aside_))
         return self._finished(fitted, views, groups, anomalies, anomaly_labels)
 
     def fit_vetted(self, X: Any, groups: Any = None, *, anomalies: Any = None, anomaly_labels: Any = None) -> Self:
@@ -134,7 +133,7 @@ class BaseDetector(MultiViewEstimator, ABC):
         drop_caches(self)
         # A row's copy would vouch for it when it is held out, and the threshold would come out too low.
         if self.calibration is not None and (rows := without_copies(views)) is not None:
-            views, groups = views[rows], None if groups is None else group_codes(groups, len(views))[rows]
+            views, groups = _subset(views, groups, rows)
         self._calibrate_on(views, self._fit(views, groups))
 
     def _learn_faults(self, views: Views, anomalies: Views, names: Any) -> None:
@@ -307,3 +306,7 @@ def _largest_first(errors: Array, count: int) -> Array:
     count = min(count, errors.shape[1])
     largest = np.argpartition(-errors, count - 1, axis=1)[:, :count]
     return np.take_along_axis(largest, np.argsort(-np.take_along_axis(errors, largest, axis=1), axis=1), axis=1)
+
+
+def _subset(views: Views, groups: Any, rows: Array) -> tuple[Views, Array | None]:
+    return views[rows], None if groups is None else group_codes(groups, len(views))[rows]

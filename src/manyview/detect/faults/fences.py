@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from manyview.core.blocks import squared_lengths
 from manyview.core.calibration import evenly_spaced
 from manyview.core.columns import quantiles
 from manyview.core.types import Array
@@ -55,7 +56,7 @@ def _in_a_mode(rows: Array, far: Array) -> Array:
     several = np.flatnonzero(np.count_nonzero(np.abs(far) > 0.5, axis=1) > 1)
     points = far[several].clip(-1e100, 1e100)
     others = points[evenly_spaced(len(points), _MOST_COMPARED)]
-    lengths, other_lengths = (np.einsum("ij,ij->i", some, some) for some in (points, others))
+    lengths, other_lengths = squared_lengths(points), squared_lengths(others)
     alike = lengths[:, None] + other_lengths - 2 * points @ others.T < lengths[:, None] / 4
     in_a_mode[several] |= alike.sum(1) >= _FEWEST_IN_A_MODE
     return in_a_mode
