@@ -35,23 +35,22 @@ extracted() {
 for part; do
     case $part in
     table-1-descriptors)
+        mkdir -p "$out/fashion"
+        cp -f "${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}"/t10k-* "$out/fashion"
         extracted mnist ../images/mnist
+        extracted fashion-mnist "$out/fashion"
         extracted cifar10 ../images/cifar10_sample.tar.gz
         extracted medmnist ../images/breastmnist.npz
-        run "$out/mnist.npz" "$out/cifar10.npz" "$out/medmnist.npz" -m paper --repeats 1 \
-            --max-train 128 --max-test 200 --set epochs=5 --set hidden=32
+        run "$out/mnist.npz" "$out/fashion-mnist.npz" "$out/cifar10.npz" "$out/medmnist.npz" -m paper --repeats 1 \
+            --max-train 500 --max-test 1000 --set epochs=6 --set hidden=64
         ;;
     table-1-backbones)
-        for pet in cat dog; do
-            mkdir -p "$out/pets/$pet"
-            find "../images/cats_vs_dogs/$pet" -type f | LC_ALL=C sort | head -40 | xargs -I FILE cp -f FILE "$out/pets/$pet"
-        done
-        extracted cats-vs-dogs "$out/pets" --backbone paper
-        run "$out/cats-vs-dogs.npz" -m paper --repeats 1 --set epochs=10
+        extracted cats-vs-dogs ../images/cats_vs_dogs --backbone paper
+        run "$out/cats-vs-dogs.npz" -m paper --repeats 1
         ;;
     table-1-bottle)
         extracted mvtec ../images/bottle --backbone paper
-        run "$out/mvtec.npz" -m paper --normal good --set epochs=10
+        run "$out/mvtec.npz" -m paper --normal good
         ;;
     table-2)
         extracted ped1 ../video/ped1 --preset paper --masks ../video/ped1/masks

@@ -31,11 +31,12 @@ _PRECISIONS = ("auto", "float32", "bfloat16")
 
 @dataclass
 class _Described:
-    """One image: each network's features, and per depth the first network's tiles x patches x features."""
+    """One image: each network's features, its tiles' places and pixels, and per depth their patches' features."""
 
     row: int
     features: list[Array]
     tiles: Tiles
+    pixels: Array
     patches: list[Any]
 
 
@@ -128,13 +129,15 @@ class Backbones(ImageTransformer):
             raise InputError("None of the images tried can be read.")
         # Images that were taken one after another may be near copies, so they are left out together.
         stretch = stretches(len(roll.sources))
-        bank = PatchLibrary([image.patches for image in first], stretch[[image.row for image in first]], across)
-        self.banks_[roll.camera] = bank
+        own, patches = stretch[[image.row for image in first]], [image.patches for image in first]
+        bank = self.banks_[roll.camera] = PatchLibrary(patches, own, across)
+        bank.varied = _are_varied(np.array([image.features[0] for image in first]), own)
+        if not bank.varied:
+            tiles = [image.pixels for image in first]
+            bank.learn_marks(tiles, patches, own, lambda pixels: network.run(pixels, bank.depths, whole=False)[1])
         others = run(np.setdiff1d(np.arange(len(roll.sources)), lenders))
         blocks, peaks = self._collect(roll, chain(first, others), stretch)
         bank.learn_scale(peaks)
-        rows = [image.row for image in first]
-        bank.varied = _are_varied(blocks[self.view_names_[0]][rows], stretch[rows])
         return blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}
 
     def _describe(self, roll: Roll) -> dict[str, Block]:
@@ -172,7 +175,7 @@ class Backbones(ImageTransformer):
             others = [network.run(own)[0] for network, own in zip(self.networks_[1:], pixels[1:], strict=True)]
             for i, (row, (_, pieces, tiles)) in enumerate(zip(batch, loaded, strict=True)):
                 own = first.run(pieces, depths, whole=False)[1] if across else [each[i : i + 1] for each in patches]
-                yield _Described(row, [each[i] for each in (features, *others)], tiles, own)
+                yield _Described(row, [each[i] for each in (features, *others)], tiles, pieces, own)
 
     def _collect(
         self, roll: Roll, images: Iterable[_Described], stretch: Array | None = None
@@ -180,7 +183,7 @@ class Backbones(ImageTransformer):
         """Return each network's view, and each image's patch peaks. The rows of unreadable images are NaN."""
         count, bank = len(roll.sources), self.banks_.get(roll.camera)
         blocks = [np.full((count, network.width), np.nan, np.float32) for network in self.networks_]
-        peaks = np.full((count, bank.depth_count if bank else 0), np.nan, np.float32)
+        peaks = np.full((count, bank.peak_count if bank else 0), np.nan, np.float32)
         for image in images:
             for block, features in zip(blocks, image.features, strict=True):
                 block[image.row] = features

@@ -3,7 +3,7 @@
 The method descends from PatchCore and AnomalyDINO. The unit is a tile, which for most images is the whole image.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import ceil, isqrt
 
@@ -14,12 +14,14 @@ from torch.nn import functional
 from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array
+from manyview.extract.images.marks import MarkFinder, marred, patch_changes, patch_signs
 
 _MOST_PATCHES = 2**17
 _WIDTH = 128
 _PATCHES_FOR_AXES = 16_384
 _POOLS, _POOL_PATCHES = 3, 1024
 _FLOOR_QUANTILE = 0.2
+_MOST_MARRED = 64
 # The squared distance between opposite vectors of length one.
 _FURTHEST = 4.0
 
@@ -120,6 +122,8 @@ def _nearest(points: torch.Tensor, sets: torch.Tensor, barred: torch.Tensor | No
     floor=float,
     varied=Added(bool, False),
     strangest_share=float,
+    marks=Added((MarkFinder, None), None),
+    handicap=Added(float, 0.0),
 )
 class PatchLibrary:
     """One camera's normal patches, and how far from them a normal image's strangest patches usually are.
@@ -131,12 +135,16 @@ class PatchLibrary:
 
     Attributes:
         varied: Whether the training images are varied scenes, in which a patch that is new means little.
+        marks: Finds the patches that look like cracks or pits. Varied scenes have none.
     """
 
     # As shares of a transformer's blocks. Early ones see faint marks, and later ones what does not belong in a pattern.
     depths: Sequence[float] = (1 / 3, 3 / 4)
     strangest_share = 0.02
     varied = False
+    marks: MarkFinder | None = None
+    # The mark finder weighs the distances too. By themselves they count only this many deviations further out.
+    handicap = 2.0
 
     def __init__(self, images: Sequence[Sequence[torch.Tensor]], stretches: Array, across: int):
         owners = stretches.repeat([len(image[0]) for image in images])
@@ -145,15 +153,36 @@ class PatchLibrary:
         self.across = across
 
     @property
-    def depth_count(self) -> int:
-        """A convolutional network has one, whatever `depths` says."""
-        return len(self.layers)
+    def peak_count(self) -> int:
+        """One per depth, and one for the marks. A convolutional network has one depth, whatever `depths` says."""
+        return len(self.layers) + bool(self.marks)
+
+    def learn_marks(
+        self,
+        tiles: Sequence[Array],
+        images: Sequence[Sequence[torch.Tensor]],
+        stretches: Array,
+        describe: Callable[[Array], Sequence[torch.Tensor]],
+    ) -> None:
+        """Draw marks on some of the training images' `tiles`. `describe` gives such pixels' features, per depth."""
+        places = [(image, tile) for image, own in enumerate(tiles) for tile in range(len(own))]
+        rng, parts = np.random.default_rng(0), []
+        for image, tile in np.tile(rng.permutation(places), (2, 1))[:_MOST_MARRED]:
+            clean, stretch = tiles[image][tile], stretches[image]
+            marked = marred(clean, rng)[None]
+            features = [own[tile : tile + 1] for own in images[image]], describe(marked)
+            signs = [patch_signs(own, self._distances(own, stretch)) for own in features]
+            parts.append((*signs, patch_changes(clean, marked, signs[0].shape[1]), [stretch]))
+        before, after, changes, owners = map(np.concatenate, zip(*parts, strict=True))
+        self.marks = MarkFinder.of(before, after, changes, owners, len(self.layers))
 
     def peaks(self, features: Sequence[torch.Tensor], left_out: int | None = None) -> Array:
-        """Return, per depth, the log of the mean distance of one image's strangest patches."""
-        distances = self._distances(features, left_out)
-        count = ceil(self.strangest_share * distances.shape[2])
-        return np.log(np.sort(distances.reshape(len(distances), -1))[:, -count:].mean(1))
+        """Return, for one image's strangest patches, the log of their mean distance per depth, and their mark score."""
+        sizes = self._sizes(features, left_out)
+        count = ceil(self.strangest_share * sizes.shape[2])
+        peaks = np.sort(sizes.reshape(len(sizes), -1))[:, -count:].mean(1)
+        of_depths, of_marks = np.split(peaks, [len(self.layers)])
+        return np.append(np.log(of_depths), of_marks.mean() if self.marks else [])
 
     def learn_scale(self, training_peaks: Array) -> None:
         self.usual = np.nanmedian(training_peaks, axis=0)
@@ -166,12 +195,24 @@ class PatchLibrary:
 
     def heat(self, features: Sequence[torch.Tensor]) -> Array:
         """Return tiles x patches for one image. In a normal image, the highest is about 1."""
-        return (self._distances(features, None) / np.exp(self.usual)[:, None, None]).mean(0)
+        sizes, depths = self._sizes(features, None), len(self.layers)
+        heat = sizes[:depths] / np.exp(self.usual[:depths, None, None])
+        # A mark score beyond the usual peak adds as much as a distance would that is as many deviations out.
+        deviations = (sizes[depths:] - self.usual[depths:, None, None]) / self.spread[depths:, None, None]
+        return heat.mean(0) + (deviations.clip(0).mean(0) * self.spread[:depths].mean() if self.marks else 0)
+
+    def _sizes(self, features: Sequence[torch.Tensor], left_out: int | None) -> Array:
+        """Return, as tiles x patches, each depth's distances and then the mark scores."""
+        distances = self._distances(features, left_out)
+        if not self.marks:
+            return distances
+        return np.concatenate([distances, self.marks(patch_signs(features, distances), left_out)])
 
     def _distances(self, features: Sequence[torch.Tensor], left_out: int | None) -> Array:
         return np.stack([layer.distances(own, left_out) for layer, own in zip(self.layers, features, strict=True)])
 
     def _joined(self, peaks: Array) -> Array:
-        """A soft maximum over the depths."""
-        odds = np.exp((peaks.astype(float) - self.usual) / self.spread / 2)
-        return 2 * np.log(odds.mean(1, keepdims=True))
+        """A soft maximum over the depths, or the marks' deviation where that is not far behind."""
+        deviations, depths = (peaks.astype(float) - self.usual) / self.spread, len(self.layers)
+        distant = 2 * np.log(np.exp(deviations[:, :depths] / 2).mean(1, keepdims=True))
+        return np.maximum(distant - self.handicap, deviations[:, depths:]) if self.marks else distant
