@@ -211,3 +211,13 @@ def test_inspect_says_what_fit_would_do(tmp_path):
     assert as_log == run("inspect", path).out
     assert "read as a sensor log" in as_log and "(hour)" not in as_log and "Found view" not in as_log
     assert "sensor log" not in as_table
+
+
+@pytest.mark.parametrize("share", [0.1, 0.2, 0.3])
+def test_empty_cells_in_training_do_not_make_complete_rows_look_odd(share):
+    log = fan()
+    training, sensors = log[:TRAINING].copy(), log.select_dtypes(float).columns
+    training[sensors] = training[sensors].mask(rng().random((TRAINING, len(sensors))) < share)
+    model, later = mv.fit(training), log[TRAINING:]
+    assert model.score(later).to_frame().is_anomaly.mean() < 0.08
+    assert model.score(later.assign(winding=later.winding + 3)).to_frame().is_anomaly.mean() > 0.9

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.extract.dynamics.expectations import ALONE, GIVEN_OTHERS, GIVEN_PAST
 from manyview.extract.dynamics.history import History
-from manyview.extract.dynamics.series import WANDERS, discounted, drift, independent_rows, normal_scale
+from manyview.extract.dynamics.series import USUAL_GAPS, WANDERS, discounted, drift, independent_rows, normal_scale
 
 NOISE = GIVEN_PAST + 1
 _LENGTHS = (1, 8, 32, 128)
@@ -21,6 +21,7 @@ _MARGIN, _SLOW_MARGIN, _DRIFT_MARGIN = 5.0, 13.0, 10.0
 _LEAST_FREEDOM = 4
 # The scale of a chart that is not in use.
 _OFF = 1e9
+_BRIDGED = 3
 
 
 @stored(
@@ -34,6 +35,7 @@ _OFF = 1e9
     largest=float,
     gross=float,
     leeway=float,
+    bridged=Added(int, 0),
 )
 class Charts:
     """Sums each residual over windows of several `lengths`, and compares the sums with those of held-out rows.
@@ -47,6 +49,7 @@ class Charts:
         scales: Windows x series x sensors, the usual size of a sum over the root of its length.
         freedom: The degrees of freedom of each scale.
         wanders: The sensors that drift even given the others.
+        bridged: In a window, a gap counts as the mean of this many rows before it.
         margin: By how much the future's deviations may exceed the held-out ones, which set their own scales.
     """
 
@@ -65,6 +68,7 @@ class Charts:
 
         `length` is a sequence's usual number of rows.
         """
+        self.bridged = _BRIDGED * bool(np.isnan(residuals).mean() > USUAL_GAPS)
         clipped, n = np.nan_to_num(residuals).clip(-self.largest, self.largest), len(residuals)
         self.usual_size = abs(clipped[:, GIVEN_PAST]).sum(0) / np.isfinite(residuals[:, GIVEN_PAST]).sum(0).clip(1)
         drifts = drift(clipped[:, :GIVEN_PAST].reshape(n, -1), length).reshape(GIVEN_PAST, -1)
@@ -112,6 +116,8 @@ class Charts:
         clipped = np.minimum(np.maximum(residuals, -self.largest), self.largest)
         noise = (abs(clipped[:, GIVEN_PAST:]) - self.usual_size) * known[:, GIVEN_PAST:]
         series = np.concatenate([clipped, noise], axis=1, dtype=np.float32)
+        if self.bridged:
+            series = self._with_bridges(series, np.concatenate([known, known[:, GIVEN_PAST:]], axis=1), history)
         size = (abs(residuals) / self.scales[0, :NOISE]).max(1, keepdims=True)
         both = self._window_sums("short", np.stack([series, series * (size < self.largest)], 1), 0, first, history)
         sums = np.where(size > self.largest / 2, both[:, :, 0], both[:, :, 1])
@@ -122,6 +128,12 @@ class Charts:
         sums /= self._roots
         sums[0, :, :NOISE] = residuals
         return sums
+
+    def _with_bridges(self, series: Array, known: Array, history: History) -> Array:
+        """Fill short gaps. As zeros they would make training's sums smaller than those of complete rows."""
+        windows = history.windows("bridge", np.where(known, series, np.nan).reshape(len(series), -1), self.bridged)
+        lately = np.nan_to_num(windows.means(1, self.bridged)).reshape(series.shape)
+        return np.where(known, series, lately.astype(np.float32))
 
     def _window_sums(self, name: str, series: Array, start: int, stop: int | None, history: History) -> Array:
         farthest = self.lengths[start:stop, None] - 1

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.extract.dynamics.history import History
 from manyview.extract.dynamics.regimes import Regimes
 from manyview.extract.dynamics.regression import Regression, fit_regression
-from manyview.extract.dynamics.series import WANDERS, drift
+from manyview.extract.dynamics.series import USUAL_GAPS, WANDERS, drift
 
 # A sensor is expected from the regime and the context alone; from the other sensors too; and from its own past too.
 ALONE, GIVEN_OTHERS, GIVEN_PAST = range(3)
@@ -72,6 +72,7 @@ class _Sensitivities(NamedTuple):
     mistrust=float,
     brief=float,
     vague=float,
+    often_empty=Added(("bool[d]", None), None),
 )
 class Expectations:
     """Predicts each sensor from the columns now and their means over the windows of `lags`.
@@ -98,6 +99,7 @@ class Expectations:
         """
         self.sensors, self.given = np.flatnonzero(roles.sensors), roles.given
         known = values == values
+        self.often_empty: Array | None = (~known).mean(0) > USUAL_GAPS
         centred = np.where(known, values, 0)
         self.precision = np.linalg.inv(_covariance(centred, known) + 1e-4 * np.eye(len(known.T)))
         now, past = self._filled(values)[0], self._past(values, history)
@@ -142,7 +144,8 @@ class Expectations:
         found = self.regression.residuals(self._features(now, past), shares) if held_out is None else held_out
         shape = len(now), 3, len(self.sensors)
         found = np.where(np.isnan(values[:, None, self.sensors]), np.nan, found.reshape(shape))
-        spreads, slack = self.regression.spreads(shares), self._slack(now, past, doubt)
+        spreads = self.regression.spreads(shares)
+        slack = np.sqrt(self._variance_of_jumps(now, past) + self._variance_of_guesses(past, doubt))
         rarity = shares @ self._unproven
         if len(self.regimes) > 1:
             rarity *= self.regimes.rarity(density)[:, None]
@@ -171,8 +174,8 @@ class Expectations:
             doubt[np.ix_(rows, gaps)] = 2 * np.sqrt(np.diag(covariance))
         return filled, doubt
 
-    def _slack(self, now: Array, past: Array, doubt: Array) -> Array:
-        """Return how far inputs that are guessed, or unlike training's, may move each prediction."""
+    def _variance_of_jumps(self, now: Array, past: Array) -> Array:
+        """Return the square of how far inputs that are unlike training's may move each prediction."""
         weights, usual = self._sensitivities, self.usual_change[:, None]
         jumps = np.fmax(abs(past - now) - self.jump * usual, 0)
         beyond = np.maximum(np.maximum(self.limits[0] - now, now - self.limits[1]), 0) * self.given
@@ -186,11 +189,19 @@ class Expectations:
             variance += (self.mistrust * lately) ** 2 @ weights.of_slow_causes
         if stale.any():
             variance += np.hstack(stale) ** 2 @ weights.of_own_past
-        if (gaps := np.isnan(past[:-1])).any() or doubt.any():
-            stand_in = gaps * (2 * usual[:-1] + doubt)
-            doubts = np.hstack([doubt + stand_in[0] * self.wanders, *stand_in, doubt[:, self.wanders]])
-            variance += doubts**2 @ weights.of_any
-        return np.sqrt(variance)
+        return variance
+
+    def _variance_of_guesses(self, past: Array, doubt: Array) -> Array | float:
+        """Return the square of how far inputs that are missing may move each prediction."""
+        if not ((gaps := np.isnan(past[:-1])).any() or doubt.any()):
+            return 0.0
+        if self.often_empty is not None:
+            # The usual errors include these guesses'. Slack would hide them, and set limits that complete rows exceed.
+            gaps &= ~self.often_empty | gaps[-1]
+            doubt = doubt * ~self.often_empty
+        stand_in = gaps * (2 * self.usual_change[:-1, None] + doubt)
+        doubts = np.hstack([doubt + stand_in[0] * self.wanders, *stand_in, doubt[:, self.wanders]])
+        return np.asarray(doubts**2 @ self._sensitivities.of_any)
 
     @cached_property
     def predicts(self) -> Array:

@@ -6,8 +6,10 @@ from manyview.core.types import Array
 
 # The `drift` above which a column wanders.
 WANDERS = 2.0
+# Above this share of empty cells, gaps are part of what training shows.
+USUAL_GAPS = 0.02
 _STRETCHES = 10
-_FEWEST_FOR_DRIFT = 64
+_FEWEST_FOR_DRIFT = 48
 # A move of this many median ones is a step.
 _STEP = 6
 
