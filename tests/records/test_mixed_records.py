@@ -199,3 +199,21 @@ def test_the_report_shows_a_record_whole_and_no_file_is_decoded_twice(shop, tmp_
     page = (tmp_path / "page.html").read_text()
     assert html.escape(title) in page and str(shop.parent) not in page
     assert page.count('alt="photo"') == page.count('alt="mic spectrum"') == 3
+
+
+def test_a_title_in_another_language_is_flagged_beside_a_category(data_dir, tmp_path):
+    products = pd.read_csv(data_dir / "tables/products.csv").sample(frac=1, random_state=1)
+    mv.save(mv.fit(products[:600]), tmp_path / "m.mv")
+    model, later = mv.load(tmp_path / "m.mv"), products[600:]
+    words = ["Schrank", "Küche", "mit", "für", "Edelstahl", "Tasche", "Damen", "Geschenk", "zwei", "Stück"]
+    rng = np.random.default_rng(0)
+    foreign = model.score(later.assign(title=[" ".join(rng.choice(words, 10)) for _ in later.title])).to_frame()
+    assert foreign.is_anomaly.mean() > 0.9
+    assert (foreign.reason.str.count("title is unlike") == 1).mean() > 0.9
+    assert model.score(later).to_frame().is_anomaly.mean() < 0.09
+
+
+def test_gibberish_is_flagged_whatever_category_is_beside_it():
+    model, later = mv.fit(listings(300)), listings(200, seed=1)
+    assert model.score([row | {"title": "qzx vbk wjq pfk zzt"} for row in later]).to_frame().is_anomaly.all()
+    assert model.score([*later, {"title": "", "category": "Shoes"}]).to_frame().is_anomaly.mean() < 0.1

@@ -19,7 +19,7 @@ from manyview.detect.default.evidence import Evidence
 from manyview.detect.default.findings import Inquiry
 from manyview.detect.default.given_scores import GivenScores
 from manyview.detect.default.kernels import Kernels
-from manyview.detect.default.layout import Layout, score_views
+from manyview.detect.default.layout import Layout
 from manyview.detect.default.links import Links
 from manyview.detect.default.numbers import Numbers
 from manyview.detect.default.odds import Odds, Terms
@@ -107,7 +107,7 @@ class PlainDetector(BaseDetector):
             shares *= 1 - share
             np.add.at(shares, odds.category_views, share / len(odds.category_views))
         if self.given_:
-            shares[self.given_.views] = self.given_.prior_odds / len(self.given_.views)
+            shares[self.given_.views] += self.given_.prior_odds / len(self.given_.views)
             shares /= shares.sum()
         return {self.view_names_[view]: float(shares[view]) for view in np.argsort(-shares, kind="stable")}
 
@@ -188,8 +188,8 @@ class PlainDetector(BaseDetector):
         self.fusion_.fit(normal, share, len(layout.context), self.numbers_.coarse_share(pooled) if self.numbers_ else 0)
         if self.categories_:
             self.fusion_.labels = self.categories_.labels
-        self.given_ = GivenScores(sample.views, scores) if (scores := score_views(views)) else None
-        joined = self._with_given(joined, sample.views)
+        self.given_ = GivenScores.of(sample.views)
+        joined = self._with_given(joined, sample.views, are_training=True)
         kept = np.arange(len(joined)) if self.categories_ else np.union1d(sample.landmarks, sample.references)
         self.own_rows_ = OwnRows(sample.views[kept], joined[kept], sample.stretch[kept])
         return joined[sample.typical]
@@ -204,8 +204,8 @@ class PlainDetector(BaseDetector):
         terms = np.hstack(self._gathered(len(views), kernels, numbers, categories))
         return self.own_rows_.recall(views, self._with_given(terms, views))
 
-    def _with_given(self, terms: Array, views: Views) -> Array:
-        return np.hstack([terms, self.given_.deviates(views)]) if self.given_ else terms
+    def _with_given(self, terms: Array, views: Views, *, are_training: bool = False) -> Array:
+        return np.hstack([terms, self.given_.deviates(views, are_training=are_training)]) if self.given_ else terms
 
     def _fuse(self, terms: Array) -> Array:
         return self.given_.added_to(self.fusion_(terms), terms) if self.given_ else self.fusion_(terms)
@@ -246,7 +246,7 @@ class PlainDetector(BaseDetector):
         parts = self.fusion_.split(terms)
         scores = self.fusion_.view_scores(parts)
         if self.given_:
-            scores[:, self.given_.views] = self.given_.last_of(terms)
+            scores[:, self.given_.views] = np.fmax(scores[:, self.given_.views], self.given_.last_of(terms))
         return scores, self.fusion_.disagreement(parts)
 
     def _feature_errors(self, views: Views, view: int) -> Array:
@@ -286,7 +286,8 @@ class PlainDetector(BaseDetector):
             found[row] = [finding, *found[row][: (MOST_FINDINGS - 1) * (is_mismatch[row] or of_cells[row] > 0)]]
         for row, strength, finding in self.given_.findings(terms, views.names) if self.given_ else []:
             place = 0 if strength > max(odds[row], of_cells[row]) else MOST_FINDINGS - 1
-            found[row] = [*found[row][:place], finding, *found[row][place:]][:MOST_FINDINGS]
+            others = [other for other in found[row] if other != finding]
+            found[row] = [*others[:place], finding, *others[place:]][:MOST_FINDINGS]
         return [own or [Finding(views.names[view], kind="view")] for own, view in zip(found, top, strict=True)]
 
     @cached_property

@@ -1,43 +1,70 @@
-"""Views that are anomaly scores already, such as the distance of a photograph's strangest patches."""
+"""Views that give an anomaly score by themselves: a photograph's patches, and how common a text's wording is."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from manyview.core import blocks as ops
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.default.evidence import Normaliser, log_mean_exp
+from manyview.detect.default.layout import score_views
 from manyview.detect.explanation import Finding
 
 # Against a sample that is new in the other views.
-_PRIOR_ODDS, _WEAK_PRIOR_ODDS = 4.0, 0.01
+_PRIOR_ODDS, _WEAK_PRIOR_ODDS, _PRIOR_ODDS_OF_WORDING = 4.0, 0.01, 0.05
+_LEAST_LIKENESS = 1e-4
 
 
-@stored("detect.given-scores", views=[int], scales=[Normaliser], prior_odds="float[_]", shift=float)
+@stored(
+    "detect.given-scores",
+    views=[int],
+    scales=[Normaliser],
+    prior_odds="float[_]",
+    shift=float,
+    usual_texts=Added({str: "float[_]"}, {}),
+)
 class GivenScores:
     """Each score is evidence of its own. A low one is never odd, and no other view explains a high one away.
 
+    To a kernel most texts are new, and one in another language is hardly more so. So a text is also scored by how
+    little it shares with the mean training text, which is among `usual_texts`.
+
     Args:
         training: The training rows, whose scores were held out.
-        views: The positions of the scores among the views.
+        views: The positions of the scores and the texts among the views.
     """
 
     # An anomaly is taken to lie this many deviations out.
     shift = 2.0
 
     def __init__(self, training: Views, views: list[int]):
-        self.views = views
-        weak = [training.fields[training.names[view]][0].open_ended for view in views]
-        self.prior_odds = np.where(weak, _WEAK_PRIOR_ODDS, _PRIOR_ODDS)
-        known = (column[~np.isnan(column)] for column in self._columns(training))
-        self.scales = [Normaliser(column if len(column) else np.zeros(1)) for column in known]
+        self.views, self.usual_texts, odds, self.scales = views, dict[str, Array](), [], []
+        for view in views:
+            name, count = training.names[view], max(training.present[:, view].sum() - 1, 1)
+            if is_text := _is_text(training, name):
+                self.usual_texts[name] = (training[name][training.present[:, view]].sum(0) / count).astype(np.float32)
+            is_weak = training.fields[name][0].open_ended
+            odds.append(_PRIOR_ODDS_OF_WORDING if is_text else _WEAK_PRIOR_ODDS if is_weak else _PRIOR_ODDS)
+            column = self._column(training, view, own_share=1 / count)
+            self.scales.append(Normaliser(column[column == column] if (column == column).any() else np.zeros(1)))
+        self.prior_odds = np.array(odds)
 
-    def deviates(self, views: Views) -> Array:
+    @classmethod
+    def of(cls, training: Views) -> "GivenScores | None":
+        """Return the part for these rows, if any of their views needs it."""
+        texts = [view for view, name in enumerate(training.names) if _is_text(training, name)]
+        views = score_views(training) + texts * (len(training.names) > 1)
+        return cls(training, views) if views else None
+
+    def deviates(self, views: Views, *, are_training: bool = False) -> Array:
         """Return samples x scores, standard normal for normal samples, and NaN where a score is missing."""
-        return np.column_stack([scale(column) for scale, column in zip(self.scales, self._columns(views), strict=True)])
+        shares = are_training / np.maximum(views.present.sum(0) - 1, 1)
+        pairs = zip(self.scales, self.views, strict=True)
+        return np.column_stack([scale(self._column(views, view, shares[view])) for scale, view in pairs])
 
     def last_of(self, terms: Array) -> Array:
         """Return the deviates, which are the last of a detector's terms."""
@@ -52,11 +79,20 @@ class GivenScores:
         """Yield the row, the log odds and the finding for each score that is far out."""
         deviates = self.last_of(terms)
         odds = self._log_odds(deviates)
-        for row, place in zip(*np.nonzero(deviates > self.shift), strict=True):
+        for row, place in zip(*np.nonzero((deviates > self.shift) & (odds > 0)), strict=True):
             yield row, float(odds[row, place]), Finding(names[self.views[place]], kind="view")
 
     def _log_odds(self, deviates: Array) -> Array:
         return self.shift * deviates - self.shift**2 / 2 + np.log(self.prior_odds)
 
-    def _columns(self, views: Views) -> list[Array]:
-        return [ops.dense(views[views.names[view]])[:, 0].astype(float) for view in self.views]
+    def _column(self, views: Views, view: int, own_share: float) -> Array:
+        """`own_share` is what a training text adds to its own likeness to the mean one."""
+        name = views.names[view]
+        if name not in self.usual_texts:
+            return ops.dense(views[name])[:, 0].astype(float)
+        likeness = np.maximum(views[name] @ self.usual_texts[name] - own_share, 0).astype(float)
+        return np.where(views.present[:, view], -np.log(likeness + _LEAST_LIKENESS), np.nan)
+
+
+def _is_text(views: Views, name: str) -> bool:
+    return sparse.issparse(views[name]) and [field.kind for field in views.fields.get(name, [])] == ["text"]
