@@ -189,3 +189,21 @@ def test_known_faults_may_be_a_file_per_view(tmp_path):
         rows[["bearing", "room"]].to_csv(tmp_path / f"{name}_heat.csv", index_label="id")
     model = mv.fit(sorted(tmp_path.glob("normal*")), anomalies=sorted(tmp_path.glob("hot*")))
     assert model.kept_faults.count == 10
+
+
+@pytest.mark.parametrize("count", [1, 20, 60])
+def test_a_few_accepted_rows_and_their_like_are_no_longer_flagged(count, tmp_path):
+    def kind(n, seed, fault=0):
+        rng = np.random.default_rng(seed)
+        load = rng.normal(110 if seed else 50, 5, n)
+        return pd.DataFrame({"speed": 20 * load + rng.normal(0, 3, n), "flow": load / 2 + rng.normal(fault, 0.5, n)})
+
+    first, still_flagged, caught = mv.fit(kind(2000, 0)), [], []
+    for seed in range(10, 15):
+        mv.save(mv.update(first, accept=(accepted := kind(count, seed))), tmp_path / "m.mv")
+        model = mv.load(tmp_path / "m.mv")
+        assert not model.score(accepted).columns["is_anomaly"].any()
+        caught.append(model.score(kind(200, 3, fault=5)).columns["is_anomaly"].mean())
+        still_flagged.append(model.score(kind(500, 2)).columns["is_anomaly"].mean())
+    assert np.mean(caught) > 0.9
+    assert count == 1 or np.mean(still_flagged) < 0.2

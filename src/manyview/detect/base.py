@@ -17,6 +17,7 @@ from manyview.core.stored import Added, drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.explanation import MOST_FINDINGS, Explanation, Finding
+from manyview.detect.faults.accepted import AcceptedRows
 from manyview.detect.faults.known import UNNAMED_FAULT, KnownFaults, normal_sample
 from manyview.detect.normal_range import NormalRange
 from manyview.errors import InputError
@@ -31,6 +32,7 @@ _MOST_NAMELESS = 100
     calibrator_=(Calibrator, None),
     set_aside_=Added("int[_]", np.empty(0, int)),
     known_faults_=Added((KnownFaults, None), None),
+    accepted_=Added((AcceptedRows, None), None),
 )
 class BaseDetector(MultiViewEstimator, ABC):
     """A subclass supplies `_fit`, `_terms` and `_feature_errors`.
@@ -45,6 +47,7 @@ class BaseDetector(MultiViewEstimator, ABC):
     calibrator_: Calibrator | None
     set_aside_: Array
     known_faults_: KnownFaults | None
+    accepted_: AcceptedRows | None
 
     @abstractmethod
     def _fit(self, views: Views, groups: Any) -> Array:
@@ -82,16 +85,27 @@ class BaseDetector(MultiViewEstimator, ABC):
             views, groups = _subset(views, groups, np.delete(np.arange(len(views)), fitted.set_aside_))
         return self._finished(fitted, views, groups, anomalies, anomaly_labels)
 
-    def fit_vetted(self, X: Any, groups: Any = None, *, anomalies: Any = None, anomaly_labels: Any = None) -> Self:
-        """As `fit`, for samples that are all known to be normal: none is set aside, however far out."""
-        return self._finished(*self._started(X), groups, anomalies, anomaly_labels)
+    def fit_vetted(
+        self, X: Any, groups: Any = None, *, anomalies: Any = None, anomaly_labels: Any = None, accepted: Any = None
+    ) -> Self:
+        """As `fit`, for samples that are all known to be normal: none is set aside, however far out.
+
+        `accepted` is a mask of samples that the user has vouched for. Those and their like are flagged less readily.
+        """
+        return self._finished(*self._started(X), groups, anomalies, anomaly_labels, accepted)
 
     def _gross_faults(self, views: Views) -> Array:
         """Return the positions of the training rows to set aside."""
         return np.empty(0, int)
 
-    def _finished(self, fitted: Self, views: Views, groups: Any, anomalies: Any, labels: Any) -> Self:
+    def _finished(
+        self, fitted: Self, views: Views, groups: Any, anomalies: Any, labels: Any, accepted: Any = None
+    ) -> Self:
         fitted._learn(views, groups)
+        if accepted is not None and fitted.calibrator_ and accepted.any() and (~accepted).sum() > 1:
+            shown, normal_scores = normal_sample(views[accepted]), fitted.calibrator_.scores
+            scores, others = fitted._fuse(fitted._all_terms(shown)), normal_sample(views[~accepted])
+            fitted.accepted_ = AcceptedRows(others, shown, scores, normal_scores, fitted._generator())
         if anomalies is not None:
             fitted._learn_faults(views, fitted._new_views(anomalies), labels)
         self.__dict__.update(vars(fitted))
@@ -154,7 +168,8 @@ class BaseDetector(MultiViewEstimator, ABC):
 
     def _scores(self, views: Views, terms: Array) -> tuple[Array, Array | None]:
         """Return the anomaly scores and, if faults are known, the one that each sample resembles."""
-        return self.known_faults_(views, self._fuse(terms)) if self.known_faults_ else (self._fuse(terms), None)
+        scores = self.accepted_(views, self._fuse(terms)) if self.accepted_ else self._fuse(terms)
+        return self.known_faults_(views, scores) if self.known_faults_ else (scores, None)
 
     def calibrate(self, X: Any) -> Self:
         """Reset the threshold from normal samples that the detector was not fitted on.
@@ -257,7 +272,7 @@ class BaseDetector(MultiViewEstimator, ABC):
 
     def _calibrate_on(self, views: Views, normal_terms: Array) -> None:
         self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
-        self.calibrator_ = self.known_faults_ = None
+        self.calibrator_ = self.known_faults_ = self.accepted_ = None
         self.set_aside_ = getattr(self, "set_aside_", np.empty(0, int))
         if self.calibration is not None:
             self.calibrator_ = Calibrator(self._fuse(normal_terms))

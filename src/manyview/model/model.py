@@ -177,6 +177,9 @@ class Model:
                 self.fit_records(records[~listed], anomalies, vetted=True)
             return
         known = {} if faults is None else fault_arguments(faults, self.encoding)
+        # A log's accepted rows have become a regime of their own.
+        if records.accepted is not None and not self.encoding.remembers:
+            known["accepted"] = records.accepted
         fit = getattr(training.estimator, "fit_vetted", training.estimator.fit)
         self.estimator = fit(views, *labels, groups=groups, **known)
         self._keep(records, views, faults)

@@ -1,35 +1,29 @@
 """Sharpen a detector's score toward faults that the user has shown it."""
 
 import numpy as np
-from scipy import sparse
 
-from manyview.core import blocks as ops
 from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced
-from manyview.core.columns import ColumnStats
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.faults.cells import TellingCells
 from manyview.detect.faults.forest import Forest
 
 UNNAMED_FAULT = "known fault"
 _TREES = 80
-_MOST_COLUMNS_PER_VIEW = 512
-_LARGEST = 1e30
 
 
 @stored(
     "detect.known-faults",
     labels=[str],
     count=int,
-    columns=["int[_]"],
-    fill="float[_]",
     normal_scores=Calibrator,
     by_cells=Forest,
     with_score=Forest,
     weight=float,
     least_likeness=float,
 )
-class KnownFaults:
+class KnownFaults(TellingCells):
     """Two forests vote on whether a row is a known fault, and their mean vote is added to the detector's surprise.
 
     One forest sees only the row's cells, and says which fault it resembles. The other also sees the surprise, so
@@ -56,9 +50,7 @@ class KnownFaults:
         (views, scores), (fault_views, fault_scores) = normal, faults
         names, kinds = np.unique(labels.astype(str), return_inverse=True)
         self.labels, self.count, self.normal_scores = names.tolist(), len(labels), normal_scores
-        self.columns = list(map(_telling_columns, views.blocks.values(), fault_views.blocks.values()))
-        self.fill = np.zeros(sum(map(len, self.columns)))
-        self.fill = ColumnStats.of(self._cells(views, fill=False)).mean
+        self._choose_cells(views, fault_views)
         # A detector may flatter its own rows, so only their order is taken from it.
         held_out = np.quantile(normal_scores.scores, (scores.argsort().argsort() + 0.5) / len(scores))
         cells, fault_cells = self._cells(views), self._cells(fault_views)
@@ -87,12 +79,6 @@ class KnownFaults:
         beyond = 0 if normal.tail_scale else np.maximum(scores - normal.scores[-1], 0) / (normal.scores.std() + 1e-9)
         return np.log1p(beyond - np.log(normal.p_values(scores)))
 
-    def _cells(self, views: Views, fill: bool = True) -> Array:
-        blocks = zip(views.blocks.values(), self.columns, strict=True)
-        cells = np.hstack([ops.dense(ops.flat(block)[:, columns]) for block, columns in blocks], dtype=float)
-        cells = np.where(np.isnan(cells), self.fill, cells) if fill else cells
-        return cells.clip(-_LARGEST, _LARGEST).astype(np.float32)
-
 
 def normal_sample(views: Views) -> Views:
     """Return as many of the normal rows as it takes to set a threshold."""
@@ -101,12 +87,3 @@ def normal_sample(views: Views) -> Views:
 
 def _beside(cells: Array, level: Array) -> Array:
     return np.column_stack([cells, level.astype(np.float32)])
-
-
-def _telling_columns(normal: sparse.csr_array | Array, faults: sparse.csr_array | Array) -> Array:
-    """All of a view's columns or, of a wide one, those in which the faults' mean is furthest from normal."""
-    if ops.width(normal) <= _MOST_COLUMNS_PER_VIEW:
-        return np.arange(ops.width(normal))
-    usual, faulty = ColumnStats.of(normal), ColumnStats.of(faults)
-    shift = np.abs(faulty.mean - usual.mean) / (usual.std + faulty.std + usual.std.mean() + 1e-300)
-    return np.sort(np.argsort(-shift, kind="stable")[:_MOST_COLUMNS_PER_VIEW])
