@@ -1,7 +1,7 @@
 """One view's coordinates for the default metric, in which near rows tend to share a class."""
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from manyview.classify.maps import compact, mean_squared_distance
 from manyview.classify.moments import class_means
@@ -112,7 +112,7 @@ def _skewness(points: Array) -> Array:
 def _whitening(points: Array, codes: Array) -> Array:
     """The inverse root of the within-class covariance, shrunk halfway to a sphere. It keeps each column's identity."""
     residuals = points - class_means(points, codes)[codes]
-    variances, axes = linalg.eigh(residuals.T @ residuals / len(codes), driver="evd")
+    variances, axes = np.linalg.eigh(residuals.T @ residuals / len(codes))
     return (axes / np.sqrt(variances + max(variances.mean(), 1e-9))) @ axes.T
 
 

@@ -1,8 +1,8 @@
 """The sums of a regression on kernel values, gathered in single precision with little loss."""
 
 import numpy as np
-from scipy import linalg
 
+from manyview.core.positive_definite import solved
 from manyview.core.types import Array
 
 _LEADING = 48
@@ -27,7 +27,7 @@ class NormalEquations:
         columns = np.hstack([values - leading @ basis.T, leading, targets], dtype=values.dtype)
         if weights is not None:
             columns *= np.sqrt(weights, dtype=values.dtype)[:, None]
-        products = linalg.get_blas_funcs("syrk", [columns])(1.0, columns.T).T
+        products = columns.T @ columns
         self.products += products
         self.rounding += float(np.finfo(values.dtype).eps) / 4 * float(products.diagonal()[: len(basis)].sum())
 
@@ -35,8 +35,7 @@ class NormalEquations:
         """Return the weights of the `kept` landmarks. `penalty` is added to K' W K."""
         m, r = self.basis.shape
         basis, lower = self.basis.astype(float), self.products
-        leading = lower[m : m + r, m : m + r]
-        cross = lower[m : m + r, :m].T + basis @ (np.tril(leading) + np.tril(leading, -1).T) / 2
+        cross = lower[m : m + r, :m].T + basis @ lower[m : m + r, m : m + r] / 2
         system = lower[:m, :m] + penalty
         system += np.hstack([cross, basis]) @ np.hstack([basis, cross]).T
         moments = lower[m + r :, :m].T + basis @ lower[m + r :, m : m + r].T
@@ -47,6 +46,4 @@ class NormalEquations:
 def solve_ridge(lower: Array, ridge: Array | float, targets: Array) -> Array:
     """Solve with a symmetric matrix, given by its lower triangle and overwritten, plus `ridge` on the diagonal."""
     lower[np.diag_indices_from(lower)] += ridge
-    return linalg.cho_solve(
-        linalg.cho_factor(lower.T, overwrite_a=True, check_finite=False), targets, check_finite=False
-    )
+    return solved(lower, targets)

@@ -52,4 +52,5 @@ def _best_powers(logits: Array, targets: Array) -> optimize.OptimizeResult:
         logs = special.log_softmax(logits @ powers, axis=1)
         return -float((targets * logs).sum()), np.tensordot(weights * np.exp(logs) - targets, logits, 2)
 
-    return optimize.minimize(loss, [1.0, 0.0], jac=True, method="L-BFGS-B", bounds=[(0.01, 20), (0, 20)])
+    # L-BFGS-B would wake SciPy's own threads, which then compete with NumPy's.
+    return optimize.minimize(loss, [1.0, 0.0], jac=True, method="TNC", bounds=[(0.01, 20), (0, 20)])

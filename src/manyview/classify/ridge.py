@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from manyview.classify.base import MetricLearner, check_counts, stratified_sample
 from manyview.classify.kernel import MultiViewKernel
 from manyview.classify.normal_equations import NormalEquations, solve_ridge
 from manyview.core import blocks as ops
 from manyview.core.checks import check_number
+from manyview.core.positive_definite import inverse_factor
 from manyview.core.seeds import generator
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -171,6 +171,5 @@ def _best_ridge(gram: Array, targets: Array) -> float:
 
 def _left_out_error(lower: Array, targets: Array, ridge: float) -> float:
     """The squared error of predicting each row from the others, in closed form."""
-    factor = linalg.cholesky(lower + ridge * np.eye(len(lower)), lower=True, check_finite=False)
-    root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    root = inverse_factor(lower + ridge * np.eye(len(lower))).T
     return float(((root.T @ (root @ targets) / np.einsum("ij,ij->j", root, root)[:, None]) ** 2).sum())

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
+from manyview.core.positive_definite import inverse_factor
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 
@@ -111,29 +112,13 @@ class Process:
     def _whitener(self) -> Array:
         # Distances again in double precision: a far landmark's rounding could leave the kernel indefinite.
         gram = self.gram if self.gram.dtype == float else Process(self.landmarks.astype(float), self.width).gram
-        return _inverse_factor(gram + self.noise * np.eye(len(gram))).astype(self.gram.dtype)
+        return inverse_factor(gram + self.noise * np.eye(len(gram))).astype(self.gram.dtype)
 
     @cached_property
     def _panels(self) -> list[tuple[int, int, Array]]:
         """The whitener in strips of columns, without the zeros under each: nearly half the work."""
         edges = [*range(0, len(self._whitener), _PANEL), len(self._whitener)]
         return [(a, b, np.ascontiguousarray(self._whitener[:b, a:b])) for a, b in pairwise(edges)]
-
-
-def _inverse_factor(covariance: Array) -> Array:
-    """The upper triangular W for which W W' is the inverse, by halves.
-
-    SciPy has this, but on a thread pool of its own, and switching pools costs more than the work.
-    """
-    half = len(covariance) // 2
-    if half < 24:
-        return np.linalg.inv(np.linalg.cholesky(covariance).T)
-    factor = np.zeros_like(covariance)
-    first = factor[:half, :half] = _inverse_factor(covariance[:half, :half])
-    link = first.T @ covariance[:half, half:]
-    second = factor[half:, half:] = _inverse_factor(covariance[half:, half:] - link.T @ link)
-    factor[:half, half:] = -first @ (link @ second)
-    return factor
 
 
 def centred(gram: Array) -> Array:
