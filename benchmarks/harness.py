@@ -6,6 +6,7 @@ A module in `cases/` has functions whose names start with `case_`. Each takes a 
 import subprocess
 import sys
 import time
+import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +43,15 @@ def seconds(work, repeats=1):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def peak_megabytes(work):
+    """The most memory that Python and NumPy take for the work, beyond what they held before."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
 def command(*arguments):

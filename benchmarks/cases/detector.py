@@ -1,6 +1,5 @@
-"""The default detector beside PyOD, and beside itself on more rows."""
+"""The default detector beside PyOD."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -17,8 +16,8 @@ def halves(n):
     return views[:n], views[n:]
 
 
-def ours(train, test, make=mv.Detector):
-    return make().fit(train).anomaly_score(test)
+def ours(train, test):
+    return mv.Detector().fit(train).anomaly_score(test)
 
 
 def theirs(peer, train, test):
@@ -60,19 +59,3 @@ def case_sparse(scratch):
     yield Result(
         work, "PyOD KNN, made dense", seconds(partial(ours, train, test)), seconds(partial(theirs, KNN(), train, test))
     )
-
-
-def case_growth(scratch):
-    for name, make, n in (
-        ("Detector", mv.Detector, 20_000),
-        ("`dae`, 2 epochs", partial(mv.DeepDetector, epochs=2), 10_000),
-    ):
-        figures = []
-        for train, test in (halves(n), halves(10 * n)):
-            time = seconds(partial(ours, train, test, make))
-            tracemalloc.start()
-            ours(train, test, make)
-            figures.append((time, tracemalloc.get_traced_memory()[1] / 1e6))
-            tracemalloc.stop()
-        for few, many, unit in zip(*figures, ("s", "MB"), strict=True):
-            yield Result(f"{name} on {10 * n:,} rows", "12 x a tenth of the rows", many, 12 * few, 1, unit)

@@ -1,14 +1,12 @@
-"""FishMML beside the printed equations and NCA; Classifier beside scikit-learn; and how both grow with the rows."""
+"""FishMML beside the printed equations and NCA; and Classifier beside scikit-learn."""
 
 import os
 import runpy
-import tracemalloc
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from classification import PEERS, load
-from harness import Result, related_views, seconds
+from harness import Result, peak_megabytes, related_views, seconds
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.preprocessing import scale
@@ -24,14 +22,6 @@ def digits():
         return "handwritten", *load("handwritten")
     views, labels = related_views(2000, (240, 76, 216, 47, 64, 6), classes=10)
     return "2,000 x 649 synthetic", mv.Views(views), labels
-
-
-def peak_megabytes(work):
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def case_fish(folder):
@@ -71,12 +61,3 @@ def case_classifier(folder):
         else:
             peer = fit_and_predict(CalibratedClassifierCV(PEERS["svc"](), ensemble=False))
             yield Result(f"{work}, calibrated", "scikit-learn svc, calibrated", ours, peer, 2)
-
-
-def case_growth(folder):
-    for estimator, n in ((mv.FishMML(), 30_000), (mv.Classifier(random_state=0), 6_000)):
-        fits = [partial(estimator.fit, *related_views(rows, (32, 32, 32))) for rows in (n, 10 * n)]
-        work = f"{type(estimator).__name__}.fit, {10 * n:,} rows"
-        for measure, unit in ((seconds, "s"), (peak_megabytes, "MB")):
-            small, large = map(measure, fits)
-            yield Result(work, f"12 times its cost at {n:,} rows", large, 12 * small, 1, unit)

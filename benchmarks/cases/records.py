@@ -12,13 +12,13 @@ import manyview as mv
 TITLES, WORDS_IN_TITLE, VOCABULARY, CATEGORIES = 100_000, 18, 30_000, 20
 
 
-def listings(seed):
+def listings(seed, count=TITLES, length=WORDS_IN_TITLE):
     """Titles of about 130 characters. Words follow Zipf's law, and a third of them depend on the category."""
     rng = np.random.default_rng(0)
     syllables = [consonant + vowel for consonant in "bcdfghklmnprstvw" for vowel in "aeiou"]
     words = np.array(["".join(rng.choice(syllables, rng.integers(2, 5))) for _ in range(VOCABULARY)], object)
-    rng, shape, weights = np.random.default_rng(seed), (TITLES, WORDS_IN_TITLE), 1 / np.arange(1, VOCABULARY + 1)
-    category = rng.integers(CATEGORIES, size=TITLES)
+    rng, shape, weights = np.random.default_rng(seed), (count, length), 1 / np.arange(1, VOCABULARY + 1)
+    category = rng.integers(CATEGORIES, size=count)
     shifts = (rng.random(shape) < 1 / 3) * (1 + category[:, None]) * (VOCABULARY // (CATEGORIES + 1))
     chosen = (rng.choice(VOCABULARY, shape, p=weights / weights.sum()) + shifts) % VOCABULARY
     return pd.DataFrame({"title": list(map(" ".join, words[chosen])), "category": [f"kind {c}" for c in category]})

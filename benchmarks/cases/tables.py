@@ -55,10 +55,9 @@ def case_read_many_files(folder):
     paths = [folder / f"part{k}.csv" for k in range(1000)]
     for path, part in zip(paths, sensor_log(100_000).iter_slices(100), strict=True):
         part.write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
-    ours, tenth = seconds(lambda: mv.read(paths)), seconds(lambda: mv.read(paths[:100]), 2)
+    ours = seconds(lambda: mv.read(paths))
     peer = seconds(lambda: with_pandas(pd.concat(pd.read_csv(path, parse_dates=["time"]) for path in paths)))
     yield Result("`mv.read`: 1,000 files of 100 x 25", "pandas", ours, peer)
-    yield Result("The same", "12 times 100 files", ours, 12 * tenth, 1)
 
 
 def case_score_two_gigabytes(folder):

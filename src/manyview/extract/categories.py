@@ -124,7 +124,8 @@ class OneHot(_Categories):
         patterns = np.vstack([np.eye(width), np.full(width, np.nan)])
         patterns[:, -1] = np.r_[np.ones(width - 1), is_open, np.nan]
         patterns[width - 1, self.most_own : -1] = is_open
-        return patterns[np.where(codes == len(self.values[name]), width - 1, np.minimum(codes, self.most_own))]
+        slots = np.where(codes == len(self.values[name]), width - 1, np.minimum(codes, self.most_own))
+        return patterns.T.take(slots, axis=1).T
 
     def _slots(self, name: str) -> list[str]:
         own = [_key(value) or "(blank)" for value in self.values[name][: self.most_own]]

@@ -126,7 +126,10 @@ class Roles:
         return [table.column(at[name]) for table, at in zip(self.tables, self._places, strict=True) if name in at]
 
     def _sample(self, name: str, most: int = _SAMPLE_ROWS // 4) -> list[str]:
-        filled = np.concatenate([column[column != ""] for column in self._columns(name)])
+        columns = self._columns(name)
+        if len(columns) == 1 and "" not in (cells := list(columns[0][evenly_spaced(len(columns[0]), most)])):
+            return cells
+        filled = np.concatenate([column[column != ""] for column in columns])
         return list(filled[evenly_spaced(len(filled), most)])
 
     def _kind(self, name: str) -> Kind:
@@ -228,8 +231,10 @@ class Roles:
 
     def _seldom_repeats(self, name: str) -> bool:
         values = np.concatenate(self._columns(name))
-        distinct, filled = len(set(values.tolist()) - {""}), np.count_nonzero(values != "")
-        return bool(distinct > MOST_CATEGORIES or distinct == len(values) or distinct > max(filled / 2, 20))
+        distinct = len(set(values.tolist()) - {""})
+        if distinct > MOST_CATEGORIES or distinct == len(values):
+            return True
+        return distinct > 20 and bool(distinct > np.count_nonzero(values != "") / 2)
 
     def _holds_dates(self, name: str) -> bool:
         return self._kinds[name] == Kind.TIME and all(map(has_date, self._sample(name)[:20]))
