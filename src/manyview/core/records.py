@@ -79,12 +79,14 @@ class Records(Samples):
         one_file = self.files is None or (self.files == self.files[0]).all()
         if self.groups is None and one_file:
             return {"": np.arange(len(self))}
-        groups = [""] * len(self) if self.groups is None else self.groups.tolist()
-        files = [0] * len(self) if one_file or self.files is None else self.files.tolist()
-        rows: dict[tuple[int, str], list[int]] = {}
-        for row, key in enumerate(zip(files, groups, strict=True)):
-            rows.setdefault(key, []).append(row)
-        return {f"{file}\0{group}" if file else str(group): np.array(own) for (file, group), own in rows.items()}
+        groups = np.full(len(self), "", object) if self.groups is None else self.groups
+        files = np.zeros(len(self), int) if one_file or self.files is None else self.files
+        starts = np.flatnonzero(np.r_[True, (groups[1:] != groups[:-1]) | (files[1:] != files[:-1])])
+        keys, code_of = zip(files[starts].tolist(), groups[starts].tolist(), strict=True), dict[tuple[int, str], int]()
+        codes = np.repeat([code_of.setdefault(key, len(code_of)) for key in keys], np.diff(starts, append=len(self)))
+        rows = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+        names = (f"{file}\0{group}" if file else str(group) for file, group in code_of)
+        return dict(zip(names, rows, strict=True))
 
 
 def holds_readings(column: Any) -> bool:

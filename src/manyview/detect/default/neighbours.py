@@ -7,10 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
+from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array, Block
 
 _FINEST = 2.0**-16
 _WIDEST_IN_DOUBLE = 48
+# Single precision takes half the time, but a coarser grid. It serves where rows lie this many steps of it apart.
+_STEPS_APART, _PROBES = 32, 64
 _BUNDLE = 16
 _MOST_GATHERED = 20_000
 _FAR = 1e30
@@ -53,9 +56,9 @@ class Index:
 
     def __init__(self, references: Array, weights: Array):
         self.count, width = references.shape
-        is_wide = width > _WIDEST_IN_DOUBLE
-        self.dtype = np.float32 if is_wide else np.float64
-        self.grid = 2.0 ** np.ceil(np.log2(width) / 2 - 10) if is_wide else _FINEST
+        coarse = 2.0 ** np.ceil(np.log2(width) / 2 - 10)
+        is_coarse = width > _WIDEST_IN_DOUBLE or _usual_gap(references * weights) > _STEPS_APART * coarse
+        self.dtype, self.grid = (np.float32, coarse) if is_coarse else (np.float64, _FINEST)
         self._steps = (weights / self.grid).astype(self.dtype)
         points = self._on_grid(references)
         self.table: Array = np.zeros((width + 1, -(-self.count // _BUNDLE) * _BUNDLE), self.dtype)
@@ -73,7 +76,7 @@ class Index:
             padded[gaps] = 0
         positions, squared = np.empty((n, k), int), np.empty((n, k))
         order = None if stretches is None else np.argsort(stretches[0], kind="stable")
-        for chunk in ops.row_chunks(n, self.table.shape[1], cells=2**18):
+        for chunk in ops.row_chunks(n, self.table.shape[1], cells=2**19):
             rows = chunk if order is None else order[chunk]
             distances = padded[rows] @ self.table
             if has_gaps:
@@ -94,6 +97,14 @@ class Index:
 
     def _on_grid(self, points: Array) -> Array:
         return np.rint(points * self._steps) * self.dtype(self.grid)
+
+
+def _usual_gap(points: Array) -> float:
+    """Return the distance to the nearest other row that nine rows in ten exceed."""
+    probes = evenly_spaced(len(points), _PROBES)
+    squared = ops.squared_lengths(points) - 2 * points[probes] @ points.T
+    squared[np.arange(len(probes)), probes] = _FAR
+    return float(np.sqrt(max(np.quantile(squared.min(1) + ops.squared_lengths(points[probes]), 0.1), 0)))
 
 
 def _smallest(distances: Array, k: int) -> tuple[Array, Array]:

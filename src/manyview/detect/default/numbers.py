@@ -13,8 +13,9 @@ from manyview.detect.default.layout import Cells
 from manyview.detect.default.rulers import Ruler
 from manyview.detect.default.sample import Sample
 
-# One regression takes the cube of its columns, so a wider table is cut into several.
-_MOST_RELATED = 1024
+# One regression takes the cube of its columns, so a wider table is cut into several. Extracted features, which give no
+# novelty here, seldom have one wrong cell, and are cut finer.
+_MOST_RELATED, _MOST_RELATED_FEATURES = 1024, 256
 _FEW_VALUES = 10
 
 
@@ -91,7 +92,8 @@ class Numbers:
         varies = np.ones(len(self.context), bool)
         varies[self.habits.constant] = False
         judged, context = np.flatnonzero(varies & ~self.context), np.flatnonzero(varies & self.context)
-        parts = np.array_split(judged, -(-len(judged) // _MOST_RELATED)) if len(judged) else []
+        most = _MOST_RELATED if self.gives_novelty else _MOST_RELATED_FEATURES
+        parts = np.array_split(judged, -(-len(judged) // most)) if len(judged) else []
         self.groups = [Related(part, context) for part in parts]
         results = (group.fit_held_out(cells, sizes, weights, sample, rulers) for group in self.groups)
         return self._gathered(cells, results, held_out=True)

@@ -56,7 +56,9 @@ class CsvRows:
         return "%s", self._texts(["" if value is None else str(value) for value in values.tolist()])
 
     def _texts(self, texts: list[str]) -> list[str]:
-        return list(map(self._text, texts)) if _SUSPECT.search("\0".join(["", *texts])) else texts
+        if not _SUSPECT.search("\0".join(["", *texts])):
+            return texts
+        return list(map({text: self._text(text) for text in set(texts)}.__getitem__, texts))
 
     def _text(self, text: str) -> str:
         if not _NUMBER.fullmatch(text):

@@ -66,7 +66,9 @@ class FrameTable(Table):
         for k, j in enumerate(numbers):
             batch.numbers[:, k] = self._numbers(j)
         for k, j in enumerate(texts):
-            batch.texts[:, k] = np.fromiter(map(_text, self._columns[j].tolist()), object, len(batch))
+            cells = self._columns[j].tolist()
+            as_text = str.strip if set(map(type, cells)) == {str} else _text
+            batch.texts[:, k] = np.fromiter(map(as_text, cells), object, len(batch))
         yield batch
 
     def _numbers(self, column: int) -> Array:
