@@ -58,7 +58,8 @@ class Index:
         self.count, width = references.shape
         coarse = 2.0 ** np.ceil(np.log2(width) / 2 - 10)
         is_coarse = width > _WIDEST_IN_DOUBLE or _usual_gap(references * weights) > _STEPS_APART * coarse
-        self.dtype, self.grid = (np.float32, coarse) if is_coarse else (np.float64, _FINEST)
+        self.dtype = np.float32 if is_coarse else np.float64
+        self.grid = coarse if is_coarse else _FINEST
         self._steps = (weights / self.grid).astype(self.dtype)
         points = self._on_grid(references)
         self.table: Array = np.zeros((width + 1, -(-self.count // _BUNDLE) * _BUNDLE), self.dtype)

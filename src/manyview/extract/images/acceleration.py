@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from copy import deepcopy
+from copy import copy, deepcopy
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from timm.layers import BatchNormAct2d
+from timm.models.vision_transformer import Block, VisionTransformer
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
@@ -21,7 +23,7 @@ def has_bfloat16() -> bool:
 
 
 def folded(module: nn.Module) -> nn.Module:
-    """A copy in which each batch norm that is declared just after a convolution is part of it.
+    """A copy in which each batch norm that is declared just after a convolution is part of it, as is a block's scale.
 
     Layers need not run in the order in which they are declared, so check the result.
     """
@@ -33,7 +35,42 @@ def folded(module: nn.Module) -> nn.Module:
             if foldable and convolution.out_channels == norm.num_features:
                 setattr(parent, first, fuse_conv_bn_eval(convolution, norm))  # type: ignore[type-var, arg-type]
                 setattr(parent, second, getattr(norm, "act", nn.Identity()))
+        if type(parent) is Block:
+            parent.ls1 = _folded_scale(parent.ls1, getattr(parent.attn, "proj", None))
+            parent.ls2 = _folded_scale(parent.ls2, getattr(parent.mlp, "fc2", None))
     return module
+
+
+def _folded_scale(scale: Any, linear: Any) -> Any:
+    """Move a scale's factors into the linear layer before it, and return what is left of it."""
+    if not (hasattr(scale, "gamma") and isinstance(linear, nn.Linear)):
+        return scale
+    linear.weight = nn.Parameter(linear.weight * scale.gamma[:, None], requires_grad=False)
+    if linear.bias is not None:
+        linear.bias = nn.Parameter(linear.bias * scale.gamma, requires_grad=False)
+    return nn.Identity()
+
+
+def without_last_patches(module: Any) -> Any:
+    """Return a network with the same weights and pooled features, which may leave its last patches unfinished."""
+    if type(module) is not VisionTransformer or module.global_pool != "token" or type(module.blocks[-1]) is not Block:
+        return module
+    lean = copy(module)
+    lean._modules = {**module._modules, "blocks": nn.Sequential(*module.blocks[:-1], _ClassToken(module.blocks[-1]))}
+    return lean
+
+
+class _ClassToken(nn.Module):
+    """A transformer's last block, which finishes only the token that is pooled."""
+
+    def __init__(self, block: Block):
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: torch.Tensor) -> Any:
+        block = self.block
+        first = tokens[:, :1] + block.ls1(block.attn(block.norm1(tokens))[:, :1])
+        return first + block.ls2(block.mlp(block.norm2(first)))
 
 
 def same_features(first: Array, second: Array) -> bool:

@@ -17,7 +17,14 @@ from manyview.core.devices import scoring_device, training_device
 from manyview.core.stored import state_of, stored
 from manyview.core.types import Array
 from manyview.errors import InputError, loading_network, unknown
-from manyview.extract.images.acceleration import arithmetic, folded, has_bfloat16, same_features, to_bfloat16
+from manyview.extract.images.acceleration import (
+    arithmetic,
+    folded,
+    has_bfloat16,
+    same_features,
+    to_bfloat16,
+    without_last_patches,
+)
 from manyview.extract.images.base import MOST_SIDE
 
 _NAME = re.compile(r"(?:(?:hf[-_]hub:)?timm/)?(?P<model>.+?)(?:@(?P<size>\d{1,6}))?(?:=(?P<file>.+))?")
@@ -129,13 +136,15 @@ def _forward(
 ) -> tuple[torch.Tensor, list[torch.Tensor]]:
     """Return the pooled features and the patches': a transformer's tokens at each depth, or else `_last_patches`."""
     if depths is None:
-        return module(images), []
+        return without_last_patches(module)(images), []
     blocks = getattr(module, "feature_info", [])
     is_transformer = hasattr(module, "forward_intermediates") and len({block["reduction"] for block in blocks}) == 1
     if not depths or not is_transformer:
         features, patches = _last_patches(module, images)
         return features, [patches]
     indices = sorted({min(max(round(depth * len(blocks)), 1), len(blocks)) - 1 for depth in depths})
+    if whole and indices[-1] < len(blocks) - 1:
+        module = without_last_patches(module)
     last, maps = module.forward_intermediates(images, indices=indices, norm=True, stop_early=not whole)
     features = module.forward_head(last) if whole else images.new_empty(len(images), 0)
     return features, [functional.normalize(own.float()).flatten(2).mT for own in maps]
