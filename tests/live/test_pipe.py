@@ -11,6 +11,7 @@ from command_line import attempt, read_csv, refusal, run
 from live_samples import as_csv, json_lines, plant_rows, started, wait_until
 
 import manyview as mv
+from manyview.cli import held_output
 from manyview.io.live.lines import pipe_lines
 from manyview.model.state_file import StateFile
 
@@ -167,3 +168,63 @@ def test_a_real_log_gives_the_same_in_pieces(data_dir, tmp_path):
     assert [row["is_anomaly"] for row in pieces] == [row["is_anomaly"] for row in whole]
     ours, theirs = ([float(row["anomaly_score"]) for row in rows] for rows in (pieces, whole))
     assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-3)
+
+
+class Killed(BaseException):
+    """Like SIGKILL, it lets a run tidy nothing up."""
+
+
+@pytest.mark.parametrize("ending", [".csv", ".jsonl"])
+@pytest.mark.parametrize("moment", ["before the state", "after the state", "in mid-line", "after the rows"])
+def test_a_kill_at_any_moment_neither_loses_nor_repeats_a_row(plant, tmp_path, monkeypatch, moment, ending):
+    log, scores, events = tmp_path / "log.csv", tmp_path / f"scores{ending}", tmp_path / f"events{ending}"
+    command = ["score", plant.path, log, "--state", tmp_path / "state", "-o", scores, "--events", events]
+    log.write_text(as_csv(plant.rows[:20]))
+    run(*command)
+    log.write_text(as_csv(plant.rows))
+
+    def save(*_, **__):
+        raise Killed
+
+    def append(path, data, whole=held_output._append):
+        whole(path, data[: {"after the state": 0, "in mid-line": 1000}.get(moment)])
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        if moment == "before the state":
+            patch.setattr(StateFile, "save", save)
+        patch.setattr(held_output, "_append", append)
+        attempt(*command)
+    run(*command)
+    read = read_csv if ending == ".csv" else lambda path: json_lines(path.read_text())
+    plant.assert_same_results(read(scores))
+    still_open = plant.model.stream(mv.model.file.load_state(tmp_path / "state")["stream"]).open_events
+    plant.assert_same_events(read(events), still_open)
+
+
+def test_results_that_were_taken_away_do_not_come_again(plant, tmp_path):
+    (log := tmp_path / "log.csv").write_text(as_csv(plant.rows))
+    command = ["score", plant.path, log, "--state", tmp_path / "state", "-o", scores := tmp_path / "scores.jsonl"]
+    run(*command)
+    scores.write_text("")
+    run(*command)
+    assert scores.read_text() == ""
+
+
+def test_a_file_with_no_time_goes_on_after_the_batch_at_which_it_was_stopped(tmp_path, monkeypatch):
+    table = pd.DataFrame(plant_rows(80, 0))[["flow", "head"]]
+    table.to_parquet(data := tmp_path / "rows.parquet")
+    mv.save(mv.fit(table), model := tmp_path / "m.mv")
+    command = ["score", model, data, "--state", tmp_path / "state", "-o", tmp_path / "scores.csv"]
+    stops = iter([True, False])
+
+    def read(self, path, whole=mv.Model.read):
+        (records,) = whole(self, path)
+        yield records[:30]
+        if next(stops):
+            raise KeyboardInterrupt
+        yield records[30:]
+
+    monkeypatch.setattr(mv.Model, "read", read)
+    assert [attempt(*command).status for _ in range(2)] == [130, 0]
+    assert len(read_csv(tmp_path / "scores.csv")) == 80

@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from manyview.cli.held_output import HeldOutput, complete
 from manyview.cli.terminal import uninterrupted, write_results
 from manyview.core.progress import log
 from manyview.core.records import Records
@@ -65,7 +67,7 @@ def score_live(model: Model, paths: list[Path], follow: bool, outputs: LiveOutpu
 
 
 class LiveRun:
-    """Passes rows through one stream. A batch's results are written first, and then the state that follows them."""
+    """Passes rows through one stream. With a state, results for a file are held until the state has been saved."""
 
     def __init__(self, model: Model, outputs: LiveOutputs, stack: ExitStack):
         self._state = outputs.state and stack.enter_context(StateFile(outputs.state))
@@ -79,16 +81,21 @@ class LiveRun:
         self._bookmarks, self._whole_files = Bookmarks(saved.get("bookmarks")), saved.get("whole_files", [])
         self._parser = LineParser(model.source.layout_, model.options)  # type: ignore[attr-defined]
         self._parser.go_on_with(saved.get("header"))
-        self._write_scores = self._writer(outputs.scores, SCORES, outputs, stack)
-        self._write_events = outputs.events and self._writer(outputs.events, EVENTS, outputs, stack)
+        # The digest of a file that is read in batches, and how many of them are done.
+        self._part_read = saved.get("part_read", ["", 0])
+        self._held: dict[str, HeldOutput] = {}
+        self._pending = saved.get("pending", {})
+        self._write_scores = self._writer("scores", outputs.scores, SCORES, outputs, stack)
+        self._write_events = outputs.events and self._writer("events", outputs.events, EVENTS, outputs, stack)
         self._is_saved, self._save_after = True, 0.0
         self.rows = self.flagged = self.refused = self.events = 0
 
-    @staticmethod
-    def _writer(path: Path, kind: OutputKind, outputs: LiveOutputs, stack: ExitStack) -> WriteRows:
+    def _writer(self, name: str, path: Path, kind: OutputKind, outputs: LiveOutputs, stack: ExitStack) -> WriteRows:
         if path == STANDARD_STREAM:
             return text_rows(write_results, outputs.form)
-        return stack.enter_context(live_writer(path, kind, append=outputs.state is not None))
+        complete(path, self._pending.get(name))
+        write = stack.enter_context(live_writer(path, kind, append=outputs.state is not None))
+        return self._held.setdefault(name, HeldOutput(path, write)) if outputs.state else write
 
     def read(self, path: Path, follow: bool) -> None:
         model = self.stream.model
@@ -110,6 +117,9 @@ class LiveRun:
             if not self._state:
                 self._report(event_changes([], self.stream.close()))
             self._save(now=True)
+            # Once more without the pending text, which a file that is emptied later would otherwise get again.
+            self._is_saved = not self._pending
+            self._save(now=True)
         flagged = "" if self.stream.model.classifies else f", and flagged {self.flagged:,}"
         log.info(f"Scored {counted(self.rows, 'row')}{flagged}.")
         if self.stream.skipped:
@@ -117,10 +127,14 @@ class LiveRun:
 
     def _read_pipe(self, pipe: Any, name: str) -> None:
         self.stream.expect_replay()
-        for lines in pipe_lines(pipe, name):
-            with uninterrupted():
-                self._score_lines(lines)
-                self._save(now=not has_more(pipe))
+        try:
+            for lines in pipe_lines(pipe, name):
+                with uninterrupted():
+                    self._score_lines(lines)
+                    self._save(now=not has_more(pipe))
+        except InputError:
+            self._save(now=True)  # A pipe's rows do not come again, so the held results are written.
+            raise
         self._parser.check_understood()
 
     def _read_growing(self, path: Path, follow: bool) -> None:
@@ -144,9 +158,11 @@ class LiveRun:
         if digest in self._whole_files:
             return
         self.stream.expect_replay()
-        for records in self.stream.model.read(path):
+        done = self._part_read[1] if self._part_read[0] == digest else 0
+        for count, records in enumerate(islice(self.stream.model.read(path), done, None), done + 1):
             with uninterrupted():
                 self._score(records)
+                self._part_read = [digest, count]
                 self._save(now=True)
         self._whole_files, self._is_saved = [*self._whole_files, digest][-_MOST_WHOLE_FILES:], False
 
@@ -202,5 +218,10 @@ class LiveRun:
             return
         start = time.monotonic()
         places = {"bookmarks": self._bookmarks.state, "whole_files": self._whole_files, "header": self._parser.header}
-        self._state.save(self._identity, stream=self.stream.state, **places)
+        self._pending = {name: text for name, held in self._held.items() if (text := held.pending())}
+        self._state.save(
+            self._identity, stream=self.stream.state, part_read=self._part_read, pending=self._pending, **places
+        )
+        for held in self._held.values():
+            held.release()
         self._is_saved, self._save_after = True, start + (time.monotonic() - start) / _SAVING_SHARE
