@@ -143,3 +143,11 @@ def test_a_real_bearing(data_dir, tmp_path):
     assert model.score(save_sound(tmp_path / "rest.wav", samples[cut:], rate)).columns["is_anomaly"].mean() <= 0.1
     for name in ("ball", "inner_race"):
         assert model.score(data_dir / f"sound/bearing/{name}.wav").columns["is_anomaly"].mean() >= 0.99
+
+
+def test_a_text_file_of_samples_by_a_path_that_goes_up(tmp_path, monkeypatch):
+    np.savetxt(tmp_path / "signal.txt", machine(0, seconds=0.1))
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    (records,) = recordings_by_file("../signal.txt", TableOptions(sample_rate=RATE))
+    assert records.ids.tolist() == ["signal.txt"]

@@ -67,8 +67,8 @@ def recordings_by_file(data: Any, options: TableOptions) -> Iterator[Records]:
         yield _records(list(_in_table(table, options)), "signal")
         return
     paths = as_paths(data)
-    given = {path.absolute() for path in paths}
-    wanted = is_sound_file if holds_sound(paths) else lambda file: file in given or is_data_file(file)
+    given = {path.resolve() for path in paths}
+    wanted = is_sound_file if holds_sound(paths) else lambda file: is_data_file(file) or file.resolve() in given
     if not (entries := list_entries(paths, wanted)):
         raise InputError(f"There are no recordings in {listing(paths, 3)}.")
     if not any(path.is_dir() for path in paths):
