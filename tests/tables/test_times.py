@@ -182,3 +182,8 @@ def test_the_label_hint_goes_by_names_and_words(tmp_path):
     rows = [[("OK", "FAIL")[i % 9 == 0], i * 7 % 11 / 3, i % 3] for i in range(60)]
     notes = " ".join(mv.read(save_rows(tmp_path, [["status", "x", "gear"], *rows])).notes)
     assert "'status' looks like a label" in notes and "'gear' looks" not in notes
+
+
+def test_a_few_dates_in_order_by_chance_do_not_overrule_the_style():
+    seconds = parse_times(texts("01/03/2031", "02/01/2031", "03/02/2031"), style="dmy")
+    assert seconds.tolist() == parse_times(texts("2031-03-01", "2031-01-02", "2031-02-03")).tolist()

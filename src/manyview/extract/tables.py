@@ -35,9 +35,12 @@ class TableViews:
     def of_frame(cls, frame: Any, views: Mapping[str, Any], codes: bool) -> tuple["TableViews", Views]:
         """Learn from a frame, and return its views too. Its rows stay in their order, and stand alone."""
         options = TableOptions()
-        layout, tables = find_layout(FrameTable(frame, options, index=False), options, recognise, keep_rows=True)
+        table = FrameTable(frame, options, index=False)
+        chosen = columns_by_view(views, table.names)
+        wanted = {name for names in chosen.values() for name in names}
+        layout, tables = find_layout(table, options, recognise, keep_rows=True, wanted=wanted)
         layout = replace(layout, time=[], group=None, id=None)
-        if chosen := columns_by_view(views, layout.names):
+        if chosen:
             layout.views = {view: [name for name in names if name in layout.kinds] for view, names in chosen.items()}
             if empty := [view for view, names in layout.views.items() if not names]:
                 raise InputError(f"The view {listing(empty)} has no column to learn from, only ids or the like.")

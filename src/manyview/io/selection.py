@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +29,7 @@ def naturally_sorted(paths: Iterable[Path]) -> list[Path]:
     return natsorted(sorted(paths), alg=ns.PATH)
 
 
+@lru_cache(maxsize=2**14)
 def name_key(name: str) -> str:
     """What stays of a name when case, padding and the way its words are joined do not matter."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()

@@ -2,11 +2,13 @@
 
 import csv
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from io import StringIO
 
 from manyview.errors import InputError
 from manyview.io.tables.cells import CellReader, Kind
-from manyview.io.tables.header import is_blank, usual_width
+from manyview.io.tables.header import is_blank, unique_names, usual_width
 
 # Any run of spaces, and a run of two or more, as between aligned names of several words.
 SPACES, GAPS = " ", "  "
@@ -47,6 +49,16 @@ def find_separator(head: str, given: str | None) -> str:
     if delimiters := [s for s in present if s.strip(" ") and merits[s] > 0.8 * max(merits.values())]:
         return max(delimiters, key=merits.__getitem__)
     return max(present, key=merits.__getitem__) if any(merits.values()) else ";"
+
+
+def separator_between(names: Sequence[str], line: str) -> str | None:
+    """Return the mark that splits the line into exactly these names, if one does."""
+    for mark in (separator for separator in _SEPARATORS if separator.strip(" ") and separator in line):
+        with suppress(csv.Error):
+            fields = split_rows(line, mark, strict=True)[0][0]
+            if len(fields) > 1 and unique_names([" ".join(field.split()) for field in fields]) == list(names):
+                return mark
+    return None
 
 
 def split_rows(text: str, separator: str, first_line: int = 1, *, strict: bool) -> tuple[list[list[str]], list[int]]:

@@ -25,7 +25,8 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".dat", ".data", ".gz", ".jsonl", ".ndjson", ".
 _NOT_READ = (".xlsb", ".xml", ".zip", ".feather", ".arrow", ".pkl", ".pickle", ".pt")
 
 
-def open_table(path: Path, options: TableOptions) -> Table:
+def open_table(path: Path, options: TableOptions, names: Sequence[str] = ()) -> Table:
+    """`names` are the columns that it is likely to have."""
     suffix = path.suffix.lower()
     if options.decimal not in (None, ".", ",") or options.combine not in (None, "rows", "views"):
         raise InputError("`decimal` takes '.' or ',', and `combine` takes rows or views.")
@@ -46,7 +47,7 @@ def open_table(path: Path, options: TableOptions) -> Table:
 
         return open_workbook(path, options)
     listed = _LISTED.get(Path(path.name.lower().removesuffix(".gz")).suffix)
-    return listed(path, options) if listed else open_text(path, options)
+    return listed(path, options) if listed else open_text(path, options, names)
 
 
 def are_more_rows(tables: Sequence[Table], options: TableOptions) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, islice, pairwise
+from itertools import dropwhile, islice, pairwise, zip_longest
 
 import numpy as np
 
@@ -61,7 +61,7 @@ def find_header(rows: Sequence[Row], reader: CellReader, given: int | None) -> H
         raise InputError("It has column names but no rows of data.")
     data = [rows[i] for i in below]
     names = _names([] if row is None else rows[row], data)
-    return Header(names, [reader.column_kind(_column(data, j)) for j in range(len(names))], row, below[0])
+    return Header(names, _kinds(data, len(names), reader), row, below[0])
 
 
 class _Head:
@@ -71,8 +71,8 @@ class _Head:
         self.rows, self.reader = rows, reader
         body = list(rows.values())[len(rows) // 2 :]
         self.width = usual_width(body)
-        kinds = {j: reader.column_kind(_column(body, j)) for j in range(self.width)}
-        self.typed = {j: kind for j, kind in kinds.items() if kind in (Kind.NUMBER, Kind.TIME)}
+        kinds = _kinds(body, self.width, reader)
+        self.typed = {j: kind for j, kind in enumerate(kinds) if kind in (Kind.NUMBER, Kind.TIME)}
         self.units = {j: reader.shared_unit(_column(body[-3:], j)) for j in self.typed}
 
     def count(self, i: int) -> tuple[int, int]:
@@ -178,6 +178,11 @@ def _filled(row: Row) -> list[str]:
 
 def _column(rows: Sequence[Row], j: int) -> list[Cell]:
     return [row[j] for row in rows if j < len(row)]
+
+
+def _kinds(rows: Sequence[Row], width: int, reader: CellReader) -> list[Kind]:
+    kinds = list(map(reader.column_kind, islice(zip_longest(*rows, fillvalue=""), width)))
+    return kinds + [Kind.EMPTY] * (width - len(kinds))
 
 
 def _is_comment(row: Row) -> bool:

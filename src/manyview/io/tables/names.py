@@ -9,6 +9,12 @@ _ID = re.compile(
     re.I,
 )
 _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
+_REFERENCE = re.compile(
+    r"(.*[\s_.-])?(order|invoice|ticket|transaction|txn|receipt|serial|booking|customer|client|user|account|session|"
+    r"event|record|case|claim|policy|job|lot|batch|shipment|tracking|ref(erence)?|doc(ument)?|trip|request|message|po)"
+    r"[\s_.-]?(id|no\.?|nr\.?|num(ber)?|key|#)",
+    re.I,
+)
 _TIME = re.compile(
     r"[_@]?(date|time|date[\s_/]?time|time[\s_]?stamp|ts|t|epoch|zeit(stempel)?|datum|x_value)"
     r"([\s_]*(\(.*\)|\[.*\]|utc|m?s|sec))?",
@@ -41,6 +47,19 @@ _CALENDAR = {
     "clock": "time hhmm hhmmss hrmn clock timeofday zeit uhrzeit",
 }
 _CALENDAR_PARTS = {word: part for part, words in _CALENDAR.items() for word in words.split()}
+# Mo is also molybdenum, and `mon` Monday.
+_PERIOD_PARTS = {
+    word: part
+    for word, part in _CALENDAR_PARTS.items()
+    if part in ("year", "month", "week", "day", "day of year") and word not in ("mo", "mon")
+} | {"quarter": "quarter", "qtr": "quarter", "quarterofyear": "quarter", "monthofyear": "month"}
+_DATE_WORDS = {"date", "dt", "datum"}
+_FILLER_WORDS = {"of", "no", "nr", "num", "number", "name", "iso", "calendar", "fiscal", *_DATE_WORDS}
+# Beside these, a year or a month is a trait or a length of time, and does not say when the row was logged.
+_TRAIT_WORDS = {
+    *("model", "birth", "born", "build", "built", "construction", "manufacture", "vintage"),
+    *("age", "tenure", "term", "gestation", "gestational", "per", "last"),
+}
 _TIME_WORDS = {
     *("time", "timestamp", "stamp", "ts", "date", "datetime", "epoch", "unix", "unixtime", "utc", "at", "zeit"),
     *("elapsed", "uptime", "millis", "micros", "seconds", "tick", "ticks", "clock", "logged", "created"),
@@ -54,6 +73,11 @@ _UNIT_WORDS = {
 
 def is_id_name(name: str) -> bool:
     return bool(_ID.fullmatch(name) or _CAMEL_ID.fullmatch(name))
+
+
+def is_reference_name(name: str) -> bool:
+    """Whether it is such as `InvoiceNo` or `orderid`: a number that is handed out, and measures nothing."""
+    return bool(_REFERENCE.fullmatch(name))
 
 
 def is_time_name(name: str) -> bool:
@@ -87,6 +111,21 @@ def calendar_part(name: str) -> str | None:
     """Returns "year", "month", "day", "hour" and so on for a name such as `Year`, `hr` or `Hour (UTC)`."""
     bare = re.sub(r"\(.*\)|\[.*\]", "", name)
     return None if re.search(r"\d", bare) else _CALENDAR_PARTS.get("".join(_words(bare)))
+
+
+@lru_cache(maxsize=1024)
+def period_part(name: str) -> tuple[str, str | None]:
+    """Returns whose date a name is about, and which part of it: ("pickup", "month") for `pickup_month`.
+
+    The part is "date" for a whole one, and None for any other name.
+    """
+    words = [] if re.search(r"\d", name) else _words(name)
+    owners = [word for word in words if word not in _PERIOD_PARTS and word not in _FILLER_WORDS]
+    own = [word for word in words if word not in owners and (word == "of" or word not in _FILLER_WORDS)]
+    part = _PERIOD_PARTS.get("".join(own).removesuffix("of"))
+    if not own and not _DATE_WORDS.isdisjoint(words):
+        part = "date"
+    return " ".join(owners), part if len(owners) <= 1 and _TRAIT_WORDS.isdisjoint(owners) else None
 
 
 def hints_at_time(name: str) -> bool:

@@ -1,6 +1,6 @@
 """Read training tables, and then read other tables the same way."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -28,11 +28,16 @@ from manyview.options.tables import TableOptions
 
 
 def find_layout(
-    inputs: TableInputs, options: TableOptions, recognise: Recognise, *, keep_rows: bool = False
+    inputs: TableInputs,
+    options: TableOptions,
+    recognise: Recognise,
+    *,
+    keep_rows: bool = False,
+    wanted: Collection[str] = (),
 ) -> tuple[Layout, list[Table]]:
     """Return what each column of the training tables is for, and the tables, with their notes so far.
 
-    With `keep_rows`, a long table is not pivoted.
+    With `keep_rows`, a long table is not pivoted. `wanted` are the columns that the caller's own views name.
     """
     tables: list[Table] = _training_tables(inputs, options) if isinstance(inputs, list) else [inputs]
     given, files, timing = tables, None, None
@@ -45,7 +50,7 @@ def find_layout(
         files, tables = {view: table.names for view, table in views.items()}, [joined]
         if isinstance(joined, AlignedTable) and options.time:
             options = replace(options, time=joined.time[0])
-    roles = Roles(tables, options, recognise)
+    roles = Roles(tables, options, recognise, wanted)
     tables[-1].notes += roles.notes
     return replace(roles.layout, files=files, timing=timing, pivot=pivot), list(roles.tables)
 
@@ -116,7 +121,7 @@ def _streams(inputs: TableInputs, layout: Layout, options: TableOptions, only: P
 
 
 def _later_table(path: Path, layout: Layout, options: TableOptions) -> Table:
-    table = open_table(path, options)
+    table = open_table(path, options, layout.names if layout.has_header else ())
     table.raw_durations = layout.raw_durations
     keys = [layout.pivot.tag, *layout.pivot.machine] if layout.pivot else []
     return with_partitions(table, [*layout.names, *keys, options.label or ""])
@@ -144,7 +149,7 @@ def _read_stream(stream: RowStream, width: int, in_order: bool) -> Iterator[Reco
         log.info(note)
     dead = [name for name, empty in zip(layout.numeric, stream.empty_cells, strict=True) if empty == stream.count]
     if dead and not isinstance(stream.table, FrameTable):
-        log.warning(f"{path} has no values at all in {listing(dead, 5)}, so no fault can show there.")
+        log.warning(f"{path} has no values at all in {listing(dead, 5)}, so those readings go unchecked.")
 
 
 def _on_empty_cells(streams: list[RowStream]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from manyview.io.tables.cells import Kind
 from manyview.io.tables.conditions import parse_conditions
 from manyview.io.tables.join import JoinedTable
 from manyview.io.tables.layout import FILE_KINDS, Layout, is_unnamed, match_names
+from manyview.io.tables.periods import find_periods
 from manyview.io.tables.table import Batch, Table
 from manyview.io.tables.time_columns import TimeColumns
 from manyview.io.tables.times import has_date
@@ -57,17 +58,22 @@ class LoadedTable(Table):
 
 
 class Roles:
-    """Works out the `layout` of tables that are more rows of one another, with `notes` on each choice."""
+    """Works out the `layout` of tables that are more rows of one another, with `notes` on each choice.
 
-    def __init__(self, tables: Sequence[Table], options: TableOptions, recognise: Recognise):
+    Columns that are `wanted`, or are given as context, stay features although they hold periods or reference numbers.
+    """
+
+    def __init__(self, tables: Sequence[Table], options: TableOptions, recognise: Recognise, wanted: Collection[str]):
         self.options, self.notes, self._recognise = options, list[str](), recognise
         widest = max(tables, key=lambda table: len(table.names))
         self.layout = Layout(names=widest.names, has_header=widest.has_header)
         self._places = [match_names(widest.names, table.names) for table in tables]
         self._left_out: dict[str, list[str]] = {}
         self._take_given_roles(widest)
+        self._wanted = {*wanted, *self.layout.context, *self._insisted}
         self._load(tables)
         self._find_time()
+        self._find_periods()
         self._find_views(widest)
         self._check_options_apply()
         self._point_out_labels()
@@ -110,17 +116,17 @@ class Roles:
 
     def _load(self, tables: Sequence[Table]) -> None:
         pairs = list(zip(tables, self._places, strict=True))
-        plain = [
-            n
-            for n in self._free
-            if n not in self._categorical | self._text and not (looks.is_id_name(n) or looks.is_time_name(n))
-        ]
+        as_text = self._categorical | self._text
+        plain = [n for n in self._free if not (n in as_text or self._has_id_name(n) or looks.is_time_name(n))]
         self._numeric = {name for name in plain if any(table.kinds[at[name]] == Kind.NUMBER for table, at in pairs)}
         texts = [name for name in (*self._free, *self._given) if name not in self._numeric]
         self.tables = [
             LoadedTable(table, [at[n] for n in plain if n in self._numeric], [at[n] for n in texts if n in at])
             for table, at in pairs
         ]
+
+    def _has_id_name(self, name: str) -> bool:
+        return looks.is_id_name(name) or (looks.is_reference_name(name) and name not in self._wanted)
 
     def _columns(self, name: str) -> list[Array]:
         return [table.column(at[name]) for table, at in zip(self.tables, self._places, strict=True) if name in at]
@@ -150,6 +156,10 @@ class Roles:
         layout.time = found.time
         if layout.time:
             self.notes.append(f"Rows are in the order of {listing(layout.time)}.")
+
+    def _find_periods(self) -> None:
+        free = [n for n in self._free if self._kinds[n] in (Kind.NUMBER, Kind.WORD) and not self._has_id_name(n)]
+        self._other_times |= find_periods(free, self._columns) - self._wanted
 
     def _find_views(self, table: Table) -> None:
         layout = self.layout
@@ -194,7 +204,7 @@ class Roles:
             self._carry(name, "dates")
             return "date" if self._holds_dates(name) else None
         if name not in self._insisted:
-            if (looks.is_id_name(name) or (unnamed and position == 0)) and not self._is_measured(name):
+            if (self._has_id_name(name) or (unnamed and position == 0)) and not self._is_measured(name):
                 return self._carry(name, "ids")
             if name in self._numeric and all(map(_is_counter, self._columns(name))):
                 return self._leave_out(name, "it counts the rows")

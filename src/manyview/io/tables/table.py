@@ -1,6 +1,5 @@
 """What every format's table offers, and the careful reading of rows of cells."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,9 @@ from manyview.core.progress import log
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.tables.cells import MISSING_WORDS, CellReader, Kind, text_of
+from manyview.io.tables.footers import is_summary_word, summarises
 from manyview.io.tables.header import HEAD_ROWS, Row, find_header, is_blank, usual_width
 from manyview.options.tables import TableOptions
-
-SUMMARY_WORDS = r"(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|min|max|std|count"
 
 
 @dataclass
@@ -174,12 +172,25 @@ class CellTable(Table, ABC):
             log.warning(f"{self.path}: left out the last {self.row_word}, {lines[kept.pop()]}, which is incomplete.")
         while len(kept) > 1:
             (j, word), *others = ((j, text) for j, cell in enumerate(rows[kept[-1]]) if (text := text_of(cell)))
-            is_summary = re.fullmatch(rf"({SUMMARY_WORDS}):?", word, re.I)
             typed = j < len(self.kinds) and self.kinds[j] in (Kind.NUMBER, Kind.TIME)
             is_remark = typed and not others and len(self.names) > 2 and self.cell_reader.kind(word) == Kind.WORD
-            if not (is_summary or is_remark) or any(word in rows[i][j : j + 1] for i in kept[:-1]):
+            if not (is_summary_word(word) or is_remark) or any(word in rows[i][j : j + 1] for i in kept[:-1]):
+                return
+            could_be_data = not typed and j < len(self.names) <= len(rows[kept[-1]])
+            if could_be_data and not self._summarises(word, j, [rows[i] for i in kept]):
                 return
             self._note_skipped([lines[kept.pop()]], f"a footer, {word[:40]!r}")
+
+    def _summarises(self, word: str, at: int, rows: Sequence[Row]) -> bool:
+        """Whether the last of the rows, which has this word in the column `at`, sums up the others."""
+        above = [row for row in rows[:-1] if len(row) >= len(self.names) and not is_summary_word(text_of(row[at]))]
+        cells = list(zip(*above, rows[-1], strict=False))
+        try:
+            numeric = (column for column, kind in zip(cells, self.kinds, strict=False) if kind == Kind.NUMBER)
+            columns = [self.cell_reader.numbers(column, str) for column in numeric]
+        except InputError:  # A statistic may be written otherwise than the readings, as a count is beside 12 kg.
+            return True
+        return summarises(word, [column[-1] for column in columns], [column[:-1] for column in columns])
 
     def _place(self, lines: Sequence[int], column: int, row: int) -> str:
         return f"{self.path}, {self.row_word} {lines[row]}: the column {self.names[column]!r}"

@@ -4,17 +4,19 @@ import csv
 import os
 import re
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from manyview.errors import InputError
 from manyview.io.tables.cells import CellReader, Kind
-from manyview.io.tables.fields import GAPS, SPACES, find_separator, split_rows
+from manyview.io.tables.fields import GAPS, SPACES, find_separator, separator_between, split_rows
+from manyview.io.tables.footers import SUMMARY_WORDS
 from manyview.io.tables.header import HEAD_ROWS
-from manyview.io.tables.table import SUMMARY_WORDS, Batch, CellTable, GridTable
+from manyview.io.tables.table import Batch, CellTable, GridTable
 from manyview.io.tables.text_file import Chunk, TextFile
 from manyview.options.tables import TableOptions
 
@@ -26,9 +28,13 @@ _WORKERS = min(os.cpu_count() or 1, 4)
 _SUMMARY_ROW = re.compile(rf'^[^\w\n]*({SUMMARY_WORDS}):?"?\s*[,;|\t]'.encode(), re.I | re.M)
 
 
-def open_text(path: Path, options: TableOptions) -> CellTable:
+def open_text(path: Path, options: TableOptions, names: Sequence[str] = ()) -> CellTable:
+    """A first line that has just the expected `names` is the header, though they be numbers above a single row."""
     file = TextFile(path, options.encoding)
     head = _first_lines(file)
+    unaided = options.sep is None and options.header is None and not options.transpose
+    if unaided and (separator := separator_between(names, head.partition("\n")[0])):
+        return TextTable(file, head, separator, replace(options, header=1))
     separator = find_separator(head, options.sep)
     if not options.transpose:
         return TextTable(file, head, separator, options)

@@ -28,6 +28,8 @@ _EPOCH_RANGE = (4.7e8, 4.2e9)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(?P<zone>Z|[-+]\d\d:\d\d)?)?")
 _FEW_ROWS = 100
+# Fewer dates than this may be in order by chance.
+_FEWEST_IN_ORDER = 10
 # A date with no year is put in a leap year, so that every day exists.
 _ANY_YEAR = 2000
 _UNUSUAL = "correct it, or describe the column with `date_format`, such as '%d/%m/%Y %H:%M'"
@@ -311,7 +313,7 @@ def _likeliest(readings: dict[str, Array], example: str, style: str) -> str:
         return next(iter(readings))
     share_in_order = {order: abs(backward_share(_level_repeated_hours(t)) - 0.5) for order, t in readings.items()}
     in_order = [order for order in readings if share_in_order[order] == 0.5]
-    if style in (in_order or readings):
+    if style in (in_order or readings) or (style in readings and len(readings[style]) < _FEWEST_IN_ORDER):
         return style
     candidates = in_order or list(readings)
     first, *others = (time_order(readings[order]) for order in candidates)
