@@ -215,3 +215,36 @@ def test_a_row_of_empty_cells_in_a_join_by_order_is_a_missing_view_or_spacing(tm
     if row != 1:
         with pytest.raises(mv.InputError, match="pair up in two ways"):
             mv.read([a, save(tmp_path, "r,s\n1,1\n,\n2,7\n", "b.csv")])
+
+
+STAFF = "name,age,pay\nAnn,30,10\nBob,45,30\nCy,51,20\n"
+
+
+@pytest.mark.parametrize("last", ["Max,34,15", "Min,47,25", "average,30,31", "Count,2,12.5"])
+def test_a_last_row_with_a_statistics_name_is_data(tmp_path, last):
+    assert len(mv.read(save(tmp_path, f"{STAFF}{last}\n"))) == 4
+
+
+def test_rows_of_statistics_are_footers(tmp_path):
+    footer = "Mean,42,20\nMedian,45,20\nStd,10.8,10\nMin,30,10\nMax:,51,30\nCount,3,\nTotal,126,60\n"
+    assert len(mv.read(save(tmp_path, STAFF + footer))) == 3
+
+
+def test_numbers_as_names_above_one_later_row(tmp_path):
+    header = [400, 401, 402, 403]
+    spectra = mv.read(save_rows(tmp_path, [header, *np.random.default_rng(0).random((20, 4))]))
+    one = mv.read(save_rows(tmp_path, [header, [0.1, 0.5, 0.2, 0.3]], "new.csv"), like=spectra)
+    assert one.views["table"].tolist() == [[0.1, 0.5, 0.2, 0.3]]
+
+
+def test_categories_with_underscores_are_not_numbers(tmp_path):
+    data = mv.read(save(tmp_path, "x,bay\n1,1_11\n2,11_1\n4,1_11\n"))
+    assert data.views.columns["table"] == ["x", "bay=1_11", "bay=11_1", "bay=(known)"]
+    # Earlier models stored such a value as a number.
+    earlier = mv.read(save(tmp_path, "x,bay\n1,111\n2,111\n", "earlier.csv"), categorical="bay")
+    assert mv.read([{"x": 1, "bay": "1_11"}], like=earlier).views["table"].tolist() == [[1, 1, 1]]
+
+
+def test_a_dict_of_missing_values_is_refused(table):
+    with pytest.raises(mv.InputError, match="`missing` does not take a dict"):
+        mv.read(table, missing={"Heat": -5})

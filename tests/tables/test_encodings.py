@@ -70,3 +70,8 @@ def test_chunks_are_whole_records_with_their_line_numbers(tmp_path_factory, line
         seen += chunk.text
         assert chunk.last == (seen == content)
     assert seen == content
+
+
+def test_files_joined_end_to_end_each_with_a_byte_order_mark(tmp_path):
+    data = mv.read(save(tmp_path, "\ufeffa,b\n1,2\n\ufeffa,b\n3,4\n"))
+    assert data.views["table"].tolist() == [[1, 2], [3, 4]]

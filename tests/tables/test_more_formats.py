@@ -218,3 +218,8 @@ def test_a_category_is_the_same_with_a_no_break_space(tmp_path):
     like = mv.read(save(tmp_path, "x,state\n" + "1.5,warm up\n2.5,run\n" * 3))
     new = mv.read(save(tmp_path, "x,state\n1.5,warm\N{NO-BREAK SPACE}up\n"), like=like)
     np.testing.assert_array_equal(new.views["table"], like.views["table"][:1])
+
+
+def test_one_line_of_json_with_nested_fields_is_one_row(tmp_path):
+    data = mv.read(save(tmp_path, '{"a": 1, "b": {"c": 2}, "d": [3, 4]}\n', "one.jsonl"))
+    assert data.views["table"].tolist() == [[1, 2, 3, 4]]

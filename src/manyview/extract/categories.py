@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
+from unicodedata import normalize
 
 import numpy as np
 
@@ -82,7 +83,12 @@ class _Categories(Encoder):
         """Return each cell's position among the values: one past the last for a new value, and -1 for a gap."""
         known, texts = self._code_of[name], cells.tolist()
         new, blank = len(self.values[name]), known.get("", -1)
-        code_of = {text: known.get(_key(text), blank if _IS_MISSING(text) else new) for text in set(texts)}
+
+        def code(text: str) -> int:
+            # Earlier models stored a value such as 1_20 as the number 120.
+            return known.get(_key(text), known.get(label_text(text), blank if _IS_MISSING(text) else new))
+
+        code_of = {text: code(text) for text in set(texts)}
         return np.fromiter(map(code_of.__getitem__, texts), int, len(texts))
 
     @cached_property
@@ -142,8 +148,13 @@ class OneHot(_Categories):
         return names, fields
 
 
+def _spelling(text: str) -> str:
+    """Python takes 1_20 for a number, but as a category it is not 12_0."""
+    return normalize("NFC", text) if "_" in text else label_text(text)
+
+
 def _key(text: str) -> str:
-    return " ".join(label_text(text).casefold().split())
+    return " ".join(_spelling(text).casefold().split())
 
 
 def _counts(cells: Array) -> tuple[Counter[str], dict[str, str]]:
@@ -152,7 +163,7 @@ def _counts(cells: Array) -> tuple[Counter[str], dict[str, str]]:
     spellings: dict[str, str] = {}
     for text, count in Counter(cells.tolist()).most_common():
         counts[key := _key(text)] += count
-        spellings.setdefault(key, label_text(text))
+        spellings.setdefault(key, _spelling(text))
     if counts[""] <= _USUALLY_BLANK * len(cells):
         del counts[""]
     return counts, spellings

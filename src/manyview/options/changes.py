@@ -33,6 +33,8 @@ def options_from(options: _Options, changes: Mapping[str, Any]) -> _Options:
                 raise InputError(f"`{name}` does not apply to {_INPUT_OF[type(options)]}.")
             raise unknown("option", name, types)
         if isinstance(value, Mapping):
+            if name not in ("view", "only"):
+                raise InputError(f"`{name}` does not take a dict.")
             value = [f"{view}={','.join(_texts(columns))}" for view, columns in value.items()]
         elif isinstance(getattr(options, name), list):
             value = _texts(value)

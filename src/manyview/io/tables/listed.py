@@ -58,7 +58,8 @@ class JsonTable(ListedTable):
     def _objects(self) -> Iterator[tuple[int, dict[str, Cell]]]:
         if self._whole is None:
             first = [text.strip() for _, text in islice(self._file.lines(), 2)]
-            if len(first) == 2 and all(text[0] + text[-1] == "{}" for text in first):
+            by_line = len(first) == 2 or (len(first) == 1 and ".json" not in self.path.suffixes)
+            if by_line and all(text[0] + text[-1] == "{}" for text in first):
                 return ((line, self._cells(self._parse(text, line), line)) for line, text in self._file.lines())
             self.row_word = "row"
             rows = _rows_in(self._parse("".join(chunk.text for chunk in self._file.chunks()) or "[]", 1))

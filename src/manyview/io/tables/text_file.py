@@ -91,7 +91,8 @@ class TextFile:
     def _in_utf8(self, data: bytes) -> bytes:
         if not data.isascii():
             self._found = self._found or encoding_of(data, self._given)
-            data = data.decode(self._found).encode()
+            # Files that were joined end to end each bring a byte-order mark.
+            data = data.decode(self._found).encode().replace(codecs.BOM_UTF8, b"")
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
