@@ -99,3 +99,25 @@ def test_mistakes_get_one_sentence_and_no_file(model, new, monkeypatch, argument
     monkeypatch.chdir(new.parent)
     assert expected in refusal("score", model, new, *arguments)
     assert list(new.parent.iterdir()) == [new]
+
+
+def test_a_new_category_is_told_in_words_and_not_by_its_code(tmp_path):
+    model = fit_pump(tmp_path, "--view", "kind=grade", columns=pump(300) | {"grade": ["a", "a", "b"] * 100})
+    data = write_csv(tmp_path / "new.csv", pump(60, 1) | {"grade": ["c"] * 60})
+    said = run("score", model, data, "--report", page := tmp_path / "r.html").err
+    assert "'grade' has a value that was never seen" in said and "is about" not in said
+    assert "has a value that was never seen" in page.read_text("utf-8")
+
+
+def test_a_day_on_which_the_machine_stood_still_has_a_report(tmp_path):
+    model = fit_pump(tmp_path, "--only", "pressure>0")
+    data = write_csv(tmp_path / "off.csv", pump(20, 1) | {"pressure": [-1] * 20})
+    assert "Flagged" not in run("score", model, data, "--report", page := tmp_path / "r.html").err
+    assert "conditions of <code>--only</code>: 20 of the rows" in page.read_text("utf-8")
+    assert "lack of values" not in page.read_text("utf-8")
+
+
+def test_a_scan_is_not_compared_with_chance_or_told_to_update_a_model(new):
+    said = run("scan", new, "--ignore", "state", "--report", page := new.with_name("r.html")).err
+    assert "Flagged 10 of 200 rows (5.0%)." in said
+    assert "chance" not in said + page.read_text("utf-8")

@@ -16,6 +16,8 @@ from manyview.options.video import VideoOptions
 if TYPE_CHECKING:
     from manyview.model.model import Model
 
+STANDARD_STREAM = Path("-")
+
 Output = Annotated[Path, Parameter(alias="-o")]
 OptionalOutput = Annotated[Path | None, Parameter(alias="-o")]
 Force = Annotated[bool, Parameter(help="Replace a file that is not of the kind that the command writes.")]

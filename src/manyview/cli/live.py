@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from manyview.cli.arguments import STANDARD_STREAM
 from manyview.cli.held_output import HeldOutput, complete
 from manyview.cli.terminal import uninterrupted, write_results
 from manyview.core.progress import log
@@ -31,7 +32,6 @@ from manyview.model.model import Model
 from manyview.model.state_file import StateFile, identity_of
 from manyview.model.stream import Stream
 
-STANDARD_STREAM = Path("-")
 # Saving the state takes at most a tenth of a busy run's time.
 _SAVING_SHARE = 0.1
 _MOST_WHOLE_FILES = 10_000
@@ -76,8 +76,8 @@ class LiveRun:
         self.stream = Stream(model, saved.get("stream"))
         if not isinstance(self.stream.reader, TableRows):
             raise InputError("Standard input, --follow and --state take a model of tables.")
-        if outputs.events and not self.stream.has_events:
-            raise InputError("--events takes a detector of a table with a time column.")
+        if outputs.events:
+            model.check_has_events("`events`")
         self._bookmarks, self._whole_files = Bookmarks(saved.get("bookmarks")), saved.get("whole_files", [])
         self._parser = LineParser(model.source.layout_, model.options)  # type: ignore[attr-defined]
         self._parser.go_on_with(saved.get("header"))

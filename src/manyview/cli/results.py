@@ -31,11 +31,12 @@ def write_all(
     *,
     form: str = "csv",
     model_name: str = "",
+    is_scan: bool = False,
 ) -> Summary:
     """Write the batches to `output` or else to standard output, in the format `form`. Returns what they held."""
-    summary = Summary(model, for_report=bool(report), for_events=bool(events))
-    if events and not summary.tracker:
-        raise InputError("--events takes a detector of video, or of a table with a time column.")
+    summary = Summary(model, for_report=bool(report), for_events=bool(events), is_scan=is_scan)
+    if events:
+        model.check_has_events("`events`")
     with table_writer(output) if output else nullcontext(text_rows(write_results, form)) as write:
         for batch in batches:
             summary.add(batch)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from manyview.cli.arguments import Force, Images, Normal, OptionalOutput, Seed, Tables, given, inputs
+from manyview.cli.arguments import STANDARD_STREAM, Force, Images, Normal, OptionalOutput, Seed, Tables, given, inputs
 from manyview.core.progress import log
 
 
@@ -38,11 +38,11 @@ def scan(
     from manyview.model import scanning
 
     paths, options = as_paths(data), given(tables, images)
-    output = None if output == Path("-") else output
+    output = None if output == STANDARD_STREAM else output
     prepare_outputs({SCORES: output, REPORT: report, EVENTS: events}, inputs(paths, options), force)
     check_suffixes(output, events, report)
     results = scanning.scan(paths, false_alarm_rate=false_alarm_rate, seed=seed, **options)
     results.model.normal = normal
-    summary = write_all(results.model, results, paths, output, events, report)
+    summary = write_all(results.model, results, paths, output, events, report, is_scan=True)
     if not summary.flagged:
         log.info("No row stands apart from the rest. Sort by anomaly_score to see the strangest, with their reasons.")

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from manyview.cli.arguments import Force, NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
+from manyview.cli.arguments import (
+    STANDARD_STREAM,
+    Force,
+    NewTables,
+    NewVideo,
+    Normal,
+    OptionalOutput,
+    given,
+    inputs,
+    open_model,
+)
 from manyview.core.progress import log
 from manyview.core.text import counted
 from manyview.errors import InputError
@@ -16,7 +26,6 @@ if TYPE_CHECKING:
 
     from manyview.model.scores import Scores
 
-_STANDARD = Path("-")
 _EVENT_STATUS = 3
 
 
@@ -66,15 +75,15 @@ def score(
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
 
-    is_live = follow or state or any(path == _STANDARD or is_pipe(path) for path in data)
-    live_events, events = events, None if is_live and events == _STANDARD else events
-    output = None if output == _STANDARD else output
+    is_live = follow or state or any(path == STANDARD_STREAM or is_pipe(path) for path in data)
+    live_events, events = events, None if is_live and events == STANDARD_STREAM else events
+    output = None if output == STANDARD_STREAM else output
     fitted = open_model(model, given(tables, video))
-    paths = as_paths(path for path in data if path != _STANDARD)
+    paths = as_paths(path for path in data if path != STANDARD_STREAM)
     outputs = {SCORES: output, REPORT: report, EVENTS: events, ANNOTATED_VIDEO: annotate, STATE: state}
     prepare_outputs(outputs, inputs([model, *paths], given(fitted.options)), force)
-    if fail_on_event and not fitted.event_tracker():
-        raise InputError("--fail-on-event takes a detector of video, or of a table with a time column.")
+    if fail_on_event:
+        fitted.check_has_events("`fail_on_event`")
     if is_live:
         from manyview.cli.live import LiveOutputs, score_live
 
@@ -82,7 +91,7 @@ def score(
         if names := [name for name, value in (whole | {"scheduler": scheduler}).items() if value is not None]:
             raise InputError(f"`{names[0]}` takes whole files, and not standard input, --follow or --state.")
         set_false_alarm_rate(fitted, false_alarm_rate)
-        run = score_live(fitted, data, follow, LiveOutputs(output or _STANDARD, live_events, state, form, force))
+        run = score_live(fitted, data, follow, LiveOutputs(output or STANDARD_STREAM, live_events, state, form, force))
         if fail_on_event and run.events:
             return _EVENT_STATUS
         if run.refused:

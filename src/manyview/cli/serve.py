@@ -58,6 +58,8 @@ def serve(
 
     def open_to_serve(path: Path) -> "Model":
         fitted = open_model(path, {})
+        if events:
+            fitted.check_has_events("`events`")
         set_false_alarm_rate(fitted, false_alarm_rate)
         return fitted
 

@@ -29,8 +29,13 @@ def check_rate(rate: Any, name: str = "false-alarm rate") -> None:
 
 
 def fewest_rows(rate: float) -> int:
-    """How many held-out rows it takes to flag anything at this rate."""
+    """How many held-out rows it takes for this rate's threshold to be one of their scores."""
     return ceil(1 / rate - 1e-9) - 1
+
+
+def fewest_rows_to_flag(rate: float) -> int:
+    """How many held-out rows it takes to flag anything at this rate, with the help of an extrapolated tail."""
+    return min(fewest_rows(rate), _FEWEST_FOR_A_TAIL)
 
 
 def check_calibration(calibration: Any) -> None:
@@ -73,7 +78,7 @@ class Calibrator:
     def warn_if_too_few(self, rate: float) -> None:
         if self.threshold(rate) == NEVER:
             warnings.warn(
-                f"A false-alarm rate of {rate:g} takes at least {fewest_rows(rate)} held-out normal rows, "
+                f"A false-alarm rate of {rate:g} takes at least {fewest_rows_to_flag(rate)} held-out normal rows, "
                 f"but there are {len(self.scores)}, so nothing will be flagged.",
                 TooFewRowsWarning,
                 stacklevel=3,

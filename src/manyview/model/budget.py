@@ -8,6 +8,7 @@ import numpy as np
 
 from manyview.core.durations import duration_seconds
 from manyview.core.progress import log
+from manyview.core.text import percent
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.log import LogDetector
@@ -63,8 +64,8 @@ def settled(alarm: Alarm, detector: Any, scores: Array, sequences: Array | None)
         return replace(alarm, false_events=len(events) / len(scores))
     if alarm.budget * len(scores) < _SHORTEST_SHARE:
         log.warning(
-            f"The normal rows cover only {alarm.budget * len(scores):.0%} of the time between two false events, "
-            "so the threshold is extrapolated: check it with evaluate."
+            f"The normal rows cover only {percent(alarm.budget * len(scores))} of the time between two false events, "
+            "so the threshold is extrapolated: check it on more normal rows with manyview evaluate."
         )
     alarm = _within_budget(alarm, scores, sequences, alarm.budget)
     detector.false_alarm_rate = min(float(detector.calibrator_.p_values(np.array([alarm.limit]))[0]), 0.5)

@@ -226,6 +226,14 @@ class Model:
         has_events = self.source.in_time_order and not self.classifies
         return EventTracker(self.alarm, self.source, state) if has_events else None
 
+    def check_has_events(self, asked_by: str) -> None:
+        """Refuse what was asked, unless this model's results have events."""
+        if self.event_tracker() is None:
+            advice = (
+                "" if self.classifies else " If a table's rows are in time order, name its time column with `time`."
+            )
+            raise InputError(f"{asked_by} takes a detector of a log, a video or a long recording.{advice}")
+
     def set_normal_scores(self, scores: Array) -> None:
         """Reset the threshold from the `anomaly_score` of normal rows that were not trained on."""
         self.estimator.calibrator_ = Calibrator(scores)

@@ -9,7 +9,6 @@ import numpy as np
 
 from manyview.core.blocks import is_frame
 from manyview.core.types import Array
-from manyview.errors import InputError
 from manyview.model.events import event_table
 from manyview.model.scores import Scores, as_frame, concatenate_columns
 
@@ -40,8 +39,8 @@ class Results:
 
     def events(self, backend: str | None = None) -> Any:
         """Return the runs of flagged rows of a log or a video, as a frame like that of `to_frame`."""
-        if (tracker := self.model.event_tracker()) is None:
-            raise InputError("Events take a detector of video, or of a table with a time column.")
+        self.model.check_has_events("Finding events")
+        tracker = self.model.event_tracker()
         _, closed = tracker.add(self.columns)
         table = event_table(closed + tracker.finish(), self.model.source.places(self.columns))
         return as_frame(table, self._backend(backend))

@@ -71,10 +71,6 @@ class Stream:
         return self._tracker.open if self._tracker else []
 
     @property
-    def has_events(self) -> bool:
-        return self._tracker is not None
-
-    @property
     def groups(self) -> int:
         """How many groups have a past that is kept."""
         return len(self._clocks.state)

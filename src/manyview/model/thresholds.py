@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from manyview.core.calibration import NEVER, check_rate, discoveries, fewest_rows
+from manyview.core.calibration import NEVER, check_rate, discoveries, fewest_rows_to_flag
 from manyview.core.files import Paths
 from manyview.core.progress import log
 from manyview.core.recalibration import check_recalibration
@@ -26,7 +26,7 @@ def set_false_alarm_rate(model: Model, rate: float | None) -> None:
     if not model.classifies and model.threshold == NEVER:
         rate = model.estimator.false_alarm_rate
         log.warning(
-            f"Nothing will be flagged: a false-alarm rate of {rate:g} takes at least {fewest_rows(rate):,} "
+            f"Nothing will be flagged: a false-alarm rate of {rate:g} takes at least {fewest_rows_to_flag(rate)} "
             "normal rows that the model was not trained on, which manyview calibrate can add."
         )
 

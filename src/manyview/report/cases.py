@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from manyview.core.records import Records
-from manyview.core.text import counted
+from manyview.core.text import counted, numbers
 from manyview.io.labels import label_texts
 from manyview.report.embedded import picture_url, plot_url
 from manyview.report.moved import has_readable_features
@@ -33,6 +33,11 @@ class Reading:
     @property
     def outside(self) -> bool:
         return not self.low <= self.value <= self.high
+
+    @property
+    def texts(self) -> list[str]:
+        """The value and the range's ends, with enough digits to tell them apart."""
+        return numbers(self.value, self.low, self.high)
 
     def position(self, number: float) -> float:
         """Where a number goes on a gauge that holds the range and the value, in percent."""

@@ -103,7 +103,9 @@ def describe_figures(figures: dict[str, Any]) -> Facts:
 def _estimator_text(estimator: Any) -> str:
     if not isinstance(estimator, PlainDetector | LogDetector):
         return " ".join(repr(estimator).split())
-    settings = ", ".join(f"{name}={value!r}" for name, value in estimator.changed_settings.items())
+    # The rate is told beside the threshold.
+    changed = {name: value for name, value in estimator.changed_settings.items() if name != "false_alarm_rate"}
+    settings = ", ".join(f"{name}={value!r}" for name, value in changed.items())
     return f"{'Log' * isinstance(estimator, LogDetector)}Detector({settings})"
 
 

@@ -1,5 +1,6 @@
 """Name the columns that have left their normal range."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,19 @@ _MOST_NAMED = 5
 # Normal rows are outside the range 1% of the time on each side.
 _LEAST_SHARE = 0.25
 _LEAST_DISTANCE = 0.02
+
+
+@dataclass
+class NewCategory:
+    """`share` of the flagged rows hold a value that training lacked."""
+
+    name: str
+    view: str
+    share: float
+    distance = np.inf
+
+    def __str__(self) -> str:
+        return f"{self.name!r} has a value that was never seen in training"
 
 
 @dataclass
@@ -36,7 +50,10 @@ class MovedColumn:
 
     def __str__(self) -> str:
         typical, low, high = numbers(self.typical, self.low, self.high)
-        return f"{self.name!r} is about {typical} (normal {low} to {high})"
+        return f"{self.name!r} is about {typical} (normal {low}{f' to {high}' if high != low else ''})"
+
+
+Moved = MovedColumn | NewCategory
 
 
 def has_readable_features(model: Model, view: str) -> bool:
@@ -45,11 +62,13 @@ def has_readable_features(model: Model, view: str) -> bool:
     return view in schema.columns or (isinstance(model.source, ArraySource) and len(schema.shapes[view]) == 1)
 
 
-def moved_columns(model: Model, flagged: Views) -> list[MovedColumn]:
+def moved_columns(model: Model, flagged: Views) -> list[Moved]:
     """The columns that are most often, and then furthest, out of range in these flagged rows."""
-    detector, found = model.estimator, []
+    detector = model.estimator
     if isinstance(detector, LogDetector):
         return _moved_sensors(detector, flagged)
+    found: list[Moved] = [*_new_categories(flagged)]
+    codes = {view: [one.start for one in own if one.kind == "category"] for view, own in flagged.fields.items()}
     flagged = detector.schema_.conform(flagged, type(detector).__name__)
     for (view, block), normal in zip(flagged.blocks.items(), detector.normal_ranges_, strict=True):
         if not has_readable_features(model, view):
@@ -57,6 +76,7 @@ def moved_columns(model: Model, flagged: Views) -> list[MovedColumn]:
         values, names = ops.dense(ops.flat(block)), detector.schema_.feature_names(view)
         for outside in (values < normal.low, values > normal.high):
             shares = outside.mean(0)
+            shares[codes.get(view, [])] = 0  # A category's codes have no order.
             for i in np.flatnonzero(shares >= _LEAST_SHARE):
                 typical = np.median(values[outside[:, i], i].astype(float))
                 found.append(
@@ -65,7 +85,15 @@ def moved_columns(model: Model, flagged: Views) -> list[MovedColumn]:
     return _worst(found)
 
 
-def _moved_sensors(detector: LogDetector, flagged: Views) -> list[MovedColumn]:
+def _new_categories(flagged: Views) -> Iterator[NewCategory]:
+    for view, fields in flagged.fields.items():
+        for field in (one for one in fields if one.kind == "category" and not one.open_ended):
+            share = float((ops.dense(flagged[view][:, [field.start]]) == len(field.values)).mean())
+            if share >= _LEAST_SHARE:
+                yield NewCategory(field.name, view, share)
+
+
+def _moved_sensors(detector: LogDetector, flagged: Views) -> list[Moved]:
     """For a log, the range is the band that a sensor was typically expected in."""
     found, views = [], [view for view, fields in detector.fields_.items() for _ in fields]
     for field, view, own in zip(detector.fields, views, detector.by_column(flagged).swapaxes(0, 1), strict=True):
@@ -76,6 +104,6 @@ def _moved_sensors(detector: LogDetector, flagged: Views) -> list[MovedColumn]:
     return _worst(found)
 
 
-def _worst(found: list[MovedColumn]) -> list[MovedColumn]:
+def _worst(found: Iterable[Moved]) -> list[Moved]:
     found = [column for column in found if column.distance >= _LEAST_DISTANCE]
     return sorted(found, key=lambda column: (-round(column.share, 1), -column.distance))[:_MOST_NAMED]

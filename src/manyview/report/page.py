@@ -19,6 +19,7 @@ from manyview.report.cases import Reading, cases
 from manyview.report.description import describe_model
 from manyview.report.embedded import plot_url
 from manyview.report.metric_plots import plot_embedding
+from manyview.report.moved import MovedColumn
 from manyview.report.style import GRID, plain
 from manyview.report.summary import Summary, event_span
 from manyview.report.timeline import MOST_SOURCES
@@ -44,7 +45,8 @@ def write_report(summary: Summary, path: PathLike, title: str = "", model_name: 
         lstrip_blocks=True,
     )
     environment.filters.update(number=number, count="{:,.0f}".format, percent=percent)
-    page = environment.get_template("classifier.html" if model.classifies else "detector.html").render(
+    template = "idle" if not summary.scored else "classifier" if model.classifies else "detector"
+    page = environment.get_template(f"{template}.html").render(
         title=title,
         model_name=model_name,
         version=__version__,
@@ -53,7 +55,7 @@ def write_report(summary: Summary, path: PathLike, title: str = "", model_name: 
         figures=measured,
         cases=cases(summary),
         facts=list(describe_model(model).items())[:_MOST_FACTS],
-        **sections(summary, labelled if measured else None),
+        **(sections(summary, labelled if measured else None) if summary.scored else {}),
     )
     with atomic_output(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
@@ -86,7 +88,10 @@ def _detector_sections(summary: Summary, labelled: Outcomes | None) -> dict[str,
     return {
         "plots": drawn,
         "several_views": len(model.estimator.view_names_) > 1,
-        "moved": [(m, Reading(m.name, m.typical, m.low, m.high)) for m in summary.moved],
+        "moved": [
+            (m, Reading(m.name, m.typical, m.low, m.high) if isinstance(m, MovedColumn) else None)
+            for m in summary.moved
+        ],
         "event_count": len(events["rows"]),
         "events": [
             (event_span(events, i), events["rows"][i], events["top_view"][i], events["peak_score"][i])

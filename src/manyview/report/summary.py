@@ -11,7 +11,7 @@ import scipy  # Its submodules load when first used.
 
 from manyview.core.calibration import NEVER
 from manyview.core.progress import log
-from manyview.core.text import counted, shortened, time_text
+from manyview.core.text import counted, percent, shortened, time_text
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import listing
@@ -19,7 +19,7 @@ from manyview.model.evaluation import Outcomes
 from manyview.model.events import Event, event_table
 from manyview.model.model import Model
 from manyview.model.scores import Scores
-from manyview.report.moved import MovedColumn, moved_columns
+from manyview.report.moved import Moved, moved_columns
 from manyview.report.row_sample import RowSample
 from manyview.report.timeline import Timeline
 from manyview.report.traces import Trace, event_traces
@@ -47,10 +47,11 @@ class Summary:
 
     `for_report` keeps a few numbers of every row too.
     Unless it or `for_events` asks for all events, only the strongest are kept.
+    In a scan the model was fitted on these very rows, so the flags are not compared with chance.
     """
 
-    def __init__(self, model: Model, for_report: bool = False, for_events: bool = False):
-        self.model, self.for_report = model, for_report
+    def __init__(self, model: Model, for_report: bool = False, for_events: bool = False, is_scan: bool = False):
+        self.model, self.for_report, self.is_scan = model, for_report, is_scan
         self.rows = self.scored = self.flagged = self.idle = self._dropped_events = 0
         self.unscored_ids: list[str] = []
         self.tracker, self.unit = model.event_tracker(), model.source.unit
@@ -165,14 +166,15 @@ class Summary:
     @property
     def beyond_chance(self) -> bool:
         """Far more flags than chance gives, with room for the threshold's own error."""
-        return self.exceeds_chance(times=2)
+        return not self.is_scan and self.exceeds_chance(times=2)
 
     @property
-    def mostly_flagged(self) -> bool:
-        return self.flagged > self.scored / 2
+    def suggests_update(self) -> bool:
+        """Whether most rows are flagged, by a model that `update` can teach them."""
+        return self.flagged > self.scored / 2 and self.model.kept is not None
 
     @cached_property
-    def moved(self) -> list[MovedColumn]:
+    def moved(self) -> list[Moved]:
         views: Views | None = self.sample.views
         return moved_columns(self.model, views) if views is not None and self.beyond_chance else []
 
@@ -182,19 +184,24 @@ class Summary:
             log.info(f"{counted(self.idle, self.unit)} did not meet the conditions of `only`, and got no score.")
         if missed := self.rows - self.scored - self.idle:
             log.warning(
-                f"{counted(missed, self.unit)} could not be scored, for lack of values: {listing(self.unscored_ids)}."
+                f"{counted(missed, self.unit)} could not be scored, for lack of values: {listing(self.unscored_ids)}"
+                f"{' and more' if missed > len(self.unscored_ids) else ''}."
             )
-        if self.model.classifies:
-            log.info(f"Classified {self.scored:,} {self.unit}s into {len(self.counts)} classes.")
+        if not self.scored:
             return
-        count = f"{self.flagged:,} of {self.scored:,} {self.unit}s ({self.flagged / max(self.scored, 1):.1%})"
-        log.info(f"Flagged {count}; chance gives {self.expected:,.0f}.")
+        if self.model.classifies:
+            classes = f"{len(self.counts):,} class{'es' * (len(self.counts) > 1)}"
+            log.info(f"Classified {counted(self.scored, self.unit)} into {classes}.")
+            return
+        count = f"{self.flagged:,} of {counted(self.scored, self.unit)} ({percent(self.flagged / self.scored)})"
+        chance = "" if self.is_scan else f"; if all were normal, chance would flag about {self.expected:,.0f}"
+        log.info(f"Flagged {count}{chance}.")
         if self.beyond_chance:
             moved = "; the columns that moved:" if self.moved else "."
             log.warning(f"Far more {self.unit}s are flagged than chance allows{moved}")
             for column in self.moved:
                 log.info(f"  {column}")
-            if self.mostly_flagged:
+            if self.suggests_update:
                 log.info("If this is a new way of running and no fault, run manyview update MODEL `accept=FILE`.")
         self._tell_events()
 
