@@ -1,11 +1,13 @@
 import numpy as np
+import polars as pl
 import pytest
-from command_line import PUMP_VIEWS, fit_pump, pump, refusal, run, write_csv
+from command_line import PUMP_VIEWS, fit_pump, pump, refusal, run, with_times, write_csv
 from sklearn.metrics import roc_auc_score
 
 import manyview as mv
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.metrics import detection_metrics
+from manyview.model.evaluation import evaluate
 from manyview.model.fingerprints import MOST_KEPT, TrainingRows
 
 
@@ -121,3 +123,37 @@ def test_calibrate_leaves_training_rows_out(tmp_path):
     for name in ("unseen", "all"):
         run("calibrate", tmp_path / "m.mv", tmp_path / f"{name}.csv", "-o", tmp_path / f"{name}.mv")
     assert mv.load(tmp_path / "all.mv").threshold == pytest.approx(mv.load(tmp_path / "unseen.mv").threshold)
+
+
+def test_normal_may_be_one_label_any_collection_or_none(new):
+    table = pl.read_csv(new)
+    assert mv.fit(table.drop("state"), normal=None).normal == []
+    model = mv.fit(table, label="state", normal={"ok"})
+    assert model.normal == ["ok"]
+    assert evaluate(model, table, "ok")["normal_rows"] == 190
+
+
+def test_rows_that_all_stand_still_are_named_as_the_cause(tmp_path):
+    model = fit_pump(tmp_path, "--only", "pressure>0")
+    data = write_csv(tmp_path / "off.csv", pump(20, 1) | {"pressure": [-1] * 20})
+    assert all("conditions of --only" in refusal(command, model, data) for command in ("evaluate", "calibrate"))
+
+
+def test_one_group_is_held_out_in_stretches_and_a_scaling_may_be_none(tmp_path):
+    options = ["--group", "site", "--holdout", 0.3, "--set", "scaling=none"]
+    model = mv.load(fit_pump(tmp_path, *options, columns=pump(200) | {"site": ["north"] * 200}))
+    assert (model.trained_on.count, model.estimator.scaling) == (140, "none")
+
+
+def test_calibrate_warns_if_it_lifts_the_threshold_over_rows_that_were_mostly_flagged(model, tmp_path):
+    columns = pump(200, 1)
+    data = write_csv(tmp_path / "far.csv", columns | {"pressure": columns["pressure"] + 20})
+    assert "100.0% of these rows were flagged" in run("calibrate", model, data, "-o", tmp_path / "m.mv").err
+
+
+def test_a_rate_that_replaced_a_budget_outlasts_an_update(tmp_path):
+    model = fit_pump(tmp_path, "--false-events", "1/1000rows", columns=with_times(pump(300)))
+    data = write_csv(tmp_path / "later.csv", with_times(pump(200, 1)))
+    run("calibrate", model, data, "--false-alarm-rate", 0.1)
+    run("update", model, "--accept", data)
+    assert (mv.load(model).alarm.budget, mv.load(model).estimator.false_alarm_rate) == (None, 0.1)

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ from command_line import PUMP_VIEWS, pump, refusal, run, write_csv
 from hypothesis import given
 from hypothesis import strategies as st
 
+import manyview as mv
 from manyview.cli.terminal import write_results
 from manyview.io.results.table_file import CsvRows, table_writer
 
@@ -120,3 +122,10 @@ def test_outputs_must_be_distinct_plain_files(model, new, tmp_path, monkeypatch)
     assert "it is a folder" in refusal("fit", new, "-o", tmp_path)
     monkeypatch.setattr("os.access", lambda *_: False)  # Tests may run as root, who can write anywhere.
     assert "read-only" in refusal("fit", new, "-o", tmp_path / "m.mv")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_a_model_from_python_is_as_private_as_its_known_faults(model, new, tmp_path):
+    new.chmod(0o600)
+    mv.save(mv.fit(model.with_name("train.csv"), ignore="state", anomalies=f"{new}:state"), saved := tmp_path / "m.mv")
+    assert saved.stat().st_mode & 0o077 == 0

@@ -125,3 +125,12 @@ def test_a_model_of_arrays_takes_a_list_per_view(tmp_path):
     assert alone == pytest.approx(model.score(tmp_path / "data.npz").columns["anomaly_score"][:1], abs=1e-3)
     with pytest.raises(mv.InputError, match="'b'"):
         model.stream().score({"a": [1, 2, 3], "b": [1]})
+
+
+@pytest.mark.parametrize("name", ["rows", "number"])
+def test_a_column_of_groups_may_be_named_like_an_events_key(plant, name):
+    def renamed(rows):
+        return [{name if key == "machine" else key: value for key, value in row.items()} for row in rows]
+
+    events = mv.fit(renamed(plant_rows(600, 0)), group=name, window=4).score(renamed(plant.rows)).events()
+    assert events[f"input_{name}"].tolist() == [event["machine"] for event in plant.events]

@@ -1,8 +1,9 @@
 """manyview calibrate"""
 
+from dataclasses import replace
 from pathlib import Path
 
-from manyview.cli.arguments import Force, NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_model
+from manyview.cli.arguments import Force, NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_to_change
 from manyview.core.progress import log
 
 
@@ -32,14 +33,11 @@ def calibrate(
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model import thresholds
     from manyview.model.file import save
-    from manyview.options.changes import options_from
 
-    fitted = open_model(model, {})
-    saved_options, output = fitted.options, output or model
-    fitted.options = options_from(saved_options, given(tables, video))
+    (fitted, saved_options), output = open_to_change(model, given(tables, video)), output or model
     prepare_outputs({MODEL: output}, inputs(data, given(fitted.options)), force)
     keep_as_private_as([model])
     thresholds.calibrate(fitted, data, normal, false_alarm_rate)
-    fitted.options = saved_options
+    fitted.options = replace(fitted.options, **saved_options)
     save(fitted, output)
     log.info(f"Saved the model as {output}.")

@@ -1,12 +1,13 @@
 """manyview update"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from manyview.cli.arguments import Anomalies, Force, NewTables, OptionalOutput, given, inputs, open_model
+from manyview.cli.arguments import Anomalies, Force, NewTables, OptionalOutput, given, inputs, open_to_change
 from manyview.cli.terminal import show_facts
 from manyview.core.progress import log
 
@@ -33,16 +34,13 @@ def update(
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model import updating
     from manyview.model.file import save
-    from manyview.options.changes import options_from
     from manyview.report.description import describe_model
 
-    fitted = open_model(model, {})
-    saved_options, output = fitted.options, output or model
-    fitted.options = options_from(saved_options, given(tables))
+    (fitted, saved_options), output = open_to_change(model, given(tables)), output or model
     prepare_outputs({MODEL: output}, inputs(list(accept), given(fitted.options) | {"anomalies": anomalies}), force)
     keep_as_private_as([model])
     updated = updating.update(fitted, accept=list(accept) or None, anomalies=list(anomalies) or None)
-    updated.options = saved_options
+    updated.options = replace(updated.options, **saved_options)
     save(updated, output)
     show_facts(describe_model(updated), sys.stderr)
     log.info(f"Saved the model as {output}.")

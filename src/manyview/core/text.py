@@ -1,6 +1,7 @@
 """Users' text, made safe to show."""
 
 import re
+from collections.abc import Iterable
 
 # Control characters, the overrides that reorder a line, and the stand-ins for bytes that were not Unicode.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -54,3 +55,10 @@ def time_text(time: object) -> str:
     if isinstance(time, float):
         return f"{round(time, 2):.12g}"
     return re.sub(r"^(\d{4}-\d\d-\d\d)T", r"\1 ", str(time))
+
+
+def label_list(labels: object) -> list[str]:
+    """Return one label, several or None as a list of text."""
+    if isinstance(labels, Iterable) and not isinstance(labels, str):
+        return list(map(str, labels))
+    return [] if labels is None else [str(labels)]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from manyview.core.files import Privacy, privacy_of
 from manyview.core.progress import log
 from manyview.core.records import Records, concatenate
 from manyview.core.types import Array
@@ -56,10 +57,19 @@ def among_faults(normal: Records, faults: Records) -> Array:
     return listed
 
 
+def privacy_of_anomalies(data: Any) -> Privacy:
+    items = data if isinstance(data, list | tuple) else [data]
+    return privacy_of([_file_and_column(item)[0] for item in items if isinstance(item, str | PathLike)])
+
+
+def _file_and_column(item: str | PathLike[str]) -> tuple[Path, str | None]:
+    return (Path(item), None) if Path(item).exists() else labels_path(str(item))
+
+
 def _read(model: Any, item: Any, index: int) -> Records:
     model, name = copy(model), UNNAMED_FAULT
     if isinstance(item, str | PathLike):
-        item, column = (Path(item), None) if Path(item).exists() else labels_path(str(item))
+        item, column = _file_and_column(item)
         name, model.source = item.absolute().stem, copy(model.source)
         if column:
             model.options = replace(model.options, label=column)

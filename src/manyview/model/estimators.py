@@ -53,8 +53,9 @@ def _parameters(cls: Any) -> dict[str, Parameter]:
 
 
 def _typed(value: Any, parameter: Parameter) -> Any:
-    """`value`, or a list of just it, if the parameter's annotation allows. The estimator checks the range."""
-    for candidate in (value, (value,)):
+    """Return `value` in the form that the parameter's annotation allows. The estimator checks the range."""
+    # One value may stand for a list, and the command line reads "none" as None though it is also a scaling's name.
+    for candidate in (value, (value,), "none" if value is None else value):
         if _fits(candidate, parameter.annotation):
             return candidate
     raise InputError(f"The setting {parameter.name} cannot be {value!r}; its default is {parameter.default!r}.")

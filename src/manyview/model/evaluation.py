@@ -9,8 +9,8 @@ import numpy as np
 
 from manyview.core.progress import log
 from manyview.core.records import Records, Samples
-from manyview.core.splitter import held_out_share
-from manyview.core.text import label_order
+from manyview.core.splitter import held_out_share, several_groups
+from manyview.core.text import label_list, label_order
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
@@ -91,21 +91,29 @@ class Outcomes:
         return min(len(self), round(model.trained_on.count_among(self.columns["fingerprint"])))
 
 
+def outcomes_for(model: Model, data: Any) -> Outcomes:
+    outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(data))
+    if not len(outcomes):
+        why = "meets the conditions of `only`" if getattr(model.options, "only", None) else "has values to score"
+        raise InputError(f"No row of the data {why}.")
+    return outcomes
+
+
 def evaluate(model: Model, data: Any, normal: Sequence[str] = ()) -> dict[str, Any]:
     """The figures of `figures`, on the files' labelled rows, or on their test split if they have one."""
-    everything = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(data))
+    everything = outcomes_for(model, data)
     outcomes = everything.for_testing()
     if not len(outcomes):
         raise InputError("There are no labels to evaluate against: give `label`, `labels`, `masks` or class folders.")
     if len(outcomes) < len(everything):
         which = "labelled rows of the test split" if everything.columns["is_test"].any() else "rows with a label"
         log.info(f"Evaluating the {len(outcomes):,} {which}, of {len(everything):,} in all.")
-    found = figures(model, outcomes, normal)
+    found = figures(model, outcomes, label_list(normal))
     if count := found["training_rows"]:
         about = "" if model.trained_on and model.trained_on.share_kept == 1 else "about "
         log.warning(
             f"The model was trained on {about}{count:,} of these {len(outcomes):,} rows, or on copies of them, "
-            "which flatters it; use other data, or fit `holdout=0.3`."
+            "which flatters it; use other data, or fit with `holdout=0.3`."
         )
     return found
 
@@ -186,14 +194,14 @@ def held_out_rows(samples: Samples, rows: Array, share: float, seed: int, by_cla
     """About `share` of `rows`, in contiguous stretches or whole groups: a row's neighbours would give it away."""
     if not 0 < share < 1:
         raise InputError(f"`holdout` must lie between 0 and 1, such as 0.3, not {share:g}.")
-    stratify = by_class and samples.labels is not None and samples.groups is None
+    groups = None if samples.groups is None or several_groups(samples.groups[rows]) is None else samples.groups
+    stratify = by_class and groups is None
     strata = label_texts(samples.labels) if stratify and samples.labels is not None else np.zeros(len(rows))
     rng, held = np.random.default_rng(seed), np.zeros(len(rows), bool)
     for stratum in np.unique(strata[rows]):
         members = np.flatnonzero(rows & (strata == stratum))
         if len(members) > 1:
-            groups = None if samples.groups is None else samples.groups[members]
-            held[members] = held_out_share(len(members), share, groups, rng)
+            held[members] = held_out_share(len(members), share, None if groups is None else groups[members], rng)
     if not held.any():
         raise InputError("There are too few samples to hold any back.")
     return held

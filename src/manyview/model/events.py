@@ -14,6 +14,8 @@ Event: TypeAlias = dict[str, Any]
 
 _COLUMNS = {"start": object, "end": object} | dict.fromkeys(["first_row", "last_row", "peak_row", "rows"], int)
 _COLUMNS |= {"peak_score": float, "top_view": object}
+# A live run adds these keys to an event.
+_LIVE_KEYS = ("status", "number")
 
 
 class EventTracker:
@@ -49,7 +51,9 @@ class EventTracker:
                 closed.append(runs.pop(key))
             if is_flagged:
                 if key not in runs:
-                    runs[key] = self._new_run({name: str(results[name][row]) for name in places}, start, row, step)
+                    runs[key] = self._new_run(
+                        {_key(name): str(results[name][row]) for name in places}, start, row, step
+                    )
                 self._extend(runs[key], results, row, step, end)
                 if sum(runs[key]["views"].values()) == self.alarm.least_rows:
                     opened.append(_event(runs[key]))
@@ -90,6 +94,11 @@ class EventTracker:
                 run["reason"] = str(results["reason"][row])
 
 
+def _key(place: str) -> str:
+    """Keep the name of a user's column of groups clear of an event's own keys."""
+    return f"input_{place}" if place in _COLUMNS or place in _LIVE_KEYS else place
+
+
 def _event(run: dict[str, Any]) -> Event:
     known = run | {"rows": run["step"] - run["first_step"] + 1, "top_view": max(run["views"], key=run["views"].get)}
     return run["place"] | {name: known[name] for name in (*_COLUMNS, "reason") if name in known}
@@ -98,7 +107,7 @@ def _event(run: dict[str, Any]) -> Event:
 def event_table(events: Iterable[Event], places: Iterable[str] = ()) -> dict[str, Array]:
     """Return the events as columns, the earliest first. `places` names the first columns of a table with no rows."""
     ordered = sorted(events, key=lambda event: event["first_row"])
-    names = ordered[0] if ordered else [*places, *_COLUMNS]
+    names = ordered[0] if ordered else [*map(_key, places), *_COLUMNS]
     table = {name: np.array([event[name] for event in ordered], _COLUMNS.get(name, object)) for name in names}
     if ordered and not isinstance(ordered[0]["start"], str):
         table |= {name: np.array(table[name].tolist()) for name in ("start", "end")}

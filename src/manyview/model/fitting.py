@@ -8,6 +8,7 @@ import numpy as np
 from manyview.core.calibration import check_rate
 from manyview.core.files import as_paths, privacy_of
 from manyview.core.inputs import Schema
+from manyview.core.text import label_list
 from manyview.errors import InputError, needs_extra
 from manyview.estimator import classifies
 from manyview.io.images import holds_images
@@ -17,6 +18,7 @@ from manyview.io.tables.frame import is_in_memory
 from manyview.io.tables.inputs import array_files, table_inputs
 from manyview.io.tables.layout import Layout
 from manyview.io.video import holds_video
+from manyview.model.anomalies import privacy_of_anomalies
 from manyview.model.estimators import build_estimator
 from manyview.model.file.container import for_python
 from manyview.model.model import Model
@@ -55,17 +57,18 @@ def fit(
         seed: The same seed and data give the same model.
         options: How to read the data, such as `group="machine"`: the command line's options, as keywords.
     """
+    normal = label_list(normal)
     estimator = new_estimator(task, method, settings or {}, seed, false_alarm_rate, normal)
     model = new_model(data, estimator, options).fit(data, normal, anomalies)
-    model.privacy = privacy_of(data) | privacy_of(anomalies)
+    model.privacy = privacy_of(data) | privacy_of_anomalies(anomalies)
     return for_python(model)
 
 
 def new_estimator(
-    task: str, method: str, settings: Mapping[str, Any], seed: int | None, rate: float | None, normal: Any
+    task: str, method: str, settings: Mapping[str, Any], seed: int | None, rate: float | None, normal: Sequence[str]
 ) -> Any:
     """Return the unfitted estimator for the arguments of `fit`."""
-    if task == "classify" and (normal not in ((), []) or rate is not None):
+    if task == "classify" and (normal or rate is not None):
         raise InputError("`normal` and `false_alarm_rate` are for detectors, not for `task=classify`.")
     if rate is not None:
         check_rate(rate)

@@ -12,7 +12,7 @@ from manyview.core.files import PUBLIC, Privacy
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records
 from manyview.core.stored import Added, stored
-from manyview.core.text import counted
+from manyview.core.text import counted, label_list
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
@@ -130,7 +130,7 @@ class Model:
 
     def read_for_fit(self, data: Any, normal: Sequence[str] = ()) -> tuple[Records, Array]:
         """Return all the records, and a mask of those to train on."""
-        self.normal = [str(label) for label in (normal if isinstance(normal, list | tuple) else [normal])]
+        self.normal = label_list(normal)
         records = self.source.read_training(data, self.normal, self.classifies)
         if not self.classifies:
             self.source.label_training(records, self.normal)
@@ -229,9 +229,7 @@ class Model:
     def check_has_events(self, asked_by: str) -> None:
         """Refuse what was asked, unless this model's results have events."""
         if self.event_tracker() is None:
-            advice = (
-                "" if self.classifies else " If a table's rows are in time order, name its time column with `time`."
-            )
+            advice = "" if self.classifies else " If a table is in time order, fit with `time` naming its time column."
             raise InputError(f"{asked_by} takes a detector of a log, a video or a long recording.{advice}")
 
     def set_normal_scores(self, scores: Array) -> None:

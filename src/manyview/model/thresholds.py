@@ -9,10 +9,10 @@ from manyview.core.calibration import NEVER, check_rate, discoveries, fewest_row
 from manyview.core.files import Paths
 from manyview.core.progress import log
 from manyview.core.recalibration import check_recalibration
-from manyview.core.text import numbers
+from manyview.core.text import numbers, percent
 from manyview.errors import InputError, listing
 from manyview.model.budget import settled
-from manyview.model.evaluation import Outcomes
+from manyview.model.evaluation import outcomes_for
 from manyview.model.model import Model
 from manyview.model.scores import Scores
 
@@ -46,7 +46,7 @@ def set_false_discovery_rate(model: Model, batches: Iterable[Scores], rate: floa
 def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: float | None = None) -> None:
     """Reset the threshold from new normal data. Of labelled data, only the normal rows are used."""
     _check_detects(model)
-    outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(paths))
+    outcomes = outcomes_for(model, paths)
     labels = np.unique(outcomes.labels)
     if normal or len(labels) > 1 or (model.normal and (labels != "").any()):
         outcomes = outcomes[outcomes.is_normal(model, normal)]
@@ -74,6 +74,11 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
     set_false_alarm_rate(model, rate)
     if "sequence" in unseen.columns:
         model.alarm = settled(model.alarm, model.estimator, unseen.columns["anomaly_score"], unseen.columns["sequence"])
+    if model.kept is not None and (flagged := unseen.columns["is_anomaly"].mean()) > 0.5:
+        log.warning(
+            f"{percent(flagged)} of these rows were flagged, so the new threshold hides every fault that is no "
+            "stranger than they are. For a new way of running, use manyview update in place of calibrate."
+        )
     if NEVER not in (before, model.threshold):
         log.info(
             f"{len(unseen):,} normal rows move the threshold from {' to '.join(numbers(before, model.threshold))}."
@@ -84,6 +89,8 @@ def _flag_share(model: Model, rate: float) -> None:
     """A rate takes the place of an alarm budget."""
     model.estimator.false_alarm_rate = rate
     model.alarm = replace(model.alarm, limit=None, budget=None, false_events=None)
+    if getattr(model.options, "false_events", None):  # Or else an update would bring the budget back.
+        model.options = replace(model.options, false_events=None)
 
 
 def _check_detects(model: Model) -> None:

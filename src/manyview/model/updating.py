@@ -14,7 +14,7 @@ from manyview.core.text import counted
 from manyview.detect.log import LogDetector
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
-from manyview.model.anomalies import read_anomalies
+from manyview.model.anomalies import privacy_of_anomalies, read_anomalies
 from manyview.model.file.container import for_python
 from manyview.model.kept_rows import also_among, as_kept, rows_to_keep
 from manyview.model.model import Model
@@ -31,7 +31,7 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
     """
     if accept is None and anomalies is None:
         raise InputError("Give rows to `accept` as normal, or known `anomalies`.")
-    if model.kept is None:
+    if not isinstance(model, Model) or model.kept is None:
         raise InputError(
             "This model keeps no training rows, so it cannot be updated: fit again with all the data. "
             "Only detectors of tables, logs and arrays that fit has made keep them."
@@ -48,7 +48,7 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
         normal = _mixed(normal[~again], sample, model.encoding.remembers)
         count += len(accepted) - int(again.sum())
     updated = refitted(model, normal, concatenate(_as_separate_files(faults)) if faults else None)
-    updated.privacy |= privacy_of(accept) | privacy_of(anomalies)
+    updated.privacy |= privacy_of(accept) | privacy_of_anomalies(anomalies)
     if updated.trained_on:
         updated.trained_on.count += count - len(normal)
     if accepted is not None:
