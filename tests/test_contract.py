@@ -22,7 +22,10 @@ import manyview as mv
 from manyview.classify import METRICS
 from manyview.detect.deep import METHODS, DeepSVDD
 
-pytestmark = pytest.mark.filterwarnings("ignore::manyview.core.calibration.TooFewRowsWarning", "error::RuntimeWarning")
+# Every estimator is given the same labels, which a detector warns that it does not use.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:y has several values", "ignore::manyview.core.calibration.TooFewRowsWarning", "error::RuntimeWarning"
+)
 
 QUICK = {
     "random_state": 0,

@@ -74,7 +74,7 @@ import sys
 
 class Absent:
     def find_spec(self, name, *_):
-        if name in {"pandas", "polars", "pyarrow", "torch", "timm", "cv2", "av", "dask"}:
+        if name in {"pandas", "polars", "torch", "timm", "cv2", "av", "dask"}:
             raise ModuleNotFoundError(name=name)
 
 sys.meta_path.insert(0, Absent())

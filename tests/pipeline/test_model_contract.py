@@ -94,16 +94,25 @@ def test_a_seed_decides_and_global_random_state_is_untouched(fitted, kind):
     assert pickle.dumps((random.getstate(), np.random.get_state())) == before  # noqa: NPY002
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(1000, 0), (1, 1e6)], ids=["units", "offset"])
-def test_units_and_offsets_do_not_matter(fitted, kind, scale, offset):
-    if kind == "table" and offset:
-        pytest.xfail("The default detector judges amounts that span a wide range by their ratios, so zero matters.")
-
-    def moved(table):
-        return table.assign(weight=scale * table.weight + offset)
+def test_units_do_not_matter(fitted, kind):
+    def in_grams(table):
+        return table.assign(weight=1000 * table.weight)
 
     model, new = fitted[kind]
-    assert stats.spearmanr(output(fit(kind, moved), moved(new)), output(model, new)).statistic > 0.98
+    assert stats.spearmanr(output(fit(kind, in_grams), in_grams(new)), output(model, new)).statistic > 0.98
+
+
+def test_offsets_do_not_matter_but_for_amounts(fitted, kind):
+    """Amounts, which are positive and span a wide range, are judged by their ratios too, so their zero matters."""
+
+    def scores(offset):
+        def moved(table):
+            return table.assign(weight=table.weight - new.weight.median() + offset)
+
+        return output(fit(kind, moved), moved(new))
+
+    new = fitted[kind][1]
+    assert stats.spearmanr(scores(0), scores(1e6)).statistic > 0.98
 
 
 def test_awkward_columns_give_finite_results(fitted, kind):

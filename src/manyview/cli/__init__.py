@@ -1,4 +1,4 @@
-"""The command line. A module a command parses its arguments, and imports the library only once it runs."""
+"""The command line. Each command has a module, which imports the library only once the command runs."""
 
 import atexit
 import gc
@@ -23,7 +23,7 @@ _COMMANDS = {
     "evaluate": "Measure a model on labelled data.",
     "inspect": "Say what was understood of some data or of a model.",
     "calibrate": "Reset a detector's threshold from new normal data.",
-    "extract": "Compute the views of images or video once, and keep them.",
+    "extract": "Compute the views of images, video, sound or records once.",
     "benchmark": "Run the papers' protocols and print their tables.",
 }
 

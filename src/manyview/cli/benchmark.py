@@ -45,7 +45,7 @@ def benchmark(
     """Run the papers' protocols with any estimators, and print the tables beside the published figures.
 
     Args:
-        data: Labelled data sets, a file each.
+        data: Labelled data sets, one file each.
         output: A folder for results, tables and plots. Run the command again and it resumes from there.
         method: auto (the default), paper (all of the paper's), a name, tf(rank=16) or module:Class(name=value).
         protocol: By default one-vs-rest, or split if --normal is given.
@@ -58,13 +58,13 @@ def benchmark(
         max_classes: One-vs-rest takes this many classes at most. [default: 10]
         max_train: Train on this many rows at most.
         max_test: Test on this many rows at most.
-        entry: The catalogue entry whose published figures to show, one a data set. By default it goes by file name.
+        entry: The catalogue entry whose published figures to show, once per data set. By default, by file name.
         catalogue: List the papers' data sets, and stop.
         metric: The metric to print, by default auroc or accuracy. The output folder gets all of them.
         results_format: The format of the results file.
         time_cap: Stop a fit after this many seconds, and record that.
         retry: Run again the fits that failed or were stopped.
-        jobs: Processes on this machine; -1 is one a core.
+        jobs: Processes on this machine; -1 is one per core.
         scheduler: The address of a Dask scheduler, whose workers then do the fits.
     """
     from manyview.benchmark import run

@@ -94,7 +94,7 @@ def _as_array(data: Any, name: str) -> Array:
 
 
 def has_nan(block: Block) -> bool:
-    """Takes no memory. It is also true of infinity, which checked views do not hold."""
+    """Whether any cell is NaN or infinite, found without a mask. Checked views hold no infinity."""
     values = block.data if sparse.issparse(block) else block
     if values.dtype.kind != "f" or not values.size:
         return False
@@ -115,7 +115,7 @@ def dense(block: Block) -> Array:
 
 
 def as_sparse(block: Block) -> Block:
-    """Several times faster than SciPy's own conversion."""
+    """Return the view as CSR, several times faster than SciPy's own conversion."""
     if sparse.issparse(block):
         return block
     cells = np.flatnonzero(block != 0)

@@ -13,6 +13,7 @@ from manyview.errors import InputError, unknown
 
 CALIBRATIONS = ("auto", "kfold", "holdout")
 MOST_HELD_OUT = 5000
+# The threshold of a detector that has too few held-out rows to flag anything.
 NEVER = float(np.finfo(np.float64).max)
 _FEWEST_FOR_A_TAIL = 100
 # No tail is taken to fall faster than the fifth power of the score.

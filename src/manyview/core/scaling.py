@@ -26,8 +26,8 @@ SCALINGS = ("auto", "standard", "unit", "minmax", "none")
 class Scaler:
     """One view's scaling. The choice depends on the values, never on whether they are stored sparse.
 
-    - `standard`: zero mean and unit variance a column, or a channel of an image. Any change in a constant column,
-      beyond rounding, counts as sqrt(n) deviations: what it would have been as the only such row in training.
+    - `standard`: zero mean and unit variance per column, or per channel of an image. Any change in a constant
+      column, beyond rounding, counts as sqrt(n) deviations, as it would as the only such row in training.
     - `unit`: rows of length one. Sparse stays sparse.
     - `auto`: `unit` for a bag of words or the like, else `standard`.
     - `minmax`: Wang et al.'s 2 (x - min) / (max - min + 1e-8) - 1, under which a change in a constant is enormous.

@@ -15,6 +15,9 @@ LATE_CALLS_TO_RESET = 10
 _LEAP = 1000
 _MOST_AT_ONE_TIME = 10_000
 
+# `last` is a group's latest time, and `rows` the checksums of its rows at that time. `step` and `earlier_step` are its
+# last two advances. `first` holds its first row's time and checksum. `late_calls` counts the calls in a row that had
+# only late rows, moving forward, and `late_time` is where they have reached.
 Clock = dict[str, Any]
 
 

@@ -74,13 +74,13 @@ class Outcomes:
         return self[(self.labels != "") & (is_test | ~is_test.any())]
 
     def is_normal(self, model: Model, normal: Sequence[str] = ()) -> Array:
-        """A value that the user gives must match; the fitted one may be absent, as from a file of faults alone."""
+        """Return a mask of the normal rows. A given label must occur; the fitted one need not, as among faults."""
         if not (normal or model.normal):
             raise InputError(f"The data has the labels {listing(np.unique(self.labels))}: name one with `normal`.")
         return normal_rows(self.labels, normal or model.normal, self.class_names, must_match=bool(normal))
 
     def without_training_rows(self, model: Model) -> "Outcomes":
-        """Less those that the model knows again: all of them, unless it was trained on very many."""
+        """Drop the training rows that the model recognises. Of very many, it recognises only a sample."""
         if model.trained_on is None or "fingerprint" not in self.columns:
             return self
         return self[~np.isin(self.columns["fingerprint"], model.trained_on.kept)]
@@ -100,7 +100,7 @@ def outcomes_for(model: Model, data: Any) -> Outcomes:
 
 
 def evaluate(model: Model, data: Any, normal: Sequence[str] = ()) -> dict[str, Any]:
-    """The figures of `figures`, on the files' labelled rows, or on their test split if they have one."""
+    """Score the data, and return its `figures`: on the labelled rows, or on the test split if there is one."""
     everything = outcomes_for(model, data)
     outcomes = everything.for_testing()
     if not len(outcomes):

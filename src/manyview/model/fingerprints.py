@@ -1,4 +1,4 @@
-"""Know training rows again, without keeping them."""
+"""Recognise training rows by their hashes, without keeping them."""
 
 import numpy as np
 

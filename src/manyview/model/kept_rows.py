@@ -124,8 +124,6 @@ def _holds_text(column: Any) -> bool:
 
 
 def _packed(column: Any) -> Any:
-    if isinstance(column, Views):
-        return column
     if not _holds_text(column):
         return column
     texts: dict[str, int] = {}

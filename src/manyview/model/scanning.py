@@ -76,7 +76,7 @@ class _Judge:
         self.usable = np.asarray(self.views.present.any(1))
 
     def gross(self, seed: int | None) -> Array | None:
-        """Return a log's rows that stand apart in it as a table. Its own model takes a long fault for a regime."""
+        """Return the rows that stand apart if a log is read as a table. A log's model would learn a long fault."""
         if not self.model.encoding.remembers:
             return None
         source: Any = self.model.source

@@ -1,4 +1,4 @@
-"""Wording, plots, each of which takes an `ax`, and the HTML page."""
+"""Summaries in words, plots, and the HTML report."""
 
 from manyview.lazy import lazy_names
 

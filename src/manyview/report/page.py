@@ -117,7 +117,7 @@ def _timeline(summary: Summary, has_labels: bool, ax: Axes) -> None:
 
 
 def _mark_sources(ax: Axes, sources: dict[int, str], rows: int) -> None:
-    """Part the files or videos, and name those that have the room."""
+    """Draw lines between the files or videos, and name those that are wide enough."""
     starts, sizes = np.array(list(sources)), np.diff([*sources, rows])
     for start in starts[1:]:
         ax.axvline(start - 0.5, color=GRID, zorder=0, linewidth=2)

@@ -65,11 +65,8 @@ class Service:
             stack.callback(lambda: self._report(event_changes([], self.stream.close())))
 
     def promised_rate(self) -> float:
-        """With an alarm budget, it is the share of normal rows above the budget's threshold."""
-        model = self.stream.model
-        if model.alarm.limit is not None:
-            return float(model.alarm.verdicts(model.estimator, np.array([model.alarm.limit]))["p_value"][0])
-        return float(getattr(model.estimator, "false_alarm_rate", "nan"))
+        """An alarm budget sets this rate too. A classifier has none."""
+        return float(getattr(self.stream.model.estimator, "false_alarm_rate", "nan"))
 
     def score_json(self, body: bytes) -> list[Row]:
         return self.score(json_rows(body, self.file_columns, self.limits.rows), body)
@@ -92,6 +89,7 @@ class Service:
         if stream.opened or stream.closed:
             self.metrics.events.inc(len(stream.opened))
             self._report(event_changes(stream.opened, stream.closed))
+        # The journal holds lines of UTF-8, so uploads and JSON in UTF-16 are kept by saving the whole state.
         if self._journal and body is not None and b"\0" not in body[:4]:
             self._journal.add(self.identity, rows_before, body)
         else:
@@ -143,7 +141,7 @@ class Service:
         self.file_columns = {name: column.kind for name, column in self.columns.items() if column.kind in FILE_KINDS}
 
     def _replay(self, journal: Journal) -> None:
-        """The events of these rows have been written already."""
+        """Score again the requests that came after the state was saved. Their events have been written already."""
         for rows_before, body in journal.entries(self.identity):
             if rows_before == self.stream.state["rows"]:
                 with suppress(InputError):

@@ -119,7 +119,7 @@ class TableSource(Source):
         return {name: records.columns[name] for name in self.layout_.of_kind("number")}
 
     def fingerprints(self, records: Records, views: Views, encoding: Encoding) -> Array:
-        """From the numbers alone, where a training row's views differ from those that it gets in its file."""
+        """Hash only the numbers if an encoder gives a row other views in training than when it is scored."""
         numeric = self.layout_.of_kind("number")
         if numeric and not all(encoder.repeatable for encoder in encoding.encoders):
             views = Views([encoding.cleaned(records).numbers(numeric)])
