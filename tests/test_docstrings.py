@@ -31,6 +31,7 @@ def test_every_parameter_is_explained(cls):
 
 
 @pytest.mark.parametrize("cls", [cls for cls in CLASSES if issubclass(cls, BaseEstimator)])
+@pytest.mark.filterwarnings("ignore:y has several values")
 def test_every_fitted_attribute_is_explained(cls):
     estimator = cls()
     estimator.set_params(**{name: 1 for name in ("epochs", "max_iter") if name in estimator.get_params()})

@@ -5,8 +5,10 @@ from command_line import PUMP_VIEWS, fit_pump, pump, refusal, run, with_times, w
 from sklearn.metrics import roc_auc_score
 
 import manyview as mv
+from manyview.core.calibration import Calibrator
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.metrics import detection_metrics
+from manyview.core.recalibration import check_recalibration
 from manyview.model.evaluation import evaluate
 from manyview.model.fingerprints import MOST_KEPT, TrainingRows
 
@@ -157,3 +159,21 @@ def test_a_rate_that_replaced_a_budget_outlasts_an_update(tmp_path):
     run("calibrate", model, data, "--false-alarm-rate", 0.1)
     run("update", model, "--accept", data)
     assert (mv.load(model).alarm.budget, mv.load(model).estimator.false_alarm_rate) == (None, 0.1)
+
+
+def test_a_column_of_faults_that_is_empty_in_normal_rows(tmp_path):
+    model = fit_pump(tmp_path, columns=pump(200) | {"state": [""] * 200})
+    assert mv.load(model).trained_on.count == 200
+    columns = pump(100, 1, faulty=range(10))
+    data = write_csv(tmp_path / "some.csv", columns | {"state": np.where(columns["state"] == "ok", "", "leak")})
+    assert "An empty cell is no label" in refusal("evaluate", model, data)
+    assert "An empty cell is no label" in refusal("fit", data, "--label", "state", "--normal", "", "-o", model)
+    assert "10 rows: 'leak'\n" in run("update", model, "--anomalies", data).err
+
+
+def test_calibrate_gives_a_threshold_to_a_model_that_had_too_few_rows():
+    for seed in range(20):
+        old, new = (Calibrator(np.random.default_rng([seed, n]).exponential(size=n)) for n in (4, 200))
+        check_recalibration(new, old, 0.05)
+    with pytest.raises(mv.InputError, match="at least 19"):
+        check_recalibration(old, old, 0.05)

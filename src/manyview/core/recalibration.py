@@ -6,6 +6,8 @@ from manyview.core.calibration import Calibrator, check_rate, fewest_rows
 from manyview.errors import InputError
 
 _FEWEST_TO_REPLACE_MORE = 40
+# Fewer old scores gave no threshold at the usual rate, and say nothing of how far a normal tail reaches.
+_FEWEST_TO_COMPARE = fewest_rows(0.05)
 # The high scores may lie this many times further above the low ones than they did.
 _MOST_STRETCH = 3
 _LOW_QUANTILES = (0.05, 0.25)
@@ -26,7 +28,7 @@ def check_recalibration(new: Calibrator, old: Calibrator | None, rate: float) ->
             f"Calibrating for a false-alarm rate of {rate:g} takes at least {needed:,} normal rows, "
             f"but there are {count:,}. The threshold stays as it was."
         )
-    if old is None or not len(old.scores):
+    if old is None or len(old.scores) < _FEWEST_TO_COMPARE:
         return
     rate = max(rate, min(10 / len(old.scores), _TAIL))  # The old rows say little of a tail rarer than ten of them.
     # Faults that set the threshold must be stranger than most old alarms; fewer faults, than every old score.

@@ -27,7 +27,7 @@ def read_anomalies(model: Any, data: Any) -> Records:
     """Return the rows with their faults as `labels`. A normal row, which a log needs as context, has an empty one.
 
     `data` is a frame, dicts, a path or several paths; `FILE:COLUMN` names the column of labels. A row's fault is its
-    label, or else its file's name.
+    label, or else its file's name. But where most rows have no label and the others have one, those are normal.
     """
     if model.classifies:
         raise InputError("`anomalies` is for detectors, not for `task=classify`.")
@@ -83,6 +83,10 @@ def _read(model: Any, item: Any, index: int) -> Records:
         texts, names = label_texts(records.labels).astype(object), records.class_names or {}
         labels = np.array([names.get(text, text) or name for text in texts], object)
         labels[normal_rows(records.labels, model.normal or _normal_among(labels), names, must_match=False)] = ""
+        # A column of faults is often left empty in the normal rows.
+        if 0.5 < (empty := texts == "").mean() < 1:
+            log.info(f"The {empty.sum():,} rows of `anomalies` with an empty label are no faults.")
+            labels[empty] = ""
     records = replace(records, labels=labels, files=np.full(len(records), index), active=None, split=None)
     return as_kept(records, model)
 

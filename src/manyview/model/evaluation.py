@@ -15,6 +15,7 @@ from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.model import Model
+from manyview.model.normal_label import which_is_normal
 from manyview.model.scores import Scores, concatenate_columns
 from manyview.model.timing import event_figures
 
@@ -75,8 +76,8 @@ class Outcomes:
 
     def is_normal(self, model: Model, normal: Sequence[str] = ()) -> Array:
         """Return a mask of the normal rows. A given label must occur; the fitted one need not, as among faults."""
-        if not (normal or model.normal):
-            raise InputError(f"The data has the labels {listing(np.unique(self.labels))}: name one with `normal`.")
+        if "" in normal or not (normal or model.normal):
+            raise which_is_normal(self.labels)
         return normal_rows(self.labels, normal or model.normal, self.class_names, must_match=bool(normal))
 
     def without_training_rows(self, model: Model) -> "Outcomes":
@@ -105,10 +106,13 @@ def evaluate(model: Model, data: Any, normal: Sequence[str] = ()) -> dict[str, A
     outcomes = everything.for_testing()
     if not len(outcomes):
         raise InputError("There are no labels to evaluate against: give `label`, `labels`, `masks` or class folders.")
+    normal = label_list(normal)
+    if not model.classifies and ("" in normal or not (normal or model.normal)):
+        raise which_is_normal(everything.labels)
     if len(outcomes) < len(everything):
         which = "labelled rows of the test split" if everything.columns["is_test"].any() else "rows with a label"
         log.info(f"Evaluating the {len(outcomes):,} {which}, of {len(everything):,} in all.")
-    found = figures(model, outcomes, label_list(normal))
+    found = figures(model, outcomes, normal)
     if count := found["training_rows"]:
         about = "" if model.trained_on and model.trained_on.share_kept == 1 else "about "
         log.warning(

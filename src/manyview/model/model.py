@@ -27,6 +27,7 @@ from manyview.model.events import EventTracker
 from manyview.model.fingerprints import TrainingRows
 from manyview.model.gross_faults import without_gross_faults
 from manyview.model.kept_rows import KeptRows, rows_to_keep, with_media_encoded
+from manyview.model.normal_label import which_is_normal
 from manyview.model.results import Results
 from manyview.model.scores import Scores, classifier_columns, detector_columns, with_gaps
 from manyview.model.sources.base import Source
@@ -251,13 +252,15 @@ class Model:
                 raise InputError("The data has no labels: say where they are with `label`.")
             return rows
         texts = label_texts(records.labels)
+        if not (self.classifies or self.normal or (texts[rows] != "").any()):
+            return rows
         _check_labels(texts)
         if self.classifies:
             return rows & (texts != "")
-        if not self.normal:
-            self.normal = np.unique(texts[rows]).tolist()
-            if len(self.normal) > 1:
-                raise InputError(f"The data has the labels {listing(self.normal)}: say which is normal with `normal`.")
+        present = np.unique(texts[rows]).tolist()
+        if "" in self.normal or (not self.normal and len(present) > 1):
+            raise which_is_normal(texts[rows])
+        self.normal = self.normal or present
         return rows & normal_rows(records.labels, self.normal, records.class_names)
 
 

@@ -57,7 +57,7 @@ def describe_data(source: Source, data: Any) -> tuple[Facts, list[str]]:
     return facts, notes
 
 
-def describe_model(saved: Any) -> Facts:
+def describe_model(saved: Any, with_label: bool = True) -> Facts:
     """`saved` is a Model, or an estimator that was saved from Python."""
     model = saved if isinstance(saved, Model) else None
     estimator = model.estimator if model else saved
@@ -65,7 +65,7 @@ def describe_model(saved: Any) -> Facts:
     if model:
         facts["Input"] = f"{model.source.name} {shlex.join(_flags(model.options))}".strip()
         if model.trained_on:
-            labelled = f" labelled {listing(model.normal)}" if model.normal else ""
+            labelled = f" labelled {listing(model.normal)}" if model.normal and with_label else ""
             facts["Trained on"] = f"{model.trained_on.count:,} samples{labelled}"
     if isinstance(estimator, LogDetector):
         for view, fields in estimator.fields_.items():

@@ -54,7 +54,8 @@ def write_report(summary: Summary, path: PathLike, title: str = "", model_name: 
         unit=summary.unit,
         figures=measured,
         cases=cases(summary),
-        facts=list(describe_model(model).items())[:_MOST_FACTS],
+        # By now `normal` may be the scored data's label, and not the one that the model was fitted on.
+        facts=list(describe_model(model, with_label=False).items())[:_MOST_FACTS],
         **(sections(summary, labelled if measured else None) if summary.scored else {}),
     )
     with atomic_output(path) as temporary:
