@@ -52,6 +52,7 @@ def test_set_output_is_saved(again):
 
 
 @pytest.mark.parametrize("estimator", [mv.Detector(), mv.Classifier()], ids=repr)
+@pytest.mark.filterwarnings("ignore:y has several values")
 def test_saving_after_a_request_for_metadata(again, estimator):
     with config_context(enable_metadata_routing=True):
         fitted = clone(estimator).set_fit_request(groups=True).fit(FRAME, Y)
@@ -82,6 +83,7 @@ def test_views_given_as_a_frames_own_columns_are_saved(again):
 
 
 @pytest.mark.parametrize("cls", [mv.Detector, mv.DeepDetector, mv.Classifier, *METRICS.values()])
+@pytest.mark.filterwarnings("ignore:y has several values")
 def test_feature_names_in(again, cls):
     estimator = cls(views={"late": [3, 4], "early": [0, 1]})
     estimator.set_params(**{name: 1 for name in ("epochs", "max_iter") if name in estimator.get_params()})
