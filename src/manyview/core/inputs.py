@@ -38,6 +38,8 @@ def as_views(X: Any, groups: Mapping[str, Any] | None = None) -> Views:
 
 def is_table(X: Any) -> bool:
     """Return whether X is a frame, or a list of dicts with one per row."""
+    if isinstance(X, Views):  # Live rows come this way, and asking every frame library takes time.
+        return False
     return ops.is_frame(X) or (
         isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping) and not sparse.issparse(X[0])
     )

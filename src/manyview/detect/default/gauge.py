@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
-from manyview.detect.default.neighbours import Index, Near
+from manyview.detect.default.neighbours import Index, Near, suits_coarse_grid
 from manyview.detect.default.relations import Relations
 from manyview.detect.default.rulers import RANGE, Ruler
 from manyview.detect.default.tails import Tails
@@ -32,6 +32,7 @@ _FAR_CROWDING = 3
     tails=Tails,
     trust="float[j]",
     usual_size="float[j]",
+    coarse=Added(bool, False),
 )
 class Gauge:
     """A cell is expected at its neighbours' mean, corrected for how the row's other cells differ from theirs.
@@ -48,6 +49,7 @@ class Gauge:
         """Fit, and return what a call would give for each row had its stretch been unseen."""
         points = self.ruler(values)
         self.stretch, self.points = stretch[references], self._filled(points[references], stretch[references])
+        self.coarse = suits_coarse_grid(self.points * self.weights)
         if self.ruler.knee is None:
             _stretch_records(points, self.points, stretch, self.stretch)
         near = self._index.nearest(points, _NEIGHBOURS, (stretch, self.stretch))
@@ -132,7 +134,7 @@ class Gauge:
 
     @cached_property
     def _index(self) -> Index:
-        return Index(self.points, self.weights)
+        return Index(self.points, self.weights, self.coarse)
 
 
 def novelty_weights(coarse_share: float) -> list[float]:

@@ -52,14 +52,14 @@ class Index:
     """An exact search by matrix products. Columns are multiplied by `weights`, and a gap in a row is left out.
 
     Points are rounded to a grid on which the products are exact, so ties fall the same way in any batch of rows.
+    The grid is `coarse`, and the search in single precision, if that is asked for or the rows are wide.
     """
 
-    def __init__(self, references: Array, weights: Array):
+    def __init__(self, references: Array, weights: Array, coarse: bool = False):
         self.count, width = references.shape
-        coarse = 2.0 ** np.ceil(np.log2(width) / 2 - 10)
-        is_coarse = width > _WIDEST_IN_DOUBLE or _usual_gap(references * weights) > _STEPS_APART * coarse
-        self.dtype = np.float32 if is_coarse else np.float64
-        self.grid = coarse if is_coarse else _FINEST
+        coarse = coarse or width > _WIDEST_IN_DOUBLE
+        self.dtype = np.float32 if coarse else np.float64
+        self.grid = _coarse_grid(width) if coarse else _FINEST
         self._steps = (weights / self.grid).astype(self.dtype)
         points = self._on_grid(references)
         self.table: Array = np.zeros((width + 1, -(-self.count // _BUNDLE) * _BUNDLE), self.dtype)
@@ -100,12 +100,17 @@ class Index:
         return np.rint(points * self._steps) * self.dtype(self.grid)
 
 
-def _usual_gap(points: Array) -> float:
-    """Return the distance to the nearest other row that nine rows in ten exceed."""
+def suits_coarse_grid(points: Array) -> bool:
+    """Return whether nine rows in ten lie many steps of that grid from the nearest other row."""
     probes = evenly_spaced(len(points), _PROBES)
     squared = ops.squared_lengths(points) - 2 * points[probes] @ points.T
     squared[np.arange(len(probes)), probes] = _FAR
-    return float(np.sqrt(max(np.quantile(squared.min(1) + ops.squared_lengths(points[probes]), 0.1), 0)))
+    nearest = squared.min(1) + ops.squared_lengths(points[probes])
+    return bool(np.quantile(nearest, 0.1) > (_STEPS_APART * _coarse_grid(points.shape[1])) ** 2)
+
+
+def _coarse_grid(width: int) -> float:
+    return float(2.0 ** np.ceil(np.log2(width) / 2 - 10))
 
 
 def _smallest(distances: Array, k: int) -> tuple[Array, Array]:
