@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 from collections import deque
 from fractions import Fraction
@@ -230,3 +231,8 @@ def test_an_anamorphic_recording_of_the_same_camera_gives_the_same_event(camera,
     rows = table(camera, write_video(tmp_path / "narrow.mp4", frames, pixel_aspect=Fraction(3, 2)))
     assert rows["is_anomaly"][22:38].all()
     assert rows["anomaly_score"][22:38].min() > rows["anomaly_score"][:16].max()
+
+
+def test_a_model_that_has_scored_can_be_pickled(camera, incident):
+    scores = camera.score(incident).columns["anomaly_score"]
+    assert np.array_equal(pickle.loads(pickle.dumps(camera)).score(incident).columns["anomaly_score"], scores)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyview.core.files import as_paths
 from manyview.core.progress import log, track
-from manyview.core.stored import Added, drop_caches, stored
+from manyview.core.stored import Added, drop_caches, state_of, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, unknown
@@ -108,6 +108,10 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         self.frame_size = frame_size
         self.flow = flow
         self.object_detector = object_detector
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out OpenCV's flow objects, which cannot be pickled or copied."""
+        return state_of(self)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         videos = playable(find_videos(as_paths(X), self.frame_rate))
