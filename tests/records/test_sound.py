@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from record_samples import RATE, hum, records_of, save_sound
 from scipy.signal import resample_poly
 
+import manyview as mv
 from manyview.errors import InputError
 from manyview.extract.sound import Sound
 from manyview.io.sound import Recording
@@ -130,3 +131,11 @@ def test_features_are_finite_at_any_length_scale_and_rate(trained, length, scale
     views = encoder.encode(signals([samples], rate), {})
     assert np.isfinite(np.asarray(views)).all()
     assert all(len(set(names)) == len(names) for names in views.columns.values())
+
+
+def test_an_empty_channel_leaves_the_others_judged(caplog):
+    signal = np.random.default_rng(0).normal(size=(48_000, 3))
+    model, later = mv.fit(signal[:40_000], sample_rate=8000), signal[40_000:] * [1, 1, np.nan]
+    assert model.score(later).columns["is_anomaly"].mean() < 0.3
+    assert model.score(later * [5, 1, 1]).columns["is_anomaly"].mean() == 1
+    assert "empty in 'channel 3'" in caplog.text

@@ -165,13 +165,20 @@ class Sound(FileEncoder):
         mix = self._mix(recording.channels)
         count = max(1, round((stop - start) * max(ratio, 1) / _PIECE_SAMPLES))
         bounds = np.linspace(start, stop, count + 1).astype(int).tolist()
+        empty = np.zeros(len(recording.channels), bool)
         try:
-            pieces = (_resampled(mix @ _checked(recording, *piece).T, ratio) for piece in pairwise(bounds))
+            pieces = (_resampled(mix @ _bridged(recording, *piece, empty).T, ratio) for piece in pairwise(bounds))
             features = self.analysis_(pieces, recording.rate)
         except UnreadableSoundError as error:
             return error
+        spoiled = mix[:, empty].any(1)
+        if (absent := spoiled | ~mix.any(1)).all():
+            return InputError(f"{recording.name} is empty at {start / recording.rate:.4g} s.")
+        if spoiled.any():
+            names = listing(self.channels_[i] for i in np.flatnonzero(spoiled))
+            self._warn_once(f"Some recordings in {self.columns[0]!r} are empty in {names}, and are judged without.")
         for values in features.values():
-            values[~mix.any(1)] = np.nan
+            values[absent] = np.nan
         return {group: values.astype(np.float32).ravel() for group, values in features.items()}
 
     def _mix(self, channels: list[str]) -> Array:
@@ -207,13 +214,15 @@ def _source(cell: Any) -> Any:
     return cell.source if isinstance(cell, Segment) else cell
 
 
-def _checked(recording: Recording, start: int, stop: int) -> Array:
-    """Return samples x channels. A few lost samples are bridged."""
+def _bridged(recording: Recording, start: int, stop: int, empty: Array) -> Array:
+    """Return samples x channels, with gaps bridged. A channel that is mostly gaps is zeros, and marked in `empty`."""
     samples = recording.read(start, stop).astype(float)
     lost = ~(np.abs(samples) < 1e15)
-    if len(samples) < FEWEST_SAMPLES or lost.mean(0).max() > 0.5:
-        raise UnreadableSoundError(f"{recording.name} is cut short or empty at {start / recording.rate:.4g} s.")
-    for channel in np.flatnonzero(lost.any(0)):
+    if len(samples) < FEWEST_SAMPLES:
+        raise UnreadableSoundError(f"{recording.name} is cut short at {start / recording.rate:.4g} s.")
+    empty |= lost.mean(0) > 0.5
+    samples[:, empty] = 0
+    for channel in np.flatnonzero(lost.any(0) & ~empty):
         gaps, kept = np.flatnonzero(lost[:, channel]), np.flatnonzero(~lost[:, channel])
         samples[gaps, channel] = np.interp(gaps, kept, samples[kept, channel])
     return samples
