@@ -104,7 +104,10 @@ def test_a_far_row_is_none_of_these_even_where_one_class_dominates():
 def test_groups_keep_near_copies_from_passing_as_unseen():
     X, y = clusters(400)
     copies = np.tile(np.arange(100), 3)
-    leaky, grouped = (mv.Classifier().fit(X[copies], y[copies], groups) for groups in (None, copies))
+    near = {
+        name: view + np.random.default_rng(0).normal(0, 0.01, view.shape) for name, view in X[copies].blocks.items()
+    }
+    leaky, grouped = (mv.Classifier().fit(near, y[copies], groups) for groups in (None, copies))
     assert np.mean(grouped.p_values(X[100:]) <= 0.05) < 0.12 < 0.5 < np.mean(leaky.p_values(X[100:]) <= 0.05)
 
 

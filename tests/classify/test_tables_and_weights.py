@@ -152,3 +152,20 @@ def test_a_column_that_is_constant_among_the_landmarks():
     X, y = overlapping(600)
     rare = np.eye(600)[:, :60] * np.random.default_rng(0).uniform(1, 9, 60) + 0.1
     assert np.isfinite(mv.KernelRidgeMetric(n_landmarks=50, random_state=0).fit_transform(np.c_[X, rare], y)).all()
+
+
+@pytest.mark.parametrize(("rows", "value"), [([0], 1e6), ([0, 50, 100, 150], -9999)])
+def test_wild_values_do_not_hide_their_column(rows, value, tmp_path):
+    X = np.random.default_rng(0).normal(size=(600, 4))
+    y = X[:, 0] > 0
+    X[rows, 0] = value
+    mv.save(mv.Classifier(random_state=0).fit(X[:200], y[:200]), tmp_path / "wild.mv")
+    assert mv.load(tmp_path / "wild.mv").score(X[200:], y[200:]) > 0.9
+
+
+def test_copied_rows_do_not_make_a_classifier_sure_of_noise():
+    rng = np.random.default_rng(0)
+    X, y, rows = rng.normal(size=(400, 6)), rng.integers(0, 2, 400), rng.permutation(300) % 100
+    probabilities, p_values = mv.Classifier(random_state=0).fit(X[rows], y[rows]).proba_and_p_values(X[100:])
+    assert probabilities.max(1).mean() < 0.65
+    assert (p_values <= 0.05).mean() < 0.15

@@ -19,8 +19,9 @@ from manyview.classify.ridge import KernelRidgeMetric
 from manyview.classify.trees import Trees, tabular_views
 from manyview.classify.weights import checked_weights, split_weights
 from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced
+from manyview.core.fingerprints import row_fingerprints
 from manyview.core.seeds import generator
-from manyview.core.splitter import group_codes, held_out_folds
+from manyview.core.splitter import group_codes, held_out_folds, without_copies
 from manyview.core.stored import ABSENT, Added, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -182,6 +183,8 @@ class Classifier(ClassifierMixin, TransformerMixin, ScikitEstimator):
         if (rows := self.rows_) is not None:
             views, labels, weights = views[rows], labels[rows], weights[rows]
             groups = None if groups is None else groups[rows]
+        if groups is None and self.calibration and without_copies(views) is not None:
+            groups = row_fingerprints(views)  # A held-out row's copies would give its class away.
         self.classes_, self.codes_ = encode_classes(labels, len(views))
         self.class_factors_: Array | None
         self.class_factors_, self.row_weights_ = split_weights(weights, self.class_weight, self.classes_, self.codes_)

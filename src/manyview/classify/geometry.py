@@ -5,10 +5,12 @@ from scipy import sparse
 
 from manyview.classify.maps import compact, mean_squared_distance
 from manyview.classify.moments import class_means
+from manyview.classify.wild_values import WildValues
 from manyview.core import blocks as ops
 from manyview.core.blocks import squared_lengths
+from manyview.core.columns import ColumnStats
 from manyview.core.scaling import Scaler
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array, Block
 
 _MOST_WHITENED_COLUMNS = 512
@@ -27,6 +29,7 @@ _LEAST_RELEVANCE = 0.1
     whitening=("float[d, d]", None),
     weights="float[d]",
     spread=float,
+    wild=Added((WildValues, None), None),
 )
 class Geometry:
     """Scale; take roots of counts and skewed columns; damp what varies within classes; weigh columns by relevance.
@@ -34,8 +37,13 @@ class Geometry:
     The mean squared distance between the rows that it was fitted on is then 1.
     """
 
-    def __init__(self, scaler: Scaler, roots: bool):
-        self.scaler, self.roots = scaler, roots
+    def __init__(self, block: Block, scaling: str):
+        """Learn the scaling from all of a view's training rows."""
+        stats = ColumnStats.of(block)
+        self.scaler, self.roots = Scaler(block, scaling, stats), scaling == "auto"
+        self.wild = WildValues.of(block, stats) if self.roots and self._is_dense and block.ndim == 2 else None
+        if self.wild:
+            self.scaler = Scaler(self.wild(block), self.scaler.kind)
 
     def fit_transform(self, block: Block, codes: Array) -> Block:
         """Learn from rows and their classes, and return the rows' coordinates."""
@@ -61,7 +69,7 @@ class Geometry:
 
     def _scaled(self, block: Block) -> Block:
         if self._is_dense:
-            return self.scaler.transform(block, np.float64)
+            return self.scaler.transform(self.wild(block) if self.wild else block, np.float64)
         return self.scaler.transform(compact(ops.flat(block)), np.float64)
 
     def _rooted(self, points: Block) -> Block:

@@ -10,7 +10,6 @@ from scipy import sparse
 from manyview.classify.geometry import Geometry
 from manyview.classify.maps import compact, inner_products, squared_distances
 from manyview.core import blocks as ops
-from manyview.core.scaling import Scaler
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
@@ -47,7 +46,7 @@ class MultiViewKernel:
         for block, present in zip(views.blocks.values(), views.present.T, strict=True):
             rows = studied[present[studied]]
             rows = rows if len(rows) else np.flatnonzero(present)[: len(studied)]
-            self.geometries.append(geometry := Geometry(Scaler(block, scaling), scaling == "auto"))
+            self.geometries.append(geometry := Geometry(block, scaling))
             own = geometry.fit_transform(block[rows], codes[rows])
             own = own if np.array_equal(rows, landmarks) else geometry(block[landmarks])
             self.landmarks.append(compact(own).astype(np.float32))
