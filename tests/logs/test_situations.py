@@ -221,3 +221,25 @@ def test_empty_cells_in_training_do_not_make_complete_rows_look_odd(share):
     model, later = mv.fit(training), log[TRAINING:]
     assert model.score(later).to_frame().is_anomaly.mean() < 0.08
     assert model.score(later.assign(winding=later.winding + 3)).to_frame().is_anomaly.mean() > 0.9
+
+
+def test_a_setpoint_is_not_frozen_at_a_new_level():
+    setpoint = np.array([40.0, 60, 40, 60, 40, 60, 50, 50, 60, 50])[ROW // 300]
+    heat = pd.Series(setpoint).ewm(alpha=0.2).mean() + noise(rng(), 0.3)
+    normal, _ = judged(timed({"setpoint": setpoint, "heat": heat, "power": 2 * setpoint + noise(rng(), 1, 0)}))
+    assert not normal.reason.str.contains("frozen").any()
+
+
+def test_a_sensor_of_a_mostly_idle_machine_can_freeze():
+    running = (ROW % 900 < 30) | FAULTY
+    amps = np.where(running, 12 + noise(rng(), 0.5), 4.0)
+    amps[FAULTY] = 12.1
+    _, faulty = judged(timed({"amps": amps, "air": noise(rng(), 1, 0.9)}))
+    assert faulty.reason.iloc[-1].startswith("amps is frozen at 12.1")
+
+
+def test_a_cycle_may_ride_on_a_drifting_level():
+    signal = 10 * np.sin(ROW / 20) + ROW / 200 + noise(rng(), 0.3) + 8 * FAULTY
+    normal, faulty = judged(timed({"signal": signal, "air": noise(rng(), 1, 0)}))
+    assert normal.is_anomaly.mean() < 0.08
+    assert faulty.is_anomaly[:10].all()

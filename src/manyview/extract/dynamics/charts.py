@@ -63,15 +63,15 @@ class Charts:
     def __init__(self, window: int | None = None):
         self.lengths = np.array(_LENGTHS if window is None else [*(n for n in _LENGTHS if 2 * n <= window), window])
 
-    def fit(self, residuals: Array, history: History, length: int) -> Array:
+    def fit(self, residuals: Array, history: History, length: int, periods: Array) -> Array:
         """Learn from held-out residuals, rows x senses x sensors. Returns their deviations, as `deviations` does.
 
-        `length` is a sequence's usual number of rows.
+        `length` is a sequence's usual number of rows, and `periods` has each sensor's or 0.
         """
         self.bridged = _BRIDGED * bool(np.isnan(residuals).mean() > USUAL_GAPS)
         clipped, n = np.nan_to_num(residuals).clip(-self.largest, self.largest), len(residuals)
         self.usual_size = abs(clipped[:, GIVEN_PAST]).sum(0) / np.isfinite(residuals[:, GIVEN_PAST]).sum(0).clip(1)
-        drifts = drift(clipped[:, :GIVEN_PAST].reshape(n, -1), length).reshape(GIVEN_PAST, -1)
+        drifts = np.array([drift(clipped[:, sense], length, periods) for sense in (ALONE, GIVEN_OTHERS)])
         self.wanders = drifts[GIVEN_OTHERS] > WANDERS
         # A machine with such sensors was not in a steady state, so its other sensors may well move a little too.
         unsettled = min(1.0, 4 * self.wanders.sum() / max(len(self.wanders), 1))

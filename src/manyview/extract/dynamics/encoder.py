@@ -119,25 +119,30 @@ class Dynamics(Encoder):
     def _learn(self, records: Records) -> Array:
         """Fit the checks, and return the held-out features."""
         order, batch, features = self._batch(records, {})
+        cycles = self._find_cycles(batch)
+        self.cycles = {self.table.numbers[j]: period for j, period in cycles.items()}
         self.sensors = SensorChecks(self.window) if len(self.table.sensor_slots) else None
         if self.sensors:
             length = int(np.median([len(rows) for rows in records.sequences().values()]))
-            features[:, self.table.sensor_slots] = self.sensors.fit(batch, self.table, self.baselines, length)
+            by_column = np.array([cycles.get(j, 0) for j in range(len(self.table.centre))])
+            features[:, self.table.sensor_slots] = self.sensors.fit(
+                batch, self.table, self.baselines, length, by_column
+            )
         self.rhythms = []
-        for rhythm in self._new_rhythms(batch):
+        for rhythm in self._new_rhythms(cycles):
             if (held_out := rhythm.fit(batch.values, batch.history)) is not None:
                 self.rhythms.append(rhythm)
                 self._add_shape(features, rhythm, held_out)
         return features[np.argsort(order)]
 
-    def _new_rhythms(self, batch: Batch) -> list[Rhythm]:
+    def _find_cycles(self, batch: Batch) -> dict[int, int]:
+        """Return the periods of the columns that repeat, by position."""
         # A flag that is seldom raised is a command, whose timing is no concern of the machine's.
         duty = np.where(self.table.is_switch, self.table.centre[: len(self.table.numbers)], 0.5)
         judged = np.flatnonzero(self.table.is_judged_number[: len(duty)] & (abs(duty - 0.5) < 0.4))
-        cycles = {
-            int(judged[j]): period for j, period in periods(batch.values[:, judged], batch.history.breaks).items()
-        }
-        self.cycles = {self.table.numbers[j]: period for j, period in cycles.items()}
+        return {int(judged[j]): period for j, period in periods(batch.values[:, judged], batch.history.breaks).items()}
+
+    def _new_rhythms(self, cycles: dict[int, int]) -> list[Rhythm]:
         sensors = np.flatnonzero(self.table.roles.sensors).tolist()
         wanders = self.sensors.expectations.wanders if self.sensors else np.zeros(len(self.table.centre))
         columns = dict.fromkeys([*cycles, *(sensors if len(sensors) == 1 else ())])

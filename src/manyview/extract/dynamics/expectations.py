@@ -90,12 +90,19 @@ class Expectations:
     brief, vague = 0.02, 0.5
 
     def fit(
-        self, values: Array, history: History, roles: Roles, length: int, floor: Array, accepted: Array | None
+        self,
+        values: Array,
+        history: History,
+        roles: Roles,
+        length: int,
+        periods: Array,
+        floor: Array,
+        accepted: Array | None,
     ) -> Residuals:
         """Learn from standardised columns, and return their held-out residuals.
 
-        `length` is a sequence's usual number of rows, and `floor` is each sensor's smallest spread.
-        The regimes of `accepted` rows count however brief they are.
+        `length` is a sequence's usual number of rows, `periods` has each column's or 0, and `floor` is each sensor's
+        smallest spread. The regimes of `accepted` rows count however brief they are.
         """
         self.sensors, self.given = np.flatnonzero(roles.sensors), roles.given
         known = values == values
@@ -103,7 +110,7 @@ class Expectations:
         centred = np.where(known, values, 0)
         self.precision = np.linalg.inv(_covariance(centred, known) + 1e-4 * np.eye(len(known.T)))
         now, past = self._filled(values)[0], self._past(values, history)
-        self.wanders = (drift(_carried_forward(values), length) > WANDERS) & ~roles.switches & ~roles.clock
+        self.wanders = (drift(_carried_forward(values), length, periods) > WANDERS) & ~roles.switches & ~roles.clock
         self.limits = np.array([now.min(0), now.max(0)])
         change = abs(past - values)
         self.usual_change = np.nansum(change, 1) / (change == change).sum(1).clip(1) + 1e-3

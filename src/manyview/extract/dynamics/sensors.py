@@ -59,11 +59,14 @@ class SensorChecks:
     def __init__(self, window: int | None):
         self.expectations, self.charts, self.stuck = Expectations(), Charts(window), Stuck()
 
-    def fit(self, batch: Batch, table: Columns, baselines: Baselines | None, length: int) -> Array:
-        """Learn, and return the held-out features. `length` is a sequence's usual number of rows."""
+    def fit(self, batch: Batch, table: Columns, baselines: Baselines | None, length: int, periods: Array) -> Array:
+        """Learn, and return the held-out features.
+
+        `length` is a sequence's usual number of rows, and `periods` has each column's or 0.
+        """
         self.units = table.scale[table.roles.sensors]
         residuals = self.expectations.fit(
-            batch.values, batch.history, table.roles, length, table.resolution, batch.accepted
+            batch.values, batch.history, table.roles, length, periods, table.resolution, batch.accepted
         )
         if baselines:
             baselines.fit(
@@ -71,7 +74,7 @@ class SensorChecks:
                 batch.machines,
                 self.expectations.effect_of(baselines.offsets[:-1], self.expectations.regimes.sizes),
             )
-        deviations = self.charts.fit(_scaled(residuals), batch.history, length)
+        deviations = self.charts.fit(_scaled(residuals), batch.history, length, periods[table.roles.sensors])
         self.stuck.fit(batch.readings, residuals.shares.argmax(1), len(self.expectations.regimes), batch.history)
         excursions = Excursions(self.expectations.sensors[self.charts.wanders])
         self.excursions = (

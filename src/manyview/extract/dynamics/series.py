@@ -12,6 +12,9 @@ _STRETCHES = 10
 _FEWEST_FOR_DRIFT = 48
 # A move of this many median ones is a step.
 _STEP = 6
+# A cycle's mean varies by this share of the signal by chance, and by more if the period is a part of a row out.
+_CHANCE_LEVEL = 0.03
+_FEWEST_CYCLES = 10
 
 
 def autocorrelation(series: Array) -> Array:
@@ -29,17 +32,35 @@ def independent_rows(series: Array) -> Array:
     return len(series) / (2 * (correlation**2 * before_first_zero).sum(0) - 1).clip(1)
 
 
-def drift(series: Array, length: int) -> Array:
+def drift(series: Array, length: int, periods: Array) -> Array:
     """Return, per column, how much further it moves in an eighth of a sequence's `length` than in a 64th.
 
     That is about 1 for a level, however noisy, and 3.5 for a random walk. Steps between levels do not count.
+    A cycle would hide the drift beneath it, so where `periods` is not 0, the mean over a cycle counts too.
     """
+    drifts = _drift(series, length)
+    for j in np.flatnonzero(periods):
+        level = _moving_means(series[:, [j]], periods[j])
+        if level.std() > (_CHANCE_LEVEL + 1 / periods[j]) * series[:, j].std() and _lasts(level[:: periods[j]]):
+            drifts[j] = max(drifts[j], _drift(level, min(length, len(level)))[0])
+    return drifts
+
+
+def _lasts(means: Array) -> bool:
+    """Return whether successive cycles' means are far more alike than chance makes them (von Neumann's ratio)."""
+    return len(means) >= _FEWEST_CYCLES and bool(np.mean(np.diff(means, axis=0) ** 2) / 2 < means.var() / 3)
+
+
+def _moving_means(series: Array, rows: int) -> Array:
+    total = np.cumsum(series, axis=0)
+    return (total[rows:] - total[:-rows]) / rows
+
+
+def _drift(series: Array, length: int) -> Array:
     if length < _FEWEST_FOR_DRIFT:
         return np.ones(series.shape[1])
     short = max(2, length // 64)
-    total = np.cumsum(series, axis=0)
-    smooth = (total[short:] - total[:-short]) / short
-    step = max(1, short // 4)
+    smooth, step = _moving_means(series, short), max(1, short // 4)
 
     near = abs(smooth[short:] - smooth[:-short])
     usual, far = np.median(near[::step], axis=0), []

@@ -34,6 +34,7 @@ class Stuck:
         """Learn from rows x sensors, in their own units, and the regime of each row, out of `count`."""
         repeats, gaps = _runs(readings, history)
         self.holds = np.array([(repeats[regime == k] > 0).sum(0) > _HOLDS * (regime == k).sum() for k in range(count)])
+        self.holds |= np.array([_is_setting(*own) for own in zip(readings.T, repeats.T > 0, strict=True)])
         ends = np.array([np.zeros(readings.shape[1]), np.fmin.reduce(readings), np.fmax.reduce(readings)])
         self.rests = np.where(((readings == ends[:, None]) & (repeats > 2)).any(1), ends, np.nan)
         self.longest_repeat = _longest(self._suspect(readings, regime, repeats)) + 1
@@ -59,6 +60,19 @@ def _runs(readings: Array, history: History) -> tuple[Array, Array]:
     holds = np.concatenate([readings == history.previous("last", readings), readings != readings], axis=1)
     runs = history.runs("runs", holds)
     return runs[:, : readings.shape[1]], runs[:, readings.shape[1] :]
+
+
+def _is_setting(readings: Array, repeats: Array) -> bool:
+    """Return whether a column holds every level that it takes, and not just the one at which the machine idles.
+
+    A setpoint cannot be judged regime by regime: a brief regime is the change between two levels, and is where a
+    new level in between would be put.
+    """
+    if not repeats.any():
+        return False
+    levels, counts = np.unique(readings[repeats], return_counts=True)
+    others = (readings != levels[counts.argmax()]) & ~np.isnan(readings)
+    return bool(repeats[others].sum() > _HOLDS * others.sum())
 
 
 def _never_came_back(gaps: Array, breaks: Array) -> Array:
