@@ -304,3 +304,16 @@ def test_views_are_found_unaided_and_shown_by_inspect(shop, tmp_path):
 
 def test_a_gap_in_an_exact_sum_is_no_fault(shop):
     assert flagged(shop, orders(400, seed=6).assign(count=np.nan)) < 0.13
+
+
+def test_a_row_in_which_no_one_cell_is_wrong_names_the_columns_that_set_it_apart():
+    rows = np.random.default_rng(0).uniform(size=(6000, 4))
+    explained = mv.Detector(random_state=0).fit(rows[:2000]).verdicts(rows[2000:])
+    found = [(row, own) for row, own in zip(rows[2000:], explained.findings, strict=True) if own]
+    assert np.mean([own[0].kind == "view" for _, own in found]) < 0.02
+    apart = [(row, one) for row, own in found for one in own if one.kind == "apart"]
+    assert len(apart) > 20
+    for row, finding in apart:
+        assert finding.value in row
+        assert not finding.low <= finding.value <= finding.high
+        assert "the most similar normal rows have" in str(finding)

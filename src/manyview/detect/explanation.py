@@ -19,6 +19,7 @@ class Finding:
     | `kind` | `name` | Also set |
     |---|---|---|
     | number | A column | Its `value`, and the range from `low` to `high` that was expected |
+    | apart | A column | Its `value`, and the range from `low` to `high` of the most similar normal rows |
     | category | A column | Its `value`, the `expected` one, and the `source` that suggests it, if any one does |
     | new | A column | Its `value`, which training lacked (None if its text is not known), and the `expected` one |
     | view | A view that is unlike normal samples' | |
@@ -33,7 +34,7 @@ class Finding:
     high: float = float("nan")
     expected: str = ""
     source: str = ""
-    kind: Literal["number", "category", "new", "view", "mismatch"] = "number"
+    kind: Literal["number", "apart", "category", "new", "view", "mismatch"] = "number"
     words: str = ""
 
     def __str__(self) -> str:
@@ -56,7 +57,8 @@ class Finding:
         low, high = (0.0 if abs(end) < grain else end for end in (self.low, self.high))
         high = low if high - low < 10 * grain else high
         shown, start, end = numbers(value, low, high)
-        return f"{shown}; expected {start}" + (f" to {end}" if end != start else "")
+        advice = "the most similar normal rows have" if self.kind == "apart" else "expected"
+        return f"{shown}; {advice} {start}" + (f" to {end}" if end != start else "")
 
 
 @dataclass(repr=False)

@@ -288,6 +288,10 @@ class PlainDetector(BaseDetector):
             place = 0 if strength > max(odds[row], of_cells[row]) else MOST_FINDINGS - 1
             others = [other for other in found[row] if other != finding]
             found[row] = [*others[:place], finding, *others[place:]][:MOST_FINDINGS]
+        unexplained = [row for row, view in enumerate(top) if not found[row] and layout.views[view].is_table]
+        if self.numbers_ and unexplained:
+            for place, own in zip(unexplained, inquiry.differences(np.array(unexplained)), strict=True):
+                found[place] = own
         return [own or [Finding(views.names[view], kind="view")] for own, view in zip(found, top, strict=True)]
 
     @cached_property

@@ -50,6 +50,18 @@ class Inquiry:
             found[rows[i]].append(said[i])
         return [own[:MOST_FINDINGS] for own in found]
 
+    def differences(self, rows: Array) -> list[list[Finding]]:
+        """For rows in which no one cell is wrong, return the numbers that set each apart from the most similar."""
+        assert self.numbers
+        outside, low, high = self.numbers.differences(self.cells[rows], self._stretch(rows))
+        cells = np.stack([self.cells.numbers[rows], low, high], axis=2)
+        found: list[list[Finding]] = [[] for _ in rows]
+        for i, order in enumerate(np.argsort(-outside)[:, :MOST_FINDINGS]):
+            for j in order[outside[i, order] > outside[i].max() / 2]:
+                value, start, end = cells[i, j].tolist()
+                found[i].append(Finding(self.names[j], value, start, end, kind="apart"))
+        return found
+
     def _with_details(self, odds: Array, rows: Array, columns: Array, is_fault: Array) -> tuple[Array, Array, Array]:
         """Where only a summary is named, such as a recording's level, add the band that stands out most, if one does.
 

@@ -14,6 +14,7 @@ from manyview.detect.default.tails import Tails
 _NEIGHBOURS = 10
 _NEIGHBOURS_FOR_REACH = 5
 _NEIGHBOURS_FOR_RANGE = 20
+_NEIGHBOURS_TO_COMPARE = 3
 _LARGEST_SIZE = 30
 _MOST_TRUST = 0.7
 _FAR_CROWDING = 3
@@ -80,6 +81,14 @@ class Gauge:
         slopes = self.relations.slopes(np.isnan(points), columns)
         moved = np.einsum("ikd,id->ik", self.points[near.positions] - np.nan_to_num(points)[:, None], slopes)
         return self.ruler.invert(moved.min(1), columns), self.ruler.invert(moved.max(1), columns)
+
+    def differences(self, values: Array, stretch: Array | None) -> tuple[Array, Array, Array]:
+        """Return how far each judged cell is outside the range of the nearest few rows, and that range's ends."""
+        points, own = self.ruler(values), np.arange(self.judged)
+        around = self.points[self._nearest(points, _NEIGHBOURS_TO_COMPARE, stretch).positions][:, :, own]
+        low, high, points = around.min(1), around.max(1), points[:, own]
+        outside = np.fmax(np.maximum(low - points, points - high), 0) * self.weights[own]
+        return outside, self.ruler.invert(low, own), self.ruler.invert(high, own)
 
     def _nearest(self, points: Array, k: int, stretch: Array | None) -> Near:
         return self._index.nearest(points, k, None if stretch is None else (stretch, self.stretch))

@@ -122,6 +122,13 @@ class Numbers:
         is_beyond = (low > most + 0.1 * (most - least)) | (high < least - 0.1 * (most - least))
         return np.where(is_beyond, least, low.clip(least, most)), np.where(is_beyond, most, high.clip(least, most))
 
+    def differences(self, cells: Cells, stretch: Array | None) -> Array:
+        """Return three of rows x numbers, as `Gauge.differences` does. A column that is not judged differs by 0."""
+        found = np.zeros((3, *cells.numbers.shape))
+        for group in self.groups:
+            found[:, :, group.judged] = group.gauges[0].differences(group.values(cells), stretch)
+        return found
+
     def oddness(self, cells: Cells) -> Array:
         """Return how odd each cell is by itself: half its squared deviation, up to a limit."""
         oddness = np.zeros(cells.numbers.shape, np.float32)
