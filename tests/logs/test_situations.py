@@ -243,3 +243,14 @@ def test_a_cycle_may_ride_on_a_drifting_level():
     normal, faulty = judged(timed({"signal": signal, "air": noise(rng(), 1, 0)}))
     assert normal.is_anomaly.mean() < 0.08
     assert faulty.is_anomaly[:10].all()
+
+
+@pytest.mark.parametrize("follows", ["the wall clock", "the sun"])
+def test_the_start_of_summer_time_is_no_fault(follows):
+    time = pd.date_range("2024-03-01", "2024-04-20", freq="15min", tz="Europe/Berlin")
+    clock = time if follows == "the wall clock" else time.tz_convert("UTC")
+    cycle, errors = np.sin((clock.hour + clock.minute / 60) / 24 * 2 * np.pi), rng().normal(0, 0.05, (3, len(time)))
+    log = pd.DataFrame({"time": time, "load": cycle + errors[0], "heat": 2 * cycle + errors[1], "hum": errors[2]})
+    model, later = mv.fit(log[log.time < "2024-03-25"]), log[log.time > "2024-04-01"]
+    assert model.score(later).to_frame().is_anomaly.mean() < 0.08
+    assert model.score(later.assign(hum=later.hum + 0.3)).to_frame().is_anomaly.mean() > 0.9

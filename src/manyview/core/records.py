@@ -53,6 +53,7 @@ class Records(Samples):
     already holds its `Views`.
 
     `times` are in seconds, or in the column's own unit where it holds plain numbers; None without a time column.
+    `zones` are the seconds by which the rows' clocks were ahead of UTC, and 0 where they did not say.
     `files` numbers the file that each row came from, and `positions` are the rows' places in it, from 0.
     `active` is False where a row is to be neither trained on nor scored, as while its machine stands still.
     `accepted` marks the training rows that the user has vouched for, however rare their kind.
@@ -60,6 +61,7 @@ class Records(Samples):
 
     columns: dict[str, Block]
     times: Array | None = None
+    zones: Array | None = None
     files: Array | None = None
     positions: Array | None = None
     active: Array | None = None
@@ -120,7 +122,7 @@ def concatenate(parts: Sequence[_S]) -> _S:
             keys = dict.fromkeys(key for table in values for key in table)
             joined[name] = {key: _stack([table.get(key) for table in values], parts, "") for key in keys}
         elif any(isinstance(value, np.ndarray) for value in values):
-            joined[name] = _stack(values, parts, {"labels": None, "times": np.nan}.get(name, ""))
+            joined[name] = _stack(values, parts, {"labels": None, "times": np.nan, "zones": 0.0}.get(name, ""))
     return replace(first, **joined, notes=list(dict.fromkeys(note for part in parts for note in part.notes)))
 
 

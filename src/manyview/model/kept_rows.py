@@ -19,7 +19,7 @@ _MOST_CELLS = 2**19
 _FEWEST_ROWS, _MOST_ROWS = 1000, 20_000
 _STRETCHES_OF_A_LOG = 20
 _ROWS_PER_CATEGORY = 5
-_KEPT_FIELDS = ("groups", "times", "files", "labels", "accepted")
+_KEPT_FIELDS = ("groups", "times", "zones", "files", "labels", "accepted")
 
 
 @stored("model.kept-rows", count=int, columns={str: object}, fields={str: object})

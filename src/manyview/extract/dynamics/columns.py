@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from manyview.core.records import Records
-from manyview.core.stored import drop_caches, stored
+from manyview.core.stored import Added, drop_caches, stored
 from manyview.core.types import Array
 from manyview.extract.base import Encoder
 from manyview.extract.dynamics import checks
 from manyview.extract.dynamics.expectations import Roles
 
-_DAY = 86_400
+_HOUR, _DAY = 3600, 86_400
 # Smaller times are counters, or seconds since a start, and have no time of day.
 _EARLIEST_DATE = 1e8
 _FEWEST_DAYS, _FEWEST_FOR_WEEKS = 4, 21
@@ -34,6 +34,7 @@ _MOST_STATES = 12
     resolution="float[_]",
     novelty=float,
     farthest=float,
+    zones=Added([float], []),
 )
 class Columns:
     """The matrix holds the numbers, then one column per common state, then the clock.
@@ -50,6 +51,7 @@ class Columns:
         ends: The numbers' lowest and highest training values.
         open_ended: The categories, such as a batch's name, in which new values keep coming.
         resolution: For each sensor, the standardised error that its rounding alone can cause.
+        zones: The offsets from UTC that the training rows had.
     """
 
     # The evidence of a new value, as a normal deviate.
@@ -76,6 +78,7 @@ class Columns:
                 if field.open_ended or _keeps_changing(codes):
                     self.open_ended.append(field.name)
         self.clock_columns = _clock_columns(records.times)
+        self.zones = [] if records.zones is None else np.unique(records.zones).tolist()
         matrix = self._matrix(numbers, self._codes(records), records.times)
         self.centre, spread = np.nanmean(matrix, 0), np.nanstd(matrix, 0)
         self.scale = np.where(spread > 1e-12 * abs(self.centre), spread, np.maximum(abs(self.centre), 1))
@@ -87,6 +90,10 @@ class Columns:
         """Return the standardised matrix; and rows x judged columns x features, complete for switches and states."""
         numbers, codes = self._numbers(records), self._codes(records)
         values = (self._matrix(numbers, codes, records.times) - self.centre) / self.scale
+        if self.clock_columns and self.zones and records.zones is not None:
+            # Once summer time starts or ends, nothing yet says which sensors follow the sun and which the wall clock.
+            shifts = abs(records.zones[:, None] - self.zones).min(1)
+            values[(shifts > 0) & (shifts <= _HOUR), -self.clock_columns :] = np.nan
         judged = self.is_judged_number[: len(self.numbers)]
         count, features = int(judged.sum()), np.repeat(self._blank_features, len(numbers), axis=0)
         features[:, :count, checks.READING] = numbers[:, judged]
@@ -181,5 +188,5 @@ def _clock_columns(times: Array | None) -> int:
     """Return 4 if the log has enough days to learn a daily cycle from, 9 if weekends can be learned too, or else 0."""
     if times is None or not np.nanmin(times) > _EARLIEST_DATE:
         return 0
-    days, hours = (len(np.unique(part)) for part in (times // _DAY, times % _DAY // 3600))
+    days, hours = (len(np.unique(part)) for part in (times // _DAY, times % _DAY // _HOUR))
     return 0 if days < _FEWEST_DAYS or hours < 4 else 4 + 5 * (days >= _FEWEST_FOR_WEEKS)

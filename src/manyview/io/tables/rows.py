@@ -14,7 +14,15 @@ from manyview.errors import InputError
 from manyview.io.tables.attachments import contents
 from manyview.io.tables.layout import FILE_KINDS, Layout
 from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.times import backward_share, is_iso, joined_stamps, parse_times, time_order, time_style
+from manyview.io.tables.times import (
+    backward_share,
+    is_iso,
+    joined_stamps,
+    parse_times,
+    time_order,
+    time_style,
+    times_and_zones,
+)
 from manyview.options.tables import TableOptions
 
 # A string takes about as much memory as this many numbers.
@@ -86,7 +94,7 @@ class RowStream:
         self.count += n
         if has_nan(batch.numbers):
             self.empty_cells += np.isnan(batch.numbers).sum(axis=0)
-        times, order = self._times(batch)
+        times, zones, order = self._times(batch)
         if order is not None:
             batch, positions = Batch(batch.numbers[order], batch.texts[order]), positions[order]
         numbers = dict(zip(self._numeric, batch.numbers.T, strict=True))
@@ -100,6 +108,7 @@ class RowStream:
             groups=self._text(batch, layout.group) if layout.group in self.found else None,
             carried=carried,
             times=times,
+            zones=zones,
             files=np.full(n, self.index),
             positions=positions,
             active=self._active(batch, numbers),
@@ -144,19 +153,20 @@ class RowStream:
         except InputError as error:
             raise InputError(f"{self.table.path}, column {self.layout.time[0]!r}: {error}") from None
 
-    def _times(self, batch: Batch) -> tuple[Array | None, Array | None]:
-        """Return the times in order, and the order of the rows: None where they are in order already."""
+    def _times(self, batch: Batch) -> tuple[Array | None, Array | None, Array | None]:
+        """Return the times and their zones in order, and the order of the rows: None if they are in order already."""
         if (stamps := self._stamps(batch)) is None:
-            return None, None
+            return None, None, None
         with_last = np.concatenate([np.array(self._last_stamp, object), stamps])
-        times = self._parsed(parse_times, with_last, self.layout.time_style)
+        times, zones = self._parsed(times_and_zones, with_last, self.layout.time_style)
+        zones = zones[len(self._last_stamp) :]
         earlier, times = times[: len(self._last_stamp)], times[len(self._last_stamp) :]
         if (earlier > times.min()).any() and not self._warned and self.layout.group is None:
             log.warning(f"{self.table.path} is too large to sort whole, and its times go back: it is sorted in parts.")
             self._warned = True
         order = time_order(times) if backward_share(times) else None
         self._last_stamp = [stamps[-1 if order is None else order[-1]]]
-        return times if order is None else times[order], order
+        return (times, zones, None) if order is None else (times[order], zones[order], order)
 
 
 def output_name(column: str) -> str:

@@ -63,8 +63,13 @@ def parse_times(texts: Array, date_format: str | None = None, style: str = "") -
     A time with no zone is taken as UTC, and a clock with no date counts from midnight. A row with no time gets
     that of the row before it. `style`, from `time_style`, settles what these rows alone leave open.
     """
+    return times_and_zones(texts, date_format, style)[0]
+
+
+def times_and_zones(texts: Array, date_format: str | None = None, style: str = "") -> tuple[Array, Array]:
+    """Returns what `parse_times` does, and the seconds by which each row's clock was ahead of UTC."""
     local, offset, _ = _read(texts, date_format, style)
-    return np.asarray(local - offset)
+    return np.asarray(local - offset), np.zeros(len(local)) + offset
 
 
 def local_times(texts: Array, date_format: str | None = None, style: str = "") -> Array:
