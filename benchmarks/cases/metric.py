@@ -49,7 +49,7 @@ def case_classifier(folder):
         test = np.arange(len(y)) % 5 == 0
 
         def fit_and_predict(model, X=X, y=y, test=test):
-            return seconds(lambda: model.fit(X[~test], y[~test]).predict(X[test]))
+            return seconds(lambda: model.fit(X[~test], y[~test]).predict(X[test]), 1 if len(y) > 2000 else 3)
 
         work = f"Classifier, fit and predict, {name}"
         ours = fit_and_predict(mv.Classifier(calibration=None, random_state=0))

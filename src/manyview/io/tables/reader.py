@@ -56,7 +56,8 @@ def find_layout(
 
 
 def _training_tables(paths: list[Path], options: TableOptions) -> list[Table]:
-    tables = [open_table(path, options) for path in paths]
+    first = open_table(paths[0], options)
+    tables = [first, *(open_table(path, options, first.names if first.has_header else ()) for path in paths[1:])]
     for table in tables:
         if options.transpose is None and isinstance(table, CellTable) and table.looks_transposed():
             raise InputError(
