@@ -34,11 +34,11 @@ class NormalEquations:
     def solve(self, penalty: Array, kept: Array | slice = slice(None)) -> Array:
         """Return the weights of the `kept` landmarks. `penalty` is added to K' W K."""
         m, r = self.basis.shape
-        basis, lower = self.basis.astype(float), self.products
-        cross = lower[m : m + r, :m].T + basis @ lower[m : m + r, m : m + r] / 2
-        system = lower[:m, :m] + penalty
+        basis, products = self.basis.astype(float), self.products
+        cross = products[m : m + r, :m].T + basis @ products[m : m + r, m : m + r] / 2
+        system = products[:m, :m] + penalty
         system += np.hstack([cross, basis]) @ np.hstack([basis, cross]).T
-        moments = lower[m + r :, :m].T + basis @ lower[m + r :, m : m + r].T
+        moments = products[m + r :, :m].T + basis @ products[m + r :, m : m + r].T
         # Duplicated landmarks make the system singular but for this.
         return solve_ridge(system[kept][:, kept], self.rounding + 1e-13 * np.trace(system), moments[kept])
 

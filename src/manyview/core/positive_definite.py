@@ -8,6 +8,7 @@ import numpy as np
 from manyview.core.types import Array
 
 _SMALLEST_HALF = 24
+_STRIP = 128
 
 
 def inverse_factor(covariance: Array) -> Array:
@@ -23,16 +24,16 @@ def inverse_factor(covariance: Array) -> Array:
     return factor
 
 
-def solved(matrix: Array, targets: Array, strip: int = 128) -> Array:
+def solved(matrix: Array, targets: Array) -> Array:
     """Return the inverse of the matrix times the targets. Only the lower triangle is read, and it is overwritten."""
-    strips, roots, found = [slice(i, i + strip) for i in range(0, len(matrix), strip)], [], targets.astype(float)
+    strips, roots, found = [slice(i, i + _STRIP) for i in range(0, len(matrix), _STRIP)], [], targets.astype(float)
     # Cholesky's factor takes the matrix's place, a strip of columns at a time.
     for own in strips:
         done = matrix[own.start :, : own.start]
-        rest = matrix[own.start :, own] - done @ done[:strip].T
-        roots.append(inverse_factor(rest[:strip]))
-        matrix[own.stop :, own] = rest[strip:] @ roots[-1]
-        found[own] = roots[-1].T @ (found[own] - done[:strip] @ found[: own.start])
+        rest = matrix[own.start :, own] - done @ done[:_STRIP].T
+        roots.append(inverse_factor(rest[:_STRIP]))
+        matrix[own.stop :, own] = rest[_STRIP:] @ roots[-1]
+        found[own] = roots[-1].T @ (found[own] - done[:_STRIP] @ found[: own.start])
     for own, root in zip(strips[::-1], roots[::-1], strict=True):
         found[own] = root @ (found[own] - matrix[own.stop :, own].T @ found[own.stop :])
     return found

@@ -44,12 +44,13 @@ class GivenScores:
     def __init__(self, training: Views, views: list[int]):
         self.views, self.usual_texts, odds, self.scales = views, dict[str, Array](), [], []
         for view in views:
-            name, count = training.names[view], max(training.present[:, view].sum() - 1, 1)
+            name = training.names[view]
             if is_text := _is_text(training, name):
-                self.usual_texts[name] = (training[name][training.present[:, view]].sum(0) / count).astype(np.float32)
+                total = training[name][training.present[:, view]].sum(0)
+                self.usual_texts[name] = (total / _other_texts(training, view)).astype(np.float32)
             is_weak = training.fields[name][0].open_ended
             odds.append(_PRIOR_ODDS_OF_WORDING if is_text else _WEAK_PRIOR_ODDS if is_weak else _PRIOR_ODDS)
-            column = self._column(training, view, own_share=1 / count)
+            column = self._column(training, view, are_training=True)
             self.scales.append(Normaliser(column[column == column] if (column == column).any() else np.zeros(1)))
         self.prior_odds = np.array(odds)
 
@@ -62,9 +63,8 @@ class GivenScores:
 
     def deviates(self, views: Views, *, are_training: bool = False) -> Array:
         """Return samples x scores, standard normal for normal samples, and NaN where a score is missing."""
-        shares = are_training / np.maximum(views.present.sum(0) - 1, 1)
         pairs = zip(self.scales, self.views, strict=True)
-        return np.column_stack([scale(self._column(views, view, shares[view])) for scale, view in pairs])
+        return np.column_stack([scale(self._column(views, view, are_training)) for scale, view in pairs])
 
     def last_of(self, terms: Array) -> Array:
         """Return the deviates, which are the last of a detector's terms."""
@@ -85,13 +85,19 @@ class GivenScores:
     def _log_odds(self, deviates: Array) -> Array:
         return self.shift * deviates - self.shift**2 / 2 + np.log(self.prior_odds)
 
-    def _column(self, views: Views, view: int, own_share: float) -> Array:
-        """`own_share` is what a training text adds to its own likeness to the mean one."""
+    def _column(self, views: Views, view: int, are_training: bool) -> Array:
         name = views.names[view]
         if name not in self.usual_texts:
             return ops.dense(views[name])[:, 0].astype(float)
+        # A training text is part of the mean one, and must not vouch for itself.
+        own_share = np.float64(1 / _other_texts(views, view) if are_training else 0)
         likeness = np.maximum(views[name] @ self.usual_texts[name] - own_share, 0).astype(float)
         return np.where(views.present[:, view], -np.log(likeness + _LEAST_LIKENESS), np.nan)
+
+
+def _other_texts(training: Views, view: int) -> int:
+    """Return how many texts each training text is compared with."""
+    return max(training.present[:, view].sum() - 1, 1)
 
 
 def _is_text(views: Views, name: str) -> bool:

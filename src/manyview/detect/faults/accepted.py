@@ -39,6 +39,6 @@ class AcceptedRows(TellingCells):
     def __call__(self, views: Views, scores: Array) -> Array:
         """Return the scores, lowered for rows like the accepted ones. Those themselves score as usual at most."""
         if self.forest:
-            is_like = self.forest.votes[self.forest.leaves(self._cells(views))].mean(1) > 0.5
+            is_like = self.forest.vote(self._cells(views)) > 0.5
             scores = np.maximum(scores - self.allowance * is_like, np.minimum(scores, self.usual))
         return np.where(np.isin(row_fingerprints(views), self.fingerprints), np.minimum(scores, self.usual), scores)

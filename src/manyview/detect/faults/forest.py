@@ -49,6 +49,10 @@ class Forest:
         self.columns, self.cuts, self.children, self.votes, self.kinds = map(np.concatenate, zip(*nodes, strict=True))
         return (self.votes[self.leaves(normal)] * unseen).sum(1) / unseen.sum(1).clip(1)
 
+    def vote(self, rows: Array) -> Array:
+        """Return each row's mean vote over all the trees."""
+        return self.votes[self.leaves(rows)].mean(1)
+
     def leaves(self, rows: Array) -> Array:
         """Return the node at which each row ends in each tree."""
         found = np.empty((len(rows), len(self.roots)), int)

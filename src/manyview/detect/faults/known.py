@@ -70,7 +70,7 @@ class KnownFaults(TellingCells):
         likeness, resembles = votes.mean(1), np.full(len(cells), "", object)
         for row in np.flatnonzero(likeness > self.least_likeness):
             resembles[row] = self.labels[np.bincount(self.by_cells.kinds[leaves[row]], votes[row]).argmax()]
-        others = self.with_score.votes[self.with_score.leaves(_beside(cells, level))].mean(1)
+        others = self.with_score.vote(_beside(cells, level))
         return level + self.weight * (likeness + others) / 2, resembles
 
     def _level(self, scores: Array) -> Array:

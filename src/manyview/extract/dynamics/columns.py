@@ -11,8 +11,8 @@ from manyview.core.types import Array
 from manyview.extract.base import Encoder
 from manyview.extract.dynamics import checks
 from manyview.extract.dynamics.expectations import Roles
+from manyview.io.tables.times import DAY, HOUR
 
-_HOUR, _DAY = 3600, 86_400
 # Smaller times are counters, or seconds since a start, and have no time of day.
 _EARLIEST_DATE = 1e8
 _FEWEST_DAYS, _FEWEST_FOR_WEEKS = 4, 21
@@ -93,7 +93,7 @@ class Columns:
         if self.clock_columns and self.zones and records.zones is not None:
             # Once summer time starts or ends, nothing yet says which sensors follow the sun and which the wall clock.
             shifts = abs(records.zones[:, None] - self.zones).min(1)
-            values[(shifts > 0) & (shifts <= _HOUR), -self.clock_columns :] = np.nan
+            values[(shifts > 0) & (shifts <= HOUR), -self.clock_columns :] = np.nan
         judged = self.is_judged_number[: len(self.numbers)]
         count, features = int(judged.sum()), np.repeat(self._blank_features, len(numbers), axis=0)
         features[:, :count, checks.READING] = numbers[:, judged]
@@ -169,7 +169,7 @@ class Columns:
             if name not in self.open_ended:
                 parts.append(np.where(own < len(values), own == np.arange(min(len(values), _MOST_STATES)), np.nan))
         if self.clock_columns:
-            days = (np.full(len(numbers), np.nan) if times is None else times)[:, None] / _DAY
+            days = (np.full(len(numbers), np.nan) if times is None else times)[:, None] / DAY
             turns = 2 * np.pi * (days % 1) * [1, 2]
             waves = np.hstack([np.sin(turns), np.cos(turns)])
             # Day 0 was a Thursday.
@@ -188,5 +188,5 @@ def _clock_columns(times: Array | None) -> int:
     """Return 4 if the log has enough days to learn a daily cycle from, 9 if weekends can be learned too, or else 0."""
     if times is None or not np.nanmin(times) > _EARLIEST_DATE:
         return 0
-    days, hours = (len(np.unique(part)) for part in (times // _DAY, times % _DAY // _HOUR))
+    days, hours = (len(np.unique(part)) for part in (times // DAY, times % DAY // HOUR))
     return 0 if days < _FEWEST_DAYS or hours < 4 else 4 + 5 * (days >= _FEWEST_FOR_WEEKS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +14,7 @@ from manyview.errors import InputError
 from manyview.io.tables.attachments import contents
 from manyview.io.tables.layout import FILE_KINDS, Layout
 from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.times import (
-    backward_share,
-    is_iso,
-    joined_stamps,
-    parse_times,
-    time_order,
-    time_style,
-    times_and_zones,
-)
+from manyview.io.tables.times import backward_share, joined_stamps, parse_times, time_order, time_style, times_and_zones
 from manyview.options.tables import TableOptions
 
 # A string takes about as much memory as this many numbers.
@@ -84,9 +76,7 @@ class RowStream:
 
     def time_style(self, batch: Batch) -> str:
         """Return what these rows show about how times are written, which a single row may not."""
-        if (first := self._stamps(Batch(batch.numbers[:1], batch.texts[:1]))) is None or is_iso(first[0]):
-            return ""
-        return str(self._parsed(time_style, cast(Array, self._stamps(batch))))
+        return "" if (stamps := self._stamps(batch)) is None else str(self._parsed(time_style, stamps))
 
     def records(self, batch: Batch) -> Records:
         layout, n = self.layout, len(batch)

@@ -45,10 +45,6 @@ def is_time(text: str) -> bool:
     return match_stamp(text) is not None
 
 
-def is_iso(text: str) -> bool:
-    return _ISO.fullmatch(text) is not None
-
-
 def has_date(text: str) -> bool:
     return bool((match := match_stamp(text)) and {"month", "month_name", "middle"} & match.groupdict().keys())
 
@@ -82,7 +78,7 @@ def time_style(texts: Array, date_format: str | None = None) -> str:
 
     That is the order of day, month and year ("dmy", "mdy" or "ymd"), `COUNTER` for numbers that are no dates, or "".
     """
-    return "" if len(texts) and is_iso(texts[0]) else _read(texts, date_format, "").style
+    return "" if len(texts) and _ISO.fullmatch(texts[0]) else _read(texts, date_format, "").style
 
 
 def epoch_unit(number: float) -> float | None:
