@@ -1,8 +1,8 @@
 """Why each sample got its score."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,9 @@ class Finding:
     | view | A view that is unlike normal samples' | |
     | mismatch | A view that does not go with the others | |
 
-    A detector that has other things to say gives its own `words`.
+    A check that has other things to say names a `kind` of its own, and gives its own `words`. `p_value` is the share
+    of normal samples against which that check has as much. `box` is a place in a picture, in its own pixels: left, top,
+    right and bottom.
     """
 
     name: str
@@ -34,8 +36,10 @@ class Finding:
     high: float = float("nan")
     expected: str = ""
     source: str = ""
-    kind: Literal["number", "apart", "category", "new", "view", "mismatch"] = "number"
+    kind: str = "number"
     words: str = ""
+    p_value: float = field(default=float("nan"), compare=False)
+    box: tuple[int, int, int, int] | None = None
 
     def __str__(self) -> str:
         if self.words:

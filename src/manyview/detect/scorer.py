@@ -1,0 +1,148 @@
+"""Join the checks' evidence into one score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from manyview.core import blocks as ops
+from manyview.core.rows import Rows
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.detect.check import Check, Evidence, Split
+from manyview.detect.explanation import Finding
+from manyview.detect.surprise import SurpriseScale
+from manyview.extract.base import Memory
+
+_CHUNK_CELLS, _CHUNK_ROWS = 2**23, 2**14
+# A check that is not a row's strongest still names its findings where its share over its p-value is this high.
+_WORTH_NAMING = np.log(20)
+
+
+@dataclass
+class Judgement:
+    """Some rows' `scores`, with the `evidence` of each check, in the scorer's order."""
+
+    scores: Array
+    evidence: list[Evidence]
+
+    def __getitem__(self, rows: Any) -> "Judgement":
+        return Judgement(self.scores[rows], [own[rows] for own in self.evidence])
+
+    @property
+    def noted(self) -> Array:
+        """A mask of the rows that have a finding whether or not they are flagged."""
+        noted = np.zeros(len(self.scores), bool)
+        for own in self.evidence:
+            noted |= False if own.noted is None else own.noted
+        return noted
+
+    def view_scores(self, names: Sequence[str]) -> Array:
+        """Return rows x views: the worst that any check says of each view, or NaN where none says anything."""
+        scores = np.full((len(names), len(self.scores)), np.nan)
+        for own in self.evidence:
+            for name, deviations in own.by_view.items():
+                place = names.index(name)
+                scores[place] = np.fmax(scores[place], deviations)
+        return scores.T
+
+    def disagreement(self, view_scores: Array) -> Array:
+        """Return the most that any check finds, or else how far the worst view is above the best."""
+        if known := [own.disagreement for own in self.evidence if own.disagreement is not None]:
+            return np.fmax.reduce(known)
+        return np.nan_to_num(np.fmax.reduce(view_scores, axis=1) - np.fmin.reduce(view_scores, axis=1))
+
+
+@stored("detect.scorer", checks=[Check], scales=[{str: SurpriseScale}])
+class Scorer:
+    """A list of checks. A row's score is the log of the sum, over all kinds of evidence, of share / p-value.
+
+    Each p-value comes from held-out normal rows. More evidence of one kind can only raise the sum, so no check can
+    mute another. Where there is only one kind, there is nothing to join, and the score is its strength.
+    """
+
+    def __init__(self, checks: Sequence[Check]):
+        self.checks = list(checks)
+        self.scales: list[dict[str, SurpriseScale]] = []
+
+    @property
+    def remembers(self) -> bool:
+        """Whether a row's score depends on the rows before it."""
+        return any(check.remembers for check in self.checks)
+
+    def fit(self, rows: Rows, split: Split) -> Judgement:
+        """Fit the checks on normal rows, and return the judgement of `rows[split.held_out]` as unseen rows."""
+        evidence = [check.fit(rows, split) for check in self.checks]
+        if sum(len(own.strengths) for own in evidence) > 1:
+            self.scales = [{name: SurpriseScale(held) for name, held in own.strengths.items()} for own in evidence]
+        return self.joined(evidence)
+
+    def judge(self, rows: Rows, memory: Memory) -> Judgement:
+        """Score new rows. `memory` holds what the checks keep of earlier rows, and is updated."""
+        chunks = list(ops.row_chunks(len(rows), max(rows.views.dense_width, _CHUNK_CELLS // _CHUNK_ROWS), _CHUNK_CELLS))
+        parts = [rows] if len(chunks) == 1 else [rows[chunk] for chunk in chunks]
+        memories = [memory.setdefault(f"check {number}", {}) for number in range(len(self.checks))]
+        return self.joined(
+            [
+                Evidence.concatenate([check.evidence(part, own) for part in parts])
+                for check, own in zip(self.checks, memories, strict=True)
+            ]
+        )
+
+    def joined(self, evidence: list[Evidence]) -> Judgement:
+        """Return the judgement that follows from each check's evidence."""
+        if not self.scales:
+            (strength,) = (strength for own in evidence for strength in own.strengths.values())
+            return Judgement(strength, evidence)
+        for own, scales in zip(evidence, self.scales, strict=True):
+            own.surprises = {name: scale(own.strengths[name]) for name, scale in scales.items()}
+        total = np.logaddexp.reduce(self._log_odds(evidence), axis=0)
+        # Far out only the order matters, and plots should stay readable.
+        return Judgement(10 * np.arcsinh(total / 10), evidence)
+
+    def findings(self, rows: Rows, judgement: Judgement, flagged: Array) -> list[list[Finding]]:
+        """Return each row's findings, the strongest check's first. A row that is not `flagged` gets only noted ones."""
+        odds = self._log_odds(judgement.evidence) if self.scales else np.zeros((len(self.checks), len(rows)))
+        speaks = flagged & (odds >= np.minimum(odds.max(0), _WORTH_NAMING))
+        said: list[list[tuple[float, Finding]]] = [[] for _ in range(len(rows))]
+        for check, evidence, own_odds, mask in zip(self.checks, judgement.evidence, odds, speaks, strict=True):
+            if len(places := np.flatnonzero(mask if evidence.noted is None else mask | evidence.noted)):
+                own = evidence[places]
+                p_values = np.exp(-np.max([*own.surprises.values()], axis=0)) if own.surprises else places * np.nan
+                for row, p_value, found in zip(places, p_values, check.findings(rows[places], own), strict=True):
+                    said[row] += [(own_odds[row], _with_p_value(one, float(p_value))) for one in found]
+        return [_one_per_cell(own) for own in said]
+
+    def feature_errors(self, rows: Rows, view: int) -> Array | None:
+        """Return rows x one view's features: the most that any check finds each out of place."""
+        known = [errors for check in self.checks if (errors := check.feature_errors(rows, view)) is not None]
+        return np.fmax.reduce(known) if known else None
+
+    def _log_odds(self, evidence: list[Evidence]) -> Array:
+        """Return checks x rows: the log of each check's sum of share / p-value."""
+        odds = np.full((len(evidence), max(len(values) for own in evidence for values in own.surprises.values())), -1e9)
+        for place, (own, shares) in enumerate(zip(evidence, self._log_shares, strict=True)):
+            for name, surprise in own.surprises.items():
+                odds[place] = np.logaddexp(odds[place], surprise + shares[name])
+        return odds
+
+    @cached_property
+    def _log_shares(self) -> list[dict[str, float]]:
+        pairs = zip(self.checks, self.scales, strict=True)
+        shares = [{name: check.shares[name] for name in scales} for check, scales in pairs]
+        total = sum(sum(own.values()) for own in shares)
+        return [{name: float(np.log(share / total)) for name, share in own.items()} for own in shares]
+
+
+def _with_p_value(finding: Finding, p_value: float) -> Finding:
+    return replace(finding, p_value=p_value) if np.isnan(finding.p_value) else finding
+
+
+def _one_per_cell(said: list[tuple[float, Finding]]) -> list[Finding]:
+    """Where several checks fault one cell, the strongest has the word."""
+    first: dict[object, Finding] = {}
+    for _, finding in sorted(said, key=lambda pair: -pair[0]):
+        first.setdefault((finding.name, finding.box), finding)
+    return list(first.values())

@@ -1,0 +1,35 @@
+"""The one scale on which all evidence is compared."""
+
+import numpy as np
+
+from manyview.core.stored import stored
+from manyview.core.types import Array
+
+_KNOTS = 48
+# The tail's slope is measured on this share of the highest strengths, and on at least so many.
+_TAIL_SHARE, _FEWEST_IN_TAIL = 0.05, 10
+# Strengths are in deviations or log odds, so a tail that ends faster than this is made of ties and rounding.
+_STEEPEST_TAIL = 0.1
+
+
+@stored("detect.surprise-scale", strengths="float[k]", surprises="float[k]", tail_scale=float)
+class SurpriseScale:
+    """Turns a strength into its surprise: minus the log of the share of held-out normal rows that reach it.
+
+    Beyond the highest of those the tail goes on as an exponential one. No opinion, NaN, is no surprise.
+    """
+
+    def __init__(self, held_out: Array):
+        known = np.sort(held_out[np.isfinite(held_out)]).astype(float)
+        known = known if len(known) else np.zeros(1)
+        n = len(known)
+        self.strengths = np.unique(known[n - np.geomspace(1, n, _KNOTS).round().astype(int)])
+        self.surprises = np.log(n / (n - known.searchsorted(self.strengths)))
+        tail = known[-max(int(_TAIL_SHARE * n), _FEWEST_IN_TAIL) :]
+        # The median, so that one gross fault among the rows does not flatten the tail.
+        scale = float(np.median(tail - tail[0]) / np.log(2))
+        self.tail_scale = max(scale, _STEEPEST_TAIL) if scale else 1.0
+
+    def __call__(self, strengths: Array) -> Array:
+        beyond = np.clip(strengths - self.strengths[-1], 0, 1e100) / self.tail_scale
+        return np.fmax(np.interp(strengths, self.strengths, self.surprises) + beyond, 0)
