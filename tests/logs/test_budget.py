@@ -58,7 +58,7 @@ def test_calibrate_keeps_the_budget(files):
     noisier.assign(winding=noisier.winding + 0.5).to_csv(files / "later.csv", index=False)
     run("fit", files / "train.csv", "--ignore", "fault", "--false-events", "1/day", "-o", model)
     before = mv.load(model).threshold
-    run("calibrate", model, files / "later.csv")
+    run("calibrate", model, files / "later.csv", "--force")
     after = mv.load(model)
     assert after.threshold > before
     assert len(after.score(files / "later.csv").events()["rows"]) <= 9

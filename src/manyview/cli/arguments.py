@@ -81,10 +81,3 @@ def open_model(path: Path, options: dict[str, Any]) -> "Model":
     model = as_model(load_plain(path))
     model.options = options_from(model.options, options)
     return model
-
-
-def open_to_change(path: Path, options: dict[str, Any]) -> tuple["Model", dict[str, Any]]:
-    """As `open_model`, with the saved values of those options, which the changed model is to keep."""
-    model = open_model(path, {})
-    saved, model.options = model.options, options_from(model.options, options)
-    return model, {name: getattr(saved, name) for name in options}

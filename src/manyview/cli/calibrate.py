@@ -1,10 +1,8 @@
 """manyview calibrate"""
 
-from dataclasses import replace
 from pathlib import Path
 
-from manyview.cli.arguments import Force, NewTables, NewVideo, Normal, OptionalOutput, given, inputs, open_to_change
-from manyview.core.progress import log
+from manyview.cli.arguments import NewTables, NewVideo, Normal, OptionalOutput, given
 
 
 def calibrate(
@@ -15,7 +13,7 @@ def calibrate(
     output: OptionalOutput = None,
     normal: Normal = (),
     false_alarm_rate: float | None = None,
-    force: Force = False,
+    force: bool = False,
     tables: NewTables = None,
     video: NewVideo = None,
 ) -> None:
@@ -27,17 +25,14 @@ def calibrate(
         output: The model file to write. Without it, MODEL is updated.
         normal: The label of the normal rows, if it is not the fitted one. Repeat it for several.
         false_alarm_rate: The share of normal rows to flag from now on.
+        force: Take rows that score as faults do, or replace a file that is not a model.
     """
-    from manyview.core.files import keep_as_private_as
-    from manyview.io.results.kinds import MODEL
-    from manyview.io.results.outputs import prepare_outputs
+    from manyview.cli.model_change import change_model
     from manyview.model import thresholds
-    from manyview.model.file import save
+    from manyview.model.model import Model
 
-    (fitted, saved_options), output = open_to_change(model, given(tables, video)), output or model
-    prepare_outputs({MODEL: output}, inputs(data, given(fitted.options)), force)
-    keep_as_private_as([model])
-    thresholds.calibrate(fitted, data, normal, false_alarm_rate)
-    fitted.options = replace(fitted.options, **saved_options)
-    save(fitted, output)
-    log.info(f"Saved the model as {output}.")
+    def change(fitted: Model) -> Model:
+        thresholds.calibrate(fitted, data, normal, false_alarm_rate, force=force)
+        return fitted
+
+    change_model(model, output or model, change, data, given(tables, video), force)

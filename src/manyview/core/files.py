@@ -25,6 +25,12 @@ def as_paths(paths: Paths) -> list[Path]:
     return given
 
 
+def hidden_beside(path: Path, ending: str) -> Path:
+    """Return the path of a hidden file that belongs to this one, such as its lock."""
+    target = path.resolve()
+    return target.with_name(f".{target.name}.{ending}")
+
+
 def check_suffix(output: Path | None, *suffixes: str) -> None:
     if output is not None and output.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {output} in that format: end its name with {' or '.join(suffixes)}.")

@@ -3,11 +3,13 @@
 import numpy as np
 
 from manyview.core.calibration import Calibrator, check_rate, fewest_rows
+from manyview.core.text import percent
 from manyview.errors import InputError
 
 _FEWEST_TO_REPLACE_MORE = 40
+_USUAL_RATE = 0.05
 # Fewer old scores gave no threshold at the usual rate, and say nothing of how far a normal tail reaches.
-_FEWEST_TO_COMPARE = fewest_rows(0.05)
+_FEWEST_TO_COMPARE = fewest_rows(_USUAL_RATE)
 # The high scores may lie this many times further above the low ones than they did.
 _MOST_STRETCH = 3
 _LOW_QUANTILES = (0.05, 0.25)
@@ -15,10 +17,10 @@ _TAIL = 0.02
 _LONGEST_REACH = 15
 
 
-def check_recalibration(new: Calibrator, old: Calibrator | None, rate: float) -> None:
-    """Raise an InputError if the new rows are too few, or if gross faults among them would set the threshold.
+def check_recalibration(new: Calibrator, old: Calibrator | None, rate: float, force: bool = False) -> None:
+    """Raise an InputError if the new rows are too few or, without `force`, if faults would set the threshold.
 
-    A harmless change shifts or stretches all the scores. Faults leave the low ones in place and add a far tail.
+    A harmless change shifts or stretches the scores a little. Some faults add a far tail, and many move the median.
     """
     check_rate(rate)
     count = len(new.scores)
@@ -28,7 +30,7 @@ def check_recalibration(new: Calibrator, old: Calibrator | None, rate: float) ->
             f"Calibrating for a false-alarm rate of {rate:g} takes at least {needed:,} normal rows, "
             f"but there are {count:,}. The threshold stays as it was."
         )
-    if old is None or len(old.scores) < _FEWEST_TO_COMPARE:
+    if force or old is None or len(old.scores) < _FEWEST_TO_COMPARE:
         return
     rate = max(rate, min(10 / len(old.scores), _TAIL))  # The old rows say little of a tail rarer than ten of them.
     # Faults that set the threshold must be stranger than most old alarms; fewer faults, than every old score.
@@ -39,6 +41,12 @@ def check_recalibration(new: Calibrator, old: Calibrator | None, rate: float) ->
                 "faults do, and a threshold set from them would miss such faults. The threshold stays as it was. "
                 "Remove those rows or, if they are normal, fit again with them."
             )
+    if (flagged := np.mean(new.scores > _high(old, min(rate, _USUAL_RATE)))) > 0.5:
+        raise InputError(
+            f"{percent(flagged)} of these rows score as faults do, and a threshold set from them would hide every "
+            "fault that is no stranger. The threshold stays as it was. For a new way of running, use update; "
+            "to move the threshold all the same, pass `force`."
+        )
 
 
 def _high(calibrator: Calibrator, share: float) -> float:

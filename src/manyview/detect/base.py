@@ -171,13 +171,13 @@ class BaseDetector(MultiViewEstimator, ABC):
         scores = self.accepted_(views, self._fuse(terms)) if self.accepted_ else self._fuse(terms)
         return self.known_faults_(views, scores) if self.known_faults_ else (scores, None)
 
-    def calibrate(self, X: Any) -> Self:
+    def calibrate(self, X: Any, *, force: bool = False) -> Self:
         """Reset the threshold from normal samples that the detector was not fitted on.
 
-        Too few samples, or gross faults among them, raise an InputError and leave the threshold as it was.
+        Too few samples or, without `force`, faults among them raise an InputError and leave the threshold as it was.
         """
         calibrator = Calibrator(self.anomaly_score(X))
-        check_recalibration(calibrator, self.calibrator_, self.false_alarm_rate)
+        check_recalibration(calibrator, self.calibrator_, self.false_alarm_rate, force)
         self.calibrator_ = calibrator
         return self
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from manyview.core.files import hidden_beside
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.results.kinds import STATE
@@ -43,8 +44,7 @@ class StateFile:
 
     def beside(self, ending: str) -> Path:
         """Return the path of a hidden file that belongs to this one."""
-        target = self.path.resolve()
-        return target.with_name(f".{target.name}.{ending}")
+        return hidden_beside(self.path, ending)
 
     def load(self, identity: str, force: bool = False) -> dict[str, Any]:
         """Return the parts that were saved, if any. Another model's are refused, or with `force` dropped."""

@@ -9,7 +9,7 @@ from manyview.core.calibration import NEVER, check_rate, discoveries, fewest_row
 from manyview.core.files import Paths
 from manyview.core.progress import log
 from manyview.core.recalibration import check_recalibration
-from manyview.core.text import numbers, percent
+from manyview.core.text import numbers
 from manyview.errors import InputError, listing
 from manyview.model.budget import settled
 from manyview.model.evaluation import outcomes_for
@@ -43,8 +43,13 @@ def set_false_discovery_rate(model: Model, batches: Iterable[Scores], rate: floa
     log.info(f"A false-discovery rate of {rate:g} flags the p-values up to {level:.3g}.")
 
 
-def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: float | None = None) -> None:
-    """Reset the threshold from new normal data. Of labelled data, only the normal rows are used."""
+def calibrate(
+    model: Model, paths: Paths, normal: Sequence[str] = (), rate: float | None = None, *, force: bool = False
+) -> None:
+    """Reset the threshold from new normal data. Of labelled data, only the normal rows are used.
+
+    Rows that score as faults do are refused, unless `force` is given.
+    """
     _check_detects(model)
     outcomes = outcomes_for(model, paths)
     labels = np.unique(outcomes.labels)
@@ -67,18 +72,13 @@ def calibrate(model: Model, paths: Paths, normal: Sequence[str] = (), rate: floa
     # A budget's threshold may lie beyond all the rows, so they are checked at an ordinary rate.
     usual = max(model.estimator.false_alarm_rate, 0.05 if model.alarm.budget else 0)
     try:
-        check_recalibration(getattr(holder, name), old, rate or usual)
+        check_recalibration(getattr(holder, name), old, rate or usual, force)
     except InputError:
         setattr(holder, name, old)
         raise
     set_false_alarm_rate(model, rate)
     if "sequence" in unseen.columns:
         model.alarm = settled(model.alarm, model.estimator, unseen.columns["anomaly_score"], unseen.columns["sequence"])
-    if model.kept is not None and (flagged := unseen.columns["is_anomaly"].mean()) > 0.5:
-        log.warning(
-            f"{percent(flagged)} of these rows were flagged, so the new threshold hides every fault that is no "
-            "stranger than they are. For a new way of running, use manyview update in place of calibrate."
-        )
     if NEVER not in (before, model.threshold):
         log.info(
             f"{len(unseen):,} normal rows move the threshold from {' to '.join(numbers(before, model.threshold))}."
