@@ -21,7 +21,11 @@ class Views:
     `data` is a dict of name to view, or a list of views, which are then called `view1`, `view2` and so on.
     `columns` gives feature names to views that are not frames. `views[rows]` takes samples and `views["name"]`
     gives one view's data. `fields` says, for views that encoders made, what each run of features stands for.
+    `details` are what an encoder found out beside the features, such as heat maps: by name, an object or None per row.
+    They follow their rows, but are neither scored nor saved.
     """
+
+    _details: Mapping[str, Array] = {}
 
     def __init__(self, data: Mapping[Any, Any] | Sequence[Any], columns: Mapping[str, Sequence[str]] | None = None):
         self.named = isinstance(data, Mapping)
@@ -63,7 +67,20 @@ class Views:
         """The rows of several sets with the same views, one after another."""
         first = parts[0]
         blocks = {name: ops.stack_rows([part[name] for part in parts]) for name in first.names}
-        return cls.trusted(blocks, first.columns, first.named, first.fields)
+        details = {
+            name: np.concatenate([part.details.get(name, np.full(len(part), None)) for part in parts])
+            for name in first.details
+        }
+        return cls.trusted(blocks, first.columns, first.named, first.fields).with_details(details)
+
+    @property
+    def details(self) -> Mapping[str, Array]:
+        return self._details
+
+    def with_details(self, details: Mapping[str, Array]) -> "Views":
+        """Attach these details in place of any others, and return the same object."""
+        self._details = details
+        return self
 
     @property
     def names(self) -> list[str]:
@@ -116,7 +133,8 @@ class Views:
         if not isinstance(key, slice):
             key = np.atleast_1d(key) if np.size(key) else np.empty(0, int)
         blocks = {name: block[key] for name, block in self.blocks.items()}
-        return Views.trusted(blocks, self.columns, self.named, self.fields)
+        details = {name: own[key] for name, own in self._details.items()}
+        return Views.trusted(blocks, self.columns, self.named, self.fields).with_details(details)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.hstack([ops.dense(ops.flat(block)) for block in self.blocks.values()], dtype=dtype)
