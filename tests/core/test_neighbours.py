@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from manyview.core.neighbours import NeighbourIndex
+
+
+@pytest.mark.parametrize(("count", "width", "on_grid"), [(30, 3, True), (900, 5, False), (900, 60, True)])
+def test_finds_the_nearest_rows(count, width, on_grid):
+    rng = np.random.default_rng(0)
+    references, points = rng.normal(size=(count, width)), rng.normal(size=(40, width))
+    found = NeighbourIndex(references, on_grid=on_grid).nearest(points, 5)
+    assert np.sqrt(found.squared) == pytest.approx(np.sort(cdist(points, references))[:, :5], abs=0.02)
+
+
+def test_a_gap_is_left_out_of_the_distance():
+    rng = np.random.default_rng(0)
+    references, points = rng.normal(size=(200, 4)), rng.normal(size=(20, 4))
+    points[:, 3] = np.nan
+    found = NeighbourIndex(references).nearest(points, 1)
+    assert (found.positions[:, 0] == cdist(points[:, :3], references[:, :3]).argmin(1)).all()
+
+
+def test_a_row_sees_neither_its_own_label_nor_later_rows():
+    rows, labels = np.random.default_rng(0).normal(size=(100, 3)), np.arange(100) // 10
+    index = NeighbourIndex(rows)
+    assert (labels[index.nearest(rows, 5, apart=(labels, labels)).positions] != labels[:, None]).all()
+    assert (index.nearest(rows, 5, before=np.arange(100)).positions[1:] < np.arange(1, 100)[:, None]).all()
+
+
+def test_ties_fall_the_same_way_in_any_batch():
+    rows = np.random.default_rng(0).integers(0, 3, (1000, 6)) / 3
+    index = NeighbourIndex(rows[:900])
+    alone = [index.nearest(row[None], 10).positions[0] for row in rows[900:]]
+    assert (index.nearest(rows[900:], 10).positions == alone).all()
