@@ -1,0 +1,69 @@
+"""Recognise a column that moves on through a file, such as a record number, a year or a lot, from its values alone.
+
+Later rows lie beyond all that training saw of it, so as a feature it would make every one of them look new.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from manyview.core.calibration import evenly_spaced
+from manyview.core.types import Array
+
+_FEWEST_ROWS = 8
+_SAMPLE_ROWS = 2000
+# The rest may be wrong cells, or rows that came late.
+_NEARLY_ALL = 0.95
+# The middle 98% of values span twice the middle half at an even pace, and 3.4 times for a sorted bell curve.
+_MOST_UNEVEN = 2.7
+
+
+def moves_on(values: Array) -> bool:
+    """Return whether a column's values are handed out one after another, and not measured.
+
+    `values` are in the file's order: floats with NaN for an empty cell, or strings such as `L007`.
+    """
+    numbers = values if values.dtype.kind in "fiu" else _numbers_of_one_series(values)
+    numbers = numbers[np.isfinite(numbers)].astype(float)
+    if len(numbers) < max(_FEWEST_ROWS, len(values) / 2):
+        return False
+    return _keeps_pace(numbers) or _keeps_pace(numbers[::-1]) or _is_shuffled_serial(numbers)
+
+
+def serial_numbers(codes: pa.Array) -> Array:
+    """Return the number that each code's digits make, such as 7 for `L007`; NaN where it has none."""
+    digits = pc.replace_substring_regex(codes, "[^0-9]+", "")
+    return pc.if_else(pc.equal(digits, ""), None, digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _numbers_of_one_series(texts: Array) -> Array:
+    """Return the serial numbers of codes that differ only in their digits, or none for any other text."""
+    filled = texts[texts != ""]
+    sample = pa.array(filled[evenly_spaced(len(filled), _SAMPLE_ROWS)], pa.string())
+    counts = pc.value_counts(pc.replace_substring_regex(sample, "[0-9]+", "9")).field("counts").to_numpy()
+    is_series = counts.max(initial=0) >= _NEARLY_ALL * len(sample)
+    return serial_numbers(pa.array(filled, pa.string())) if is_series else np.empty(0)
+
+
+def _keeps_pace(numbers: Array) -> bool:
+    """Whether they rise from first to last, at about an even pace. A table that is sorted by a measurement does not."""
+    sample = numbers[evenly_spaced(len(numbers), _SAMPLE_ROWS)]
+    n, whole = len(sample), not (sample % 1).any()
+    # Whole numbers may be a little out of order. Fractions that are would be a measurement that drifts.
+    near, far = max(n // 50, 1) if whole else 1, n // 3 + 1
+    if min(np.mean(sample[near:] >= sample[:-near]), np.mean(sample[far:] > sample[:-far])) < _NEARLY_ALL:
+        return False
+    low, first_quartile, third_quartile, high = np.quantile(sample, [0.01, 0.25, 0.75, 0.99], method="nearest")
+    # A few steps from about zero are sorted classes. From far above it they are years or lots.
+    is_classes = len(np.unique(sample)) < 6 and low < 10 * (high - low)
+    return not is_classes and bool(high - low <= _MOST_UNEVEN * (third_quartile - first_quartile) + whole)
+
+
+def _is_shuffled_serial(numbers: Array) -> bool:
+    """Whether they are whole, and lie so close that measurements would often repeat, yet hardly ever do."""
+    if (numbers % 1).any() or len(np.unique(numbers[:20])) < min(len(numbers), 19):
+        return False
+    n, (first_quartile, third_quartile) = len(numbers), np.quantile(numbers, [0.25, 0.75])
+    slots = max(2 * (third_quartile - first_quartile), n)
+    repeats_by_chance = n + slots * np.expm1(-n / slots)
+    return bool(n - len(np.unique(numbers)) + 1 <= repeats_by_chance / 10)
