@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from table_files import log_rows, save, save_rows
 
 import manyview as mv
+from manyview.columns import rows as row_stream
 from manyview.core.records import Records
 from manyview.extract.windows import Windows
-from manyview.io.tables import rows as row_stream
 from manyview.model.alarm import Alarm
 from manyview.model.events import EventTracker, event_table
 from manyview.model.scores import concatenate_columns

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from table_files import save_rows
 
 import manyview as mv
-from manyview.io.tables.times import is_time, joined_stamps, local_times, parse_times, time_order, time_style
+from manyview.columns.times import joined_stamps, local_times, parse_times, time_order, time_style
+from manyview.io.tables.stamps import is_time
 
 START = datetime(2031, 3, 14, 15, 4, 5, tzinfo=UTC)
 

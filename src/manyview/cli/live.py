@@ -15,12 +15,12 @@ import numpy as np
 from manyview.cli.arguments import STANDARD_STREAM
 from manyview.cli.held_output import HeldOutput, complete
 from manyview.cli.terminal import uninterrupted, write_results
+from manyview.columns.live_lines import LineParser
 from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.core.text import counted
 from manyview.errors import InputError
 from manyview.io.live.lines import Bookmarks, GrowingFile, Lines, has_more, is_pipe, is_plain_text, pipe_lines
-from manyview.io.live.parser import LineParser
 from manyview.io.results.kinds import EVENTS, SCORES, OutputKind
 from manyview.io.results.live_files import live_writer
 from manyview.io.results.table_file import WriteRows, text_rows

@@ -10,6 +10,7 @@ from sys import maxsize
 from typing import Any
 
 from manyview.cluster.workers import Job, in_order
+from manyview.columns.reader import read_in_batches
 from manyview.core.files import Paths, as_paths
 from manyview.core.progress import log, track
 from manyview.core.records import Records
@@ -18,7 +19,6 @@ from manyview.errors import InputError
 from manyview.extract.base import Encoder
 from manyview.io.dataset import Dataset
 from manyview.io.tables.inputs import data_files
-from manyview.io.tables.reader import read_in_batches
 from manyview.model.scores import Scores
 from manyview.model.sources.tables import TableSource
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from manyview.columns.times import DAY, HOUR, local_times, parse_times, time_style
 from manyview.core.fields import Field
 from manyview.core.records import Records
 from manyview.core.stored import stored
@@ -14,7 +15,6 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
 from manyview.extract.base import Encoder, Memory, one_view
-from manyview.io.tables.times import DAY, HOUR, local_times, parse_times, time_style
 from manyview.options.tables import TableOptions
 
 # A cycle counts only if training saw it come round several times. Otherwise next Monday would be an anomaly.

@@ -1,5 +1,7 @@
 """The encoder for each kind of column."""
 
+from manyview.columns.fitted import Columns
+from manyview.columns.roles import DEFAULT_VIEW
 from manyview.core.types import Array
 from manyview.extract.base import Encoder
 from manyview.extract.categories import CategoryCodes, OneHot
@@ -10,8 +12,6 @@ from manyview.extract.numbers import Numbers
 from manyview.extract.photographs import Photographs
 from manyview.extract.sound import Sound
 from manyview.extract.text import Text
-from manyview.io.tables.layout import Layout
-from manyview.io.tables.roles import DEFAULT_VIEW
 from manyview.options.tables import TableOptions
 
 # A view's features come in this order. A column of text goes to the first encoder that recognises it.
@@ -33,7 +33,7 @@ def recognise(cells: Array) -> str | None:
     return next((kind for kind, encoder in encoders if encoder.recognises(cells)), None)
 
 
-def table_encoding(layout: Layout, options: TableOptions, *, codes: bool) -> Encoding:
+def table_encoding(layout: Columns, options: TableOptions, *, codes: bool) -> Encoding:
     """Return the unfitted encoders for a table. Without `codes`, a category gets one feature per value."""
     encoders = []
     for view, names in layout.views.items():

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from manyview.columns.fitted import Columns
+from manyview.columns.label_file import with_labels
+from manyview.columns.reader import find_layout, read_in_batches, read_training
 from manyview.core.inputs import columns_by_view
 from manyview.core.records import Records, concatenate, known_about
 from manyview.core.stored import stored
@@ -13,22 +16,19 @@ from manyview.extract.encoding import Encoding
 from manyview.extract.registry import recognise, table_encoding
 from manyview.io.arrays.reader import read_arrays
 from manyview.io.dataset import Dataset
-from manyview.io.label_file import with_labels
 from manyview.io.labels import as_numbers_if_whole
 from manyview.io.tables.frame import FrameTable
 from manyview.io.tables.inputs import array_files, table_inputs
-from manyview.io.tables.layout import Layout
-from manyview.io.tables.reader import find_layout, read_in_batches, read_training
 from manyview.options.changes import options_from
 from manyview.options.tables import TableOptions
 
 
-@stored("tables.views", layout=Layout, encoding=Encoding)
+@stored("tables.views", layout=Columns, encoding=Encoding)
 @dataclass
 class TableViews:
     """How a table's columns become views: what each column is for, and the fitted encoders."""
 
-    layout: Layout
+    layout: Columns
     encoding: Encoding
 
     @classmethod
@@ -83,7 +83,7 @@ def read(paths: Any, *, like: Dataset | None = None, **options: Any) -> Dataset:
     return data if data.labels is None else replace(data, labels=as_numbers_if_whole(data.labels))
 
 
-def _plain_encoding(layout: Layout, options: TableOptions) -> Encoding:
+def _plain_encoding(layout: Columns, options: TableOptions) -> Encoding:
     """Only what any estimator can take, and a data set file can hold."""
     views = {
         view: [n for n in names if layout.kinds[n] not in ("date", "blank")] for view, names in layout.views.items()

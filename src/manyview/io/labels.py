@@ -2,12 +2,22 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
 
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
+
+
+def labels_path(spec: str) -> tuple[Path, str | None]:
+    """Return the file and the column that `FILE` or `FILE:COLUMN` names."""
+    file, colon, column = spec.rpartition(":")
+    path, name = (Path(spec), None) if Path(spec).is_file() or not colon else (Path(file), column)
+    if not path.is_file():
+        raise InputError(f"There is no file of labels {path}.")
+    return path, name
 
 
 def label_text(label: object) -> str:

@@ -15,8 +15,7 @@ from manyview.core.types import Array
 from manyview.detect.faults.known import UNNAMED_FAULT
 from manyview.errors import InputError, listing
 from manyview.extract.encoding import Encoding
-from manyview.io.label_file import labels_path
-from manyview.io.labels import label_texts, normal_rows
+from manyview.io.labels import label_texts, labels_path, normal_rows
 from manyview.io.tables.frame import is_in_memory
 from manyview.io.tables.names import means_normal
 from manyview.model.kept_rows import also_among, as_kept

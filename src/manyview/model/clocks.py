@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from manyview.columns.times import DAY, epoch_unit, is_clock_change
 from manyview.core.records import Records
 from manyview.core.types import Array
-from manyview.io.tables.times import DAY, epoch_unit, is_clock_change
 
 LATE_CALLS_TO_RESET = 10
 # A step in time of this many usual ones, which the next row takes back, was a wrong timestamp.

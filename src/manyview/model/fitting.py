@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyview.columns.fitted import Columns
 from manyview.core.calibration import check_rate
 from manyview.core.files import as_paths, privacy_of
 from manyview.core.inputs import Schema
@@ -16,7 +17,6 @@ from manyview.io.recordings import column_of_recordings, holds_sound
 from manyview.io.tables.files import open_table
 from manyview.io.tables.frame import is_in_memory
 from manyview.io.tables.inputs import array_files, table_inputs
-from manyview.io.tables.layout import Layout
 from manyview.io.video import holds_video
 from manyview.model.anomalies import privacy_of_anomalies
 from manyview.model.estimators import build_estimator
@@ -130,6 +130,6 @@ def as_model(saved: Any) -> Model:
     return model
 
 
-def _layout_of_numbers(schema: Schema) -> Layout:
+def _layout_of_numbers(schema: Schema) -> Columns:
     kinds = {name: "number" for names in schema.columns.values() for name in names}
-    return Layout(names=list(kinds), has_header=True, views=dict(schema.columns), kinds=kinds)
+    return Columns(names=list(kinds), has_header=True, views=dict(schema.columns), kinds=kinds)

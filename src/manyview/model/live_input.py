@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from manyview.columns.fitted import FILE_KINDS
+from manyview.columns.live_rows import RowReader, as_dicts
 from manyview.core.records import Records, concatenate, row_numbers
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
-from manyview.io.live.rows import RowReader, as_dicts
 from manyview.io.tables.attachments import attachment
-from manyview.io.tables.layout import FILE_KINDS
 
 IMAGE, SOUND = FILE_KINDS
 

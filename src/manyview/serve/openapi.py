@@ -3,7 +3,7 @@
 from typing import Any
 
 from manyview import __version__
-from manyview.io.tables.layout import FILE_KINDS
+from manyview.columns.fitted import FILE_KINDS
 from manyview.model.live_input import InputColumn
 from manyview.serve.guard import Limits
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from manyview.columns.fitted import FILE_KINDS
 from manyview.core.progress import log
 from manyview.errors import InputError
 from manyview.io.results.json_rows import row_dicts
 from manyview.io.results.table_file import WriteRows
-from manyview.io.tables.layout import FILE_KINDS
 from manyview.model.events import Event
 from manyview.model.live_events import change_columns, change_text, event_changes
 from manyview.model.model import Model

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from manyview.columns.times import DAY, HOUR
 from manyview.core.records import Records
 from manyview.core.stored import Added, drop_caches, stored
 from manyview.core.types import Array
 from manyview.extract.base import Encoder
 from manyview.extract.dynamics import checks
 from manyview.extract.dynamics.expectations import Roles
-from manyview.io.tables.times import DAY, HOUR
 
 # Smaller times are counters, or seconds since a start, and have no time of day.
 _EARLIEST_DATE = 1e8

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from manyview.columns.roles import MOST_CATEGORIES
 from manyview.core.calibration import evenly_spaced
-from manyview.io.tables.roles import MOST_CATEGORIES
 
 # The scripts that leave no space between words, and about how many characters their words have.
 _UNSPACED = {

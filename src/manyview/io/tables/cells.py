@@ -17,7 +17,7 @@ import numpy as np
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.labels import label_text
-from manyview.io.tables.times import is_time
+from manyview.io.tables.stamps import is_time
 
 # Numbers arrive as numbers where the format has them, and everything else as text.
 Cell: TypeAlias = str | float

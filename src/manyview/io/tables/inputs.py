@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from manyview.core.files import as_paths
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays
-from manyview.io.label_file import labels_path
+from manyview.io.labels import labels_path
 from manyview.io.selection import naturally_sorted
 from manyview.io.tables.files import PARQUET_SUFFIXES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES
 from manyview.io.tables.frame import FrameTable, is_in_memory

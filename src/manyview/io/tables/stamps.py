@@ -75,6 +75,10 @@ class NotATime(ValueError):
     """Its argument is the cell."""
 
 
+def is_time(text: str) -> bool:
+    return match_stamp(text) is not None
+
+
 def match_stamp(text: str) -> re.Match[str] | None:
     """Returns where each part of a date or clock is in the text, or None if the text is neither."""
     if len(text) > LONGEST_STAMP or (_MAYBE_CODE.match(text) and not re.match(r"(19|20)\d\d-?[01]", text)):

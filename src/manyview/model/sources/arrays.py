@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from manyview.columns.label_file import with_labels
 from manyview.core import blocks as ops
 from manyview.core.inputs import Schema
 from manyview.core.records import Records, holds_readings, known_about
@@ -15,7 +16,6 @@ from manyview.extract.encoding import Encoding
 from manyview.extract.numbers import Arrays
 from manyview.io.arrays.reader import read_arrays, read_arrays_like
 from manyview.io.dataset import Dataset, check_same_origin
-from manyview.io.label_file import with_labels
 from manyview.io.tables.inputs import array_files
 from manyview.model.alarm import Alarm
 from manyview.model.sources.base import Source, Training

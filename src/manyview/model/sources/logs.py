@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from manyview.columns.fitted import Columns
 from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.detect.default.detector import PlainDetector
@@ -14,14 +15,13 @@ from manyview.extract.dynamics import Dynamics
 from manyview.extract.dynamics.suitability import FEWEST_ROWS, is_sensor_log
 from manyview.extract.encoding import Encoding
 from manyview.extract.windows import window_rows
-from manyview.io.tables.layout import Layout
 from manyview.options.tables import TableOptions
 
 _STATES = ("category", "blank")
 _READ = ("number", *_STATES)
 
 
-def wants_log_model(records: Records, layout: Layout, options: TableOptions, estimator: Any) -> bool:
+def wants_log_model(records: Records, layout: Columns, options: TableOptions, estimator: Any) -> bool:
     """Return whether to model the records as a sensor log. A chosen method, or a table detector's setting, says no."""
     if isinstance(estimator, LogDetector):
         return True
@@ -46,7 +46,7 @@ def wants_log_model(records: Records, layout: Layout, options: TableOptions, est
     )
 
 
-def log_views(layout: Layout) -> tuple[dict[str, list[str]], list[str]]:
+def log_views(layout: Columns) -> tuple[dict[str, list[str]], list[str]]:
     """Return the columns of each view that a sensor log's model reads, and sentences that say so."""
     views = {view: [n for n in names if layout.kinds[n] in _READ] for view, names in layout.views.items()}
     notes = ["The rows are read as a sensor log: each sensor is judged given the others and its past."]
@@ -55,7 +55,7 @@ def log_views(layout: Layout) -> tuple[dict[str, list[str]], list[str]]:
     return views, notes
 
 
-def log_parts(records: Records, layout: Layout, options: TableOptions, estimator: Any) -> tuple[Encoding, LogDetector]:
+def log_parts(records: Records, layout: Columns, options: TableOptions, estimator: Any) -> tuple[Encoding, LogDetector]:
     """Return the unfitted encoding and detector for a sensor log."""
     views, notes = log_views(layout)
     for note in notes:
@@ -67,7 +67,7 @@ def log_parts(records: Records, layout: Layout, options: TableOptions, estimator
     return Encoding([dynamics]), LogDetector(estimator.false_alarm_rate)
 
 
-def allow_silence(encoding: Encoding, layout: Layout) -> None:
+def allow_silence(encoding: Encoding, layout: Columns) -> None:
     """A tag that is logged on change, such as a setpoint, is not dead while a file has no reading of it yet."""
     rows = layout.silent_rows()
     for dynamics in (encoder for encoder in encoding.encoders if isinstance(encoder, Dynamics)):

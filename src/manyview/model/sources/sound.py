@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from manyview.columns.fitted import Columns
+from manyview.columns.label_file import with_labels
 from manyview.core.records import Records, concatenate, known_about
 from manyview.core.splitter import in_time_order
 from manyview.core.stored import stored
@@ -20,12 +22,10 @@ from manyview.extract.encoding import Encoding
 from manyview.extract.sound import Sound
 from manyview.io.dataset import Dataset, origin_of_names
 from manyview.io.digests import digest, later_copies
-from manyview.io.label_file import with_labels
 from manyview.io.labels import label_texts
 from manyview.io.recordings import END, SOURCE, START, recordings_by_file
 from manyview.io.segments import Segments
 from manyview.io.sound import SOUND
-from manyview.io.tables.layout import Layout
 from manyview.model.alarm import Alarm
 from manyview.model.budget import events_per_row
 from manyview.model.sources.base import Source, Training
@@ -139,7 +139,7 @@ class SoundSource(Source):
     def _recordings(self, data: Any) -> Iterator[Records]:
         # A file of labels may name each recording with or without its folder and its ending.
         named = (replace(one, carried=one.carried | _spellings(one)) for one in recordings_by_file(data, self.options))
-        layout = Layout(names=[], has_header=True, id="recording", carried=list(_SPELLINGS))
+        layout = Columns(names=[], has_header=True, id="recording", carried=list(_SPELLINGS))
         for one in with_labels(named, self.options.labels, layout):
             yield replace(one, carried={name: own for name, own in one.carried.items() if name not in _SPELLINGS})
 

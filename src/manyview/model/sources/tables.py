@@ -6,6 +6,10 @@ from typing import Any
 
 from scipy import sparse
 
+from manyview.columns.fitted import Columns
+from manyview.columns.reader import find_layout, read_in_batches, read_training
+from manyview.columns.rows import output_name
+from manyview.columns.times import COUNTER, joined_stamps
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.progress import log
 from manyview.core.records import Records
@@ -23,10 +27,6 @@ from manyview.extract.tables import read
 from manyview.extract.windows import Windows, check_window_fits, window_rows
 from manyview.io.dataset import Dataset, origin_of, origin_of_names
 from manyview.io.tables.inputs import table_inputs
-from manyview.io.tables.layout import Layout
-from manyview.io.tables.reader import find_layout, read_in_batches, read_training
-from manyview.io.tables.rows import output_name
-from manyview.io.tables.times import COUNTER, joined_stamps
 from manyview.model.alarm import Alarm
 from manyview.model.budget import events_per_row
 from manyview.model.drift import warn_of_drift
@@ -40,7 +40,7 @@ _EVENT_GAP = 2
 _EVENT_ROWS = 3
 
 
-@stored("tables.source", options=TableOptions, layout_=Layout)
+@stored("tables.source", options=TableOptions, layout_=Columns)
 class TableSource(Source):
     """`layout_` says what each column is for. A later table may have them in another order, among others."""
 

@@ -6,13 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from manyview.core.types import Array
-from manyview.errors import InputError
-from manyview.io.labels import label_text
-from manyview.io.tables import names as looks
-from manyview.io.tables.cells import MISSING_WORDS, Kind
-from manyview.io.tables.stamps import MONTHS
-from manyview.io.tables.times import (
+from manyview.columns.times import (
     COUNTER,
     as_numbers,
     backward_share,
@@ -23,6 +17,12 @@ from manyview.io.tables.times import (
     parse_times,
     time_style,
 )
+from manyview.core.types import Array
+from manyview.errors import InputError
+from manyview.io.labels import label_text
+from manyview.io.tables import names as looks
+from manyview.io.tables.cells import MISSING_WORDS, Kind
+from manyview.io.tables.stamps import MONTHS
 from manyview.options.tables import TableOptions
 
 _SAMPLE_ROWS = 2000

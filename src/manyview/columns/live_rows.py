@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from manyview.columns.fitted import Columns, match_names
+from manyview.columns.rows import RowStream
 from manyview.core.blocks import is_frame
 from manyview.core.progress import log
 from manyview.core.records import Records
@@ -18,8 +20,6 @@ from manyview.io.labels import label_text
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.frame import FrameTable
 from manyview.io.tables.header import unique_names
-from manyview.io.tables.layout import Layout, match_names
-from manyview.io.tables.rows import RowStream
 from manyview.io.tables.table import Batch, Table
 from manyview.options.tables import TableOptions
 
@@ -46,7 +46,7 @@ class RowReader:
     Paths in cells start from `folder`. With None there, none is opened.
     """
 
-    def __init__(self, layout: Layout, options: TableOptions, needed: Sequence[str], folder: Path | None):
+    def __init__(self, layout: Columns, options: TableOptions, needed: Sequence[str], folder: Path | None):
         self.folder = folder
         self.layout, self.options = replace(layout, has_header=True), replace(options, label=None)
         self.needed = list(dict.fromkeys([*layout.features, *(one.column for one in layout.only), *needed]))

@@ -7,13 +7,13 @@ from unicodedata import normalize
 
 import numpy as np
 
+from manyview.columns.fitted import is_unnamed, match_names
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_text
 from manyview.io.selection import name_key, position_of, select_one
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.header import unique_names
-from manyview.io.tables.layout import is_unnamed, match_names
 from manyview.io.tables.names import is_id_name, is_time_name
 from manyview.io.tables.table import Batch, Table
 from manyview.options.tables import TableOptions

@@ -9,15 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from manyview.core.stored import stored
-from manyview.core.types import Array
-from manyview.errors import InputError, listing
-from manyview.io.labels import label_text
-from manyview.io.selection import name_key
-from manyview.io.tables import names as looks
-from manyview.io.tables.cells import Kind
-from manyview.io.tables.header import unique_names
-from manyview.io.tables.long import (
+from manyview.columns.long import (
     Readings,
     is_long,
     is_long_by_name,
@@ -27,8 +19,16 @@ from manyview.io.tables.long import (
     named,
     tag_and_value,
 )
+from manyview.columns.timing import Timing, coded, gaps_of, runs_of, unfolded
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+from manyview.io.labels import label_text
+from manyview.io.selection import name_key
+from manyview.io.tables import names as looks
+from manyview.io.tables.cells import Kind
+from manyview.io.tables.header import unique_names
 from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.timing import Timing, coded, gaps_of, runs_of, unfolded
 from manyview.options.tables import TableOptions
 
 # A status such as "high" or "fail" describes the process, and must not hide its reading.

@@ -15,6 +15,7 @@ from manyview.io.tables.stamps import (
     MONTHS,
     NotATime,
     full_year,
+    is_time,
     match_stamp,
     parts_of_one,
     place_offsets,
@@ -39,10 +40,6 @@ class _Reading(NamedTuple):
     local: Array
     offset: Array | float = 0.0
     style: str = ""
-
-
-def is_time(text: str) -> bool:
-    return match_stamp(text) is not None
 
 
 def has_date(text: str) -> bool:

@@ -2,15 +2,9 @@
 
 import numpy as np
 
-from manyview.core.types import Array
-from manyview.errors import InputError
-from manyview.io.selection import name_key, position_of
-from manyview.io.tables import names as looks
-from manyview.io.tables.join import JoinedTable, id_key, key_columns
-from manyview.io.tables.stamps import match_stamp
-from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.times import local_times
-from manyview.io.tables.timing import (
+from manyview.columns.join import JoinedTable, id_key, key_columns
+from manyview.columns.times import local_times
+from manyview.columns.timing import (
     Timing,
     coded,
     gaps_of,
@@ -21,6 +15,12 @@ from manyview.io.tables.timing import (
     time_columns,
     unfolded,
 )
+from manyview.core.types import Array
+from manyview.errors import InputError
+from manyview.io.selection import name_key, position_of
+from manyview.io.tables import names as looks
+from manyview.io.tables.stamps import match_stamp
+from manyview.io.tables.table import Batch, Table
 from manyview.options.tables import TableOptions
 
 

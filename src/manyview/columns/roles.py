@@ -8,6 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from manyview.columns.conditions import parse_conditions
+from manyview.columns.fitted import FILE_KINDS, Columns, is_unnamed, match_names
+from manyview.columns.join import JoinedTable
+from manyview.columns.periods import find_periods
+from manyview.columns.time_columns import TimeColumns
+from manyview.columns.times import has_date
 from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
@@ -15,13 +21,7 @@ from manyview.io.selection import parse_views, select, select_one
 from manyview.io.tables import names as looks
 from manyview.io.tables.attachments import Attachment, contents
 from manyview.io.tables.cells import Kind
-from manyview.io.tables.conditions import parse_conditions
-from manyview.io.tables.join import JoinedTable
-from manyview.io.tables.layout import FILE_KINDS, Layout, is_unnamed, match_names
-from manyview.io.tables.periods import find_periods
 from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.time_columns import TimeColumns
-from manyview.io.tables.times import has_date
 from manyview.options.tables import TableOptions
 
 # Given some filled cells of a column of text, returns the kind of encoder that claims it, if any does.
@@ -66,7 +66,7 @@ class Roles:
     def __init__(self, tables: Sequence[Table], options: TableOptions, recognise: Recognise, wanted: Collection[str]):
         self.options, self.notes, self._recognise = options, list[str](), recognise
         widest = max(tables, key=lambda table: len(table.names))
-        self.layout = Layout(names=widest.names, has_header=widest.has_header)
+        self.layout = Columns(names=widest.names, has_header=widest.has_header)
         self._places = [match_names(widest.names, table.names) for table in tables]
         self._left_out: dict[str, list[str]] = {}
         self._take_given_roles(widest)

@@ -5,13 +5,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from manyview.columns.fitted import Columns, match_names
 from manyview.errors import InputError, listing
 from manyview.io.encodings import encoding_of
 from manyview.io.live.lines import Lines
 from manyview.io.tables.cells import CellReader, Kind
 from manyview.io.tables.fields import find_separator, split_rows
 from manyview.io.tables.header import HEAD_ROWS, is_blank, unique_names
-from manyview.io.tables.layout import Layout, match_names
 from manyview.options.tables import TableOptions
 
 # A line's number, and its row or what is wrong with it.
@@ -21,7 +21,7 @@ Parsed = tuple[int, dict[str, Any] | str]
 class LineParser:
     """`header` is the line that named the columns. It stays in force for a later file that has none."""
 
-    def __init__(self, layout: Layout, options: TableOptions):
+    def __init__(self, layout: Columns, options: TableOptions):
         self.layout, self.options = layout, options
         self.header: str | None = None
         self._names: list[str] = []

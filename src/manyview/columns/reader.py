@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
+from manyview.columns.aligned import AlignedTable, side_by_side, side_by_side_like
+from manyview.columns.fitted import Columns, match_names
+from manyview.columns.label_file import with_labels
+from manyview.columns.long import are_tags
+from manyview.columns.pivot import options_for, pivoted
+from manyview.columns.roles import Recognise, Roles
+from manyview.columns.rows import RowStream
 from manyview.core.progress import log
 from manyview.core.records import Records, concatenate
 from manyview.errors import InputError, listing
 from manyview.io.dataset import source_names
-from manyview.io.label_file import with_labels
 from manyview.io.selection import best_pairs, first_that_works
-from manyview.io.tables.aligned import AlignedTable, side_by_side, side_by_side_like
 from manyview.io.tables.files import are_more_rows, open_table
 from manyview.io.tables.frame import FrameTable
 from manyview.io.tables.inputs import TableInputs
-from manyview.io.tables.layout import Layout, match_names
-from manyview.io.tables.long import are_tags
 from manyview.io.tables.partitions import keys_to_learn, with_partitions
-from manyview.io.tables.pivot import options_for, pivoted
-from manyview.io.tables.roles import Recognise, Roles
-from manyview.io.tables.rows import RowStream
 from manyview.io.tables.table import CellTable, Table
 from manyview.options.tables import TableOptions
 
@@ -34,7 +34,7 @@ def find_layout(
     *,
     keep_rows: bool = False,
     wanted: Collection[str] = (),
-) -> tuple[Layout, list[Table]]:
+) -> tuple[Columns, list[Table]]:
     """Return what each column of the training tables is for, and the tables, with their notes so far.
 
     With `keep_rows`, a long table is not pivoted. `wanted` are the columns that the caller's own views name.
@@ -68,7 +68,7 @@ def _training_tables(paths: list[Path], options: TableOptions) -> list[Table]:
     return [with_partitions(table, keys) for table in tables]
 
 
-def read_training(tables: list[Table], layout: Layout, options: TableOptions) -> Records:
+def read_training(tables: list[Table], layout: Columns, options: TableOptions) -> Records:
     """Return all the rows of the tables that `find_layout` gave. The layout learns how their times are written."""
     sources = source_names([table.path for table in tables]) if len(tables) > 1 else [None]
     streams = [
@@ -88,7 +88,7 @@ def read_training(tables: list[Table], layout: Layout, options: TableOptions) ->
 
 
 def read_in_batches(
-    inputs: TableInputs, layout: Layout, options: TableOptions, width: int, in_order: bool, only: Path | None = None
+    inputs: TableInputs, layout: Columns, options: TableOptions, width: int, in_order: bool, only: Path | None = None
 ) -> Iterator[Records]:
     """Yield later tables' rows, in batches whose views, of `width` numbers per row, fit in memory.
 
@@ -99,7 +99,7 @@ def read_in_batches(
     return with_labels(batches, options.labels, layout)
 
 
-def _streams(inputs: TableInputs, layout: Layout, options: TableOptions, only: Path | None) -> Iterator[RowStream]:
+def _streams(inputs: TableInputs, layout: Columns, options: TableOptions, only: Path | None) -> Iterator[RowStream]:
     """One per file. Where the training views were a file each, all the files are joined into one."""
 
     def opened(paths: list[Path], source: str | None = None, index: int = 0) -> RowStream:
@@ -121,14 +121,14 @@ def _streams(inputs: TableInputs, layout: Layout, options: TableOptions, only: P
                 yield opened([path], source, index)
 
 
-def _later_table(path: Path, layout: Layout, options: TableOptions) -> Table:
+def _later_table(path: Path, layout: Columns, options: TableOptions) -> Table:
     table = open_table(path, options, layout.names if layout.has_header else ())
     table.raw_durations = layout.raw_durations
     keys = [layout.pivot.tag, *layout.pivot.machine] if layout.pivot else []
     return with_partitions(table, [*layout.names, *keys, options.label or ""])
 
 
-def _like_training(tables: list[Table], layout: Layout, options: TableOptions) -> Table:
+def _like_training(tables: list[Table], layout: Columns, options: TableOptions) -> Table:
     """Return one table with the training table's columns. A long table is pivoted even if that one was not long."""
     features = layout.features
     if layout.pivot or (not layout.files and len(match_names(features, tables[0].names)) < len(features)):
@@ -159,7 +159,7 @@ def _on_empty_cells(streams: list[RowStream]) -> list[str]:
     return [f"Empty cells: {empty.sum():,}, in {worst}. They are filled from the training rows."] if worst else []
 
 
-def _joined(tables: list[Table], layout: Layout, options: TableOptions) -> Table:
+def _joined(tables: list[Table], layout: Columns, options: TableOptions) -> Table:
     """Give each view the file with the most of its columns, and then with the name most like its own."""
     assert layout.files
     paths = [table.path for table in tables]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from manyview.columns.time_columns import TimeColumns
+from manyview.columns.times import HOUR, is_clock_change, joined_stamps, parse_times, time_style
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.errors import InputError
@@ -12,8 +14,6 @@ from manyview.io.selection import position_of
 from manyview.io.tables import names as looks
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.table import Table
-from manyview.io.tables.time_columns import TimeColumns
-from manyview.io.tables.times import HOUR, is_clock_change, joined_stamps, parse_times, time_style
 from manyview.options.tables import TableOptions
 
 # How many gaps between readings it takes to judge a series that keeps to a clock, and one that does not.

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from manyview.columns.fitted import FILE_KINDS, Columns
+from manyview.columns.times import backward_share, joined_stamps, parse_times, time_order, time_style, times_and_zones
 from manyview.core.blocks import has_nan
 from manyview.core.progress import log
 from manyview.core.records import Records, row_numbers
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.tables.attachments import contents
-from manyview.io.tables.layout import FILE_KINDS, Layout
 from manyview.io.tables.table import Batch, Table
-from manyview.io.tables.times import backward_share, joined_stamps, parse_times, time_order, time_style, times_and_zones
 from manyview.options.tables import TableOptions
 
 # A string takes about as much memory as this many numbers.
@@ -40,7 +40,7 @@ _OWN_COLUMNS = {
 class RowStream:
     """The rows of one table. `source` names its file, and `index` numbers it, where there are several."""
 
-    def __init__(self, table: Table, layout: Layout, options: TableOptions, source: str | None = None, index: int = 0):
+    def __init__(self, table: Table, layout: Columns, options: TableOptions, source: str | None = None, index: int = 0):
         self.table, self.layout, self.options, self.source, self.index = table, layout, options, source, index
         self.found, self._label = layout.locate(table, options.label)
         self._numeric = layout.numeric

@@ -7,32 +7,25 @@ from typing import TypeVar
 
 import numpy as np
 
+from manyview.columns.fitted import Columns, is_unnamed
+from manyview.columns.join import id_key, index_ids
+from manyview.columns.rows import output_name
 from manyview.core.progress import log
 from manyview.core.records import Records, Samples
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.arrays.layouts import as_labels, find_labels
 from manyview.io.arrays.reader import holds_arrays, load_variables
+from manyview.io.labels import labels_path
 from manyview.io.selection import name_key, select_one
 from manyview.io.tables.files import open_table
-from manyview.io.tables.join import id_key, index_ids
-from manyview.io.tables.layout import Layout, is_unnamed
 from manyview.io.tables.names import is_id_name, is_label_name
-from manyview.io.tables.rows import output_name
 from manyview.options.tables import TableOptions
 
 _S = TypeVar("_S", bound=Samples)
 
 
-def labels_path(spec: str) -> tuple[Path, str | None]:
-    file, colon, column = spec.rpartition(":")
-    path, name = (Path(spec), None) if Path(spec).is_file() or not colon else (Path(file), column)
-    if not path.is_file():
-        raise InputError(f"There is no file of labels {path}.")
-    return path, name
-
-
-def with_labels(batches: Iterable[_S], spec: str | None, layout: Layout | None = None) -> Iterator[_S]:
+def with_labels(batches: Iterable[_S], spec: str | None, layout: Columns | None = None) -> Iterator[_S]:
     """Yield the batches with the labels of the file `spec`, if one is named.
 
     They are matched on a column that names the rows in both files, else by row order.
@@ -63,7 +56,7 @@ def with_labels(batches: Iterable[_S], spec: str | None, layout: Layout | None =
         raise InputError(f"{path} has no id in common with the data: its ids are {listing(row_of, 3)}.")
 
 
-def _row_names(batch: Samples, layout: Layout | None) -> dict[str, Array]:
+def _row_names(batch: Samples, layout: Columns | None) -> dict[str, Array]:
     """The columns that may name the rows. Ids that only count the rows are not among them."""
     if layout is None:
         return {}
@@ -72,7 +65,7 @@ def _row_names(batch: Samples, layout: Layout | None) -> dict[str, Array]:
 
 
 def _shared_key(
-    batch: Samples, layout: Layout | None, others: dict[str, Array], path: Path
+    batch: Samples, layout: Columns | None, others: dict[str, Array], path: Path
 ) -> tuple[str, dict[str, int] | None]:
     """The data's column to match on, and the row of each of its values among the labels."""
     for name, values in _row_names(batch, layout).items():

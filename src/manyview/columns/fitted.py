@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from manyview.columns.conditions import Condition
+from manyview.columns.pivot import Pivot
+from manyview.columns.timing import Timing
 from manyview.core.stored import Added, stored
 from manyview.errors import InputError, listing
 from manyview.io.selection import name_key, select_one
-from manyview.io.tables.conditions import Condition
 from manyview.io.tables.header import unnamed
-from manyview.io.tables.pivot import Pivot
 from manyview.io.tables.table import Table
-from manyview.io.tables.timing import Timing
 
 # Kinds of feature that a later table may lack.
 _OPTIONAL = ("date", "blank")
@@ -38,7 +38,7 @@ FILE_KINDS = ("image", "sound")
     raw_durations=Added(bool, True),
 )
 @dataclass(kw_only=True)
-class Layout:
+class Columns:
     """Columns by name. `names` is all of them, and `files` gives each view's own names where it was a file.
 
     `kinds` says of each feature which encoder takes it: "number", "category", "date", "blank" (empty in training), or

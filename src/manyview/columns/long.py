@@ -7,14 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from manyview.core.types import Array
-from manyview.errors import InputError, listing
-from manyview.io.labels import label_text
-from manyview.io.selection import name_key, position_of, select_one
-from manyview.io.tables import names as looks
-from manyview.io.tables.cells import Kind
-from manyview.io.tables.table import Table
-from manyview.io.tables.timing import (
+from manyview.columns.timing import (
     coded,
     gaps_of,
     runs_of,
@@ -24,6 +17,13 @@ from manyview.io.tables.timing import (
     time_columns,
     usual_gaps,
 )
+from manyview.core.types import Array
+from manyview.errors import InputError, listing
+from manyview.io.labels import label_text
+from manyview.io.selection import name_key, position_of, select_one
+from manyview.io.tables import names as looks
+from manyview.io.tables.cells import Kind
+from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
 _MOST_COLUMNS = 12
