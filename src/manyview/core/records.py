@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from manyview.core import blocks as ops
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _WORTH_SHARING = 10_000
 _MOST_READINGS = 200
@@ -57,6 +60,11 @@ class Records(Samples):
     `files` numbers the file that each row came from, and `positions` are the rows' places in it, from 0.
     `active` is False where a row is to be neither trained on nor scored, as while its machine stands still.
     `accepted` marks the training rows that the user has vouched for, however rare their kind.
+
+    `written` has every column of the table as it was read, under the training table's names: text from a text file,
+    and the source's own types from others. It is None for what is no table. `unread` has, for each column in which
+    some cell is not of the column's type, a mask of those cells. They are empty in `columns`.
+    `dates` has each column of dates as rows x 2: seconds since 1970, NaN for none, and the zone as in `zones`.
     """
 
     columns: dict[str, Block]
@@ -66,6 +74,25 @@ class Records(Samples):
     positions: Array | None = None
     active: Array | None = None
     accepted: Array | None = None
+    written: "pa.Table | None" = None
+    unread: dict[str, Array] = field(default_factory=dict)
+    dates: dict[str, Array] = field(default_factory=dict)
+
+    def __getitem__(self, rows: Any) -> Self:
+        some = super().__getitem__(rows)
+        if self.written is not None:
+            from manyview.core.arrow import taken  # Arrays are scored without loading Arrow.
+
+            some.written = taken(self.written, rows)
+        return some
+
+    def texts(self, name: str) -> Array:
+        """Return a column of `written` as the file spells it, with "" for an empty cell or an absent column."""
+        from manyview.core.arrow import texts_of
+
+        if self.written is None or self.written.schema.get_field_index(name) < 0:
+            return np.full(len(self), "", object)
+        return texts_of(self.written.column(name))
 
     def numbers(self, names: Sequence[str], *, copy: bool = True) -> Array:
         """Return these columns of numbers as one matrix, rows x names. Without `copy`, it may share their memory."""
@@ -118,24 +145,38 @@ def concatenate(parts: Sequence[_S]) -> _S:
         values = [getattr(part, name) for part in parts]
         if isinstance(values[0], Views):
             joined[name] = Views.concatenate(values)
+        elif name == "written":
+            joined[name] = _stack_written(values, parts)
+        elif name == "dates":
+            joined[name] = {k: np.concatenate([v[k] for v in values]) for k in values[0] if all(k in v for v in values)}
         elif name in _tables_of(first):
-            keys = dict.fromkeys(key for table in values for key in table)
-            joined[name] = {key: _stack([table.get(key) for table in values], parts, "") for key in keys}
+            keys, filler = dict.fromkeys(key for table in values for key in table), False if name == "unread" else ""
+            joined[name] = {key: _stack([table.get(key) for table in values], parts, filler) for key in keys}
         elif any(isinstance(value, np.ndarray) for value in values):
             joined[name] = _stack(values, parts, {"labels": None, "times": np.nan, "zones": 0.0}.get(name, ""))
     return replace(first, **joined, notes=list(dict.fromkeys(note for part in parts for note in part.notes)))
 
 
 def _tables_of(samples: Samples) -> tuple[str, ...]:
-    return ("carried", "columns") if isinstance(samples, Records) else ("carried",)
+    return ("carried", "columns", "unread", "dates") if isinstance(samples, Records) else ("carried",)
 
 
 def _stack(values: list[Any], parts: Sequence[Samples], filler: object) -> Block:
     if isinstance(values[0], Views):
         return Views.concatenate(values)
-    dtype = float if isinstance(filler, float) else object
+    dtype = type(filler) if isinstance(filler, float | bool) else object
     pairs = zip(values, parts, strict=True)
     return ops.stack_rows([np.full(len(part), filler, dtype) if value is None else value for value, part in pairs])
+
+
+def _stack_written(tables: list[Any], parts: Sequence[Samples]) -> "pa.Table | None":
+    """Rows that were not read from a table, such as those that a model keeps, are null in every column."""
+    if (known := next((table for table in tables if table is not None), None)) is None:
+        return None
+    from manyview.core.arrow import stacked, taken_or_null
+
+    pairs = zip(tables, parts, strict=True)
+    return stacked([taken_or_null(known, np.full(len(part), -1)) if own is None else own for own, part in pairs])
 
 
 def row_numbers(n: int, before: int = 0) -> Array:
