@@ -1,9 +1,8 @@
 """Open a recording, be it a file, a file's bytes or an array, and read any part of it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -61,15 +60,16 @@ def is_sound_file(path: Path) -> bool:
 
 
 @contextmanager
-def opened(cell: Any) -> Iterator[Recording]:
+def opened(cell: Any, most_samples: float = np.inf) -> Iterator[Recording]:
     """Open a `Path`, a file's bytes, a `Recording`, or a dict of `array` and `sampling_rate`.
 
-    Only the header is read until samples are asked for. Text is never taken for a path.
+    Text is never taken for a path. A file that does not state its length is decoded to find it, but not far beyond
+    `most_samples` over all its channels.
     """
     name = str(cell) if isinstance(cell, Path) else "A recording"
     try:
         if isinstance(cell, Path | bytes):
-            with _file(cell, name) as recording:
+            with _file(cell, name, most_samples) as recording:
                 yield recording
         elif isinstance(cell, Recording):
             yield cell
@@ -91,22 +91,16 @@ def checked_rate(rate: Any) -> float:
 
 
 @contextmanager
-def _file(source: Path | bytes, name: str) -> Iterator[Recording]:
-    import soundfile
+def _file(source: Path | bytes, name: str, most_samples: float) -> Iterator[Recording]:
+    from manyview.io.sound_file import Decoder, length_of
 
     if isinstance(source, Path) and not source.is_file():
         raise ValueError("there is no such file")
-    with soundfile.SoundFile(BytesIO(source) if isinstance(source, bytes) else source) as file:
-
-        def read(start: int, stop: int) -> Array:
-            if file.tell() != start:
-                file.seek(start)
-            samples: Array = file.read(stop - start, "float32", always_2d=True)
-            return samples
-
-        if file.channels > MOST_CHANNELS:
+    with closing(Decoder(source)) as decoder:
+        if decoder.channels > MOST_CHANNELS:
             raise ValueError(f"it has over {MOST_CHANNELS} channels")
-        yield Recording(float(file.samplerate), _numbered(file.channels), file.frames, read, name)
+        length = length_of(decoder, name, most_samples / decoder.channels)
+        yield Recording(decoder.rate, _numbered(decoder.channels), length, decoder.read, name)
 
 
 def _numbered(count: int) -> list[str]:

@@ -24,7 +24,7 @@ def check_contents(rows: list[dict[str, Any]], kinds: Mapping[str, str]) -> None
                 if kind == "image" and cell is not None:
                     _decode_image(cell)
                 elif kind == "sound" and isinstance(cell, bytes):
-                    own_seconds, own_samples = _size_of_sound(cell)
+                    own_seconds, own_samples = _size_of_sound(cell, MOST_SAMPLES - samples)
                     seconds, samples = seconds + own_seconds, samples + own_samples
             except InputError:
                 raise InputError(f"In row {number}, the column {name!r} holds no {kind} that can be read.") from None
@@ -38,8 +38,8 @@ def _decode_image(content: Any) -> None:
     decode(content if isinstance(content, bytes) else b"", _PREVIEW_SIDE)
 
 
-def _size_of_sound(content: bytes) -> tuple[float, int]:
+def _size_of_sound(content: bytes, most_samples: int) -> tuple[float, int]:
     from manyview.io.sound import opened
 
-    with opened(content) as recording:
+    with opened(content, most_samples) as recording:
         return recording.length / recording.rate, recording.length * len(recording.channels)
