@@ -56,3 +56,35 @@ def test_a_saved_name_cannot_point_to_a_folder(folder):
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(InputError, match="Cannot load the sentence encoder"):
         Text(["cell"], "title", str(tmp_path)).fit(records_of(TITLES))
+
+
+def test_windows_hold_every_token_once_and_do_not_rely_on_the_tokenizers_overflow(folder):
+    from manyview.extract.text.sentences import _windows
+
+    sentences = Text(["cell"], "title", str(folder)).fit(records_of(TITLES)).sentences_
+    encoding = sentences._tokenizer.encode(" ".join(TITLES))
+    assert not encoding.overflowing and len(encoding.ids) > 32
+    windows = list(_windows(encoding, 16))
+    assert {(window[0], window[-1]) for window in windows} == {(2, 3)} and set(map(len, windows[:-1])) == {16}
+    assert [token for window in windows for token in window[1:-1]] == encoding.ids[1:-1]
+
+
+def test_a_model_keeps_its_revision_when_a_newer_one_is_published(folder, tmp_path, monkeypatch):
+    repository = tmp_path / "cache" / "models--maker--tiny"
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(repository.parent))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+    def publish(commit):
+        shutil.copytree(folder, snapshot := repository / "snapshots" / commit)
+        transformers.BertModel(transformers.BertConfig.from_pretrained(folder)).save_pretrained(snapshot)
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs" / "main").write_text(commit)
+
+    publish("a" * 40)
+    save(encoder := Text(["cell"], "title", "maker/tiny").fit(records_of(TITLES)), tmp_path / "text.mv")
+    expected = meaning(encoder, TITLES)
+    publish("b" * 40)
+    np.testing.assert_allclose(meaning(loaded := load(tmp_path / "text.mv"), TITLES), expected, atol=1e-6)
+    np.testing.assert_allclose(meaning(loaded.fit(records_of(TITLES)), TITLES), expected, atol=1e-6)
+    newer = Text(["cell"], "title", "maker/tiny").fit(records_of(TITLES))
+    assert np.abs(meaning(newer, TITLES) - expected).max() > 0.01

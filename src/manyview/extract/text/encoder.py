@@ -63,7 +63,7 @@ class Text(Encoder):
         return self._views(texts, term_counts(texts, len(self.rarity_).bit_length() - 1))
 
     def glance(self, records: Records) -> str:
-        return f"free text, by its words and by {self.model}" if self.model else ""
+        return f"free text, by its words and by {self.sentences_.name}" if self.model else ""
 
     def notes(self) -> list[str]:
         meaning = f", and by {self.model}" if self.model else ""
@@ -76,7 +76,8 @@ class Text(Encoder):
             from manyview.extract.text.sentences import SentenceEncoder
 
             self.sentences_ = SentenceEncoder(self.model, self.bundle)
-            self.model = self.sentences_.name
+            # A later fit, as in `update`, then loads the same commit.
+            self.model = "@".join(filter(None, [self.sentences_.name, self.sentences_.revision]))
         bits = int(np.clip(len(texts).bit_length() + 5, _FEWEST_BITS, _MOST_BITS))
         counts = term_counts(texts, bits)
         # A term of one training text is as new to the others as an unseen term is, so both weigh the same.

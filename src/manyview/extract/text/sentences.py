@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from manyview.core.devices import scoring_device
 from manyview.core.progress import track
-from manyview.core.stored import state_of, stored
+from manyview.core.stored import Added, state_of, stored
 from manyview.core.types import Array
 from manyview.errors import InputError, loading_network, needs_extra
 
@@ -22,6 +22,7 @@ with needs_extra("text", "A sentence encoder"):
     import transformers
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 # Sentence encoders are trained on short passages, and do worse on longer ones than their positions allow.
 _WINDOW_TOKENS = 256
 _BATCH_TOKENS = 2048
@@ -29,21 +30,37 @@ _BATCH_TEXTS = 2048
 _PROBE = "A blue cotton shirt with 2 pockets, größe M"
 
 
-@stored("text.sentences", name=str, config=str, tokenizer=str, weights=({str: "any[...]"}, None), probe="float[_]")
+@stored(
+    "text.sentences",
+    name=str,
+    revision=Added((str, None), None),
+    config=str,
+    tokenizer=str,
+    weights=({str: "any[...]"}, None),
+    probe="float[_]",
+)
 class SentenceEncoder:
     """The mean of a transformer's last token vectors, scaled to length one.
 
     Args:
-        name: A model on the Hugging Face hub, or a folder that holds one.
+        name: A model on the Hugging Face hub, with `@REVISION` if wanted, or a folder that holds one.
         bundle: Keep the weights, so that scoring needs no network. A folder's are always kept, and its path never is.
+
+    Attributes:
+        revision: The hub's commit at the time of the fit. Scoring loads that one, whatever is published later.
     """
 
     def __init__(self, name: str, bundle: bool = False):
         folder = Path(name).expanduser()
-        source, self.name = (str(folder), folder.resolve().name) if folder.is_dir() else (name, name)
         with _loading(name):
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(source, **_SAFELY).backend_tokenizer.to_str()
-            module = _pretrained(source)
+            if folder.is_dir():
+                source, self.name, self.revision = str(folder), folder.resolve().name, None
+            else:
+                source, _, wanted = name.partition("@")
+                self.name, self.revision = source, _commit_of(source, wanted or None)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=self.revision, **_SAFELY)
+            self.tokenizer = tokenizer.backend_tokenizer.to_str()
+            module = _pretrained(source, self.revision)
             self.config = module.config.to_json_string()
             self.probe = self._embed([_PROBE], module)[0]
         keeps = bundle or folder.is_dir()
@@ -60,12 +77,12 @@ class SentenceEncoder:
         return np.concatenate([self.probe[None][:0], *(self._embed(batch, self._module) for batch in batches)])
 
     def _embed(self, texts: Sequence[str], module: Any) -> Array:
-        firsts = self._tokenizer.encode_batch([text.encode(errors="replace").decode() for text in texts])
+        encodings = self._tokenizer.encode_batch([text.encode(errors="replace").decode() for text in texts])
         # Windows of one length need no padding, so a text's vector does not depend on the others.
         by_length: dict[int, list[tuple[int, list[int]]]] = {}
-        for row, first in enumerate(firsts):
-            for window in (first, *first.overflowing):
-                by_length.setdefault(len(window.ids), []).append((row, window.ids))
+        for row, encoding in enumerate(encodings):
+            for window in _windows(encoding, self._window_tokens):
+                by_length.setdefault(len(window), []).append((row, window))
         by_length.pop(0, None)
         sums = np.zeros((len(texts), module.config.hidden_size), np.float32)
         for length, windows in by_length.items():
@@ -81,10 +98,14 @@ class SentenceEncoder:
     def _tokenizer(self) -> Any:
         tokenizer = tokenizers.Tokenizer.from_str(self.tokenizer)
         tokenizer.no_padding()
-        # Some models spend their first two positions on padding.
-        positions = json.loads(self.config).get("max_position_embeddings", 2 * _WINDOW_TOKENS) - 2
-        tokenizer.enable_truncation(min(_WINDOW_TOKENS, positions))
+        tokenizer.no_truncation()
         return tokenizer
+
+    @cached_property
+    def _window_tokens(self) -> int:
+        # Some models spend their first two positions on padding.
+        positions: int = json.loads(self.config).get("max_position_embeddings", 2 * _WINDOW_TOKENS) - 2
+        return min(_WINDOW_TOKENS, positions)
 
     @cached_property
     def _module(self) -> Any:
@@ -93,7 +114,9 @@ class SentenceEncoder:
             if self.weights is not None:
                 module = _rebuilt(json.loads(self.config), self.weights)
             elif _HUB_NAME.fullmatch(self.name) and not Path(self.name).exists():
-                module = _pretrained(self.name)
+                if self.revision is not None and not _COMMIT.fullmatch(self.revision):
+                    raise ValueError("its revision is no commit")
+                module = _pretrained(self.name, self.revision)
             else:
                 raise ValueError("it does not name a model on the hub")
             probe = self._embed([_PROBE], module)[0]
@@ -106,9 +129,29 @@ _SAFELY: dict[str, Any] = {"trust_remote_code": False}
 _PLAINLY: dict[str, Any] = _SAFELY | {"attn_implementation": "eager", "dtype": torch.float32}
 
 
-def _pretrained(source: str) -> Any:
+def _windows(encoding: Any, size: int) -> Iterator[list[int]]:
+    """Cut a text's tokens into windows, each between the marks that the tokenizer put around the whole.
+
+    The tokenizer's own `overflowing` is not used, since tokenizers 0.23.1 and 0.23.2 leave it incomplete.
+    """
+    ids, is_mark = encoding.ids, encoding.special_tokens_mask
+    if len(ids) <= size:
+        yield ids
+        return
+    first, end = is_mark.index(0), len(ids) - is_mark[::-1].index(0)
+    room = size - first - (len(ids) - end)
+    for start in range(first, end, room):
+        yield ids[:first] + ids[start : min(start + room, end)] + ids[end:]
+
+
+def _commit_of(name: str, revision: str | None) -> str:
+    """The hub's cache keeps each file in a folder that is named after its commit."""
+    return Path(str(transformers.utils.cached_file(name, "config.json", revision=revision))).parent.name
+
+
+def _pretrained(source: str, revision: str | None) -> Any:
     with torch.random.fork_rng(devices=[]):
-        module = transformers.AutoModel.from_pretrained(source, use_safetensors=True, **_PLAINLY)
+        module = transformers.AutoModel.from_pretrained(source, revision=revision, use_safetensors=True, **_PLAINLY)
     return module.eval().to(scoring_device("auto"))
 
 
