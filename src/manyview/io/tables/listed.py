@@ -1,7 +1,6 @@
 """Formats that name their own columns: JSON, ARFF and LabVIEW's measurement files."""
 
 import json
-import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import islice
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from manyview.errors import InputError
+from manyview.io.tables.arff import arff_rows
 from manyview.io.tables.cells import Cell, Kind, cell_of
 from manyview.io.tables.header import HEAD_ROWS, Row, unique_names
 from manyview.io.tables.table import Batch, CellTable
@@ -17,7 +17,6 @@ from manyview.io.tables.text_file import TextFile
 from manyview.options.tables import TableOptions
 
 _BATCH_CELLS = 2**18
-_UNREAD_ARFF_TYPE = re.compile(r"""(@attribute (?:'.*?'|".*?"|\S+))\s+(?:date\b.*|integer)""", re.I)
 
 
 class ListedTable(CellTable):
@@ -108,29 +107,11 @@ def _flattened(row: dict[str, Any], prefix: str) -> dict[str, Cell]:
 class ArffTable(ListedTable):
     """Weka's format, dense or sparse."""
 
-    _line = 0
-
     def _rows(self) -> Iterator[tuple[int, Row]]:
-        import arff
-
-        try:
-            content = arff.load(self._lines(), return_type=arff.DENSE_GEN)
-            self.names = unique_names([name for name, _ in content["attributes"]])
-            kinds = zip(self.names, content["attributes"], strict=True)
-            self.categories = [name for name, (_, values) in kinds if isinstance(values, list)]
-            yield from ((self._line, list(map(cell_of, row))) for row in content["data"])
-        except InputError:
-            raise
-        except (arff.ArffException, ValueError, IndexError):
-            raise InputError(
-                f"{self.path}, line {self._line}, is not valid ARFF, or does not fit its header."
-            ) from None
-
-    def _lines(self) -> Iterator[str]:
-        """liac-arff needs a space after a keyword, refuses dates, and cuts off an integer column's fractions."""
-        for line, text in self._file.lines():
-            self._line, declares = line, text.lstrip().startswith("@")
-            yield _UNREAD_ARFF_TYPE.sub(r"\1 string", " ".join(text.split(None, 1))) if declares else text
+        names, nominal, rows = arff_rows(self._file.lines(), self.path)
+        self.names = unique_names(names)
+        self.categories = [unique for unique, name in zip(self.names, names, strict=True) if name in nominal]
+        return ((line, list(map(cell_of, row))) for line, row in rows)
 
 
 class LabviewTable(ListedTable):
