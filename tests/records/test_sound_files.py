@@ -1,6 +1,7 @@
 """Compressed recordings, and those that were written to a pipe, give what their decoded samples give."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -96,3 +97,12 @@ def test_an_mp3_whose_length_is_a_guess_is_not_padded_or_cut_in_silence():
         opened(without_length(encoded(np.r_[hum(1), quiet, quiet, quiet, quiet, hum(1)], **varying))),
     ):
         pass
+
+
+def test_evaluate_prints_json_that_any_parser_takes(tmp_path):
+    for name, samples in {"train/good": hum(20), "test/good": hum(4, 1), "test/loud": 2 * hum(4, 2)}.items():
+        (tmp_path / "data" / name).mkdir(parents=True)
+        soundfile.write(tmp_path / "data" / name / "take.wav", samples, RATE)
+    run("fit", tmp_path / "data", "-o", model := tmp_path / "m.mv")
+    printed = run("evaluate", model, tmp_path / "data", "--json").out
+    assert json.loads(printed, parse_constant=pytest.fail) and "null" in printed

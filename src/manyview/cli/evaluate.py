@@ -25,8 +25,9 @@ def evaluate(
         data: Labelled input of the kind that the model was fitted on.
         normal: The label of the normal rows, if it is not the fitted one. Repeat it for several.
         false_alarm_rate: The share of normal rows to flag, for this run only.
-        json: Print one JSON object, with shares from 0 to 1.
+        json: Print one JSON object, with shares from 0 to 1, and null for a figure that does not exist.
     """
+    from manyview.io.results.json_rows import with_nulls
     from manyview.model import evaluation
     from manyview.model.thresholds import set_false_alarm_rate
     from manyview.report.description import describe_figures
@@ -35,6 +36,6 @@ def evaluate(
     set_false_alarm_rate(fitted, false_alarm_rate)
     figures = evaluation.evaluate(fitted, data, normal)
     if json:
-        show(dumps(figures, indent=2))
+        show(dumps(with_nulls(figures), indent=2))
     else:
         show_facts(describe_figures(figures))

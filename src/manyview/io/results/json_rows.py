@@ -1,6 +1,7 @@
 """Results as JSON."""
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,24 @@ import numpy as np
 
 from manyview.core.types import Array
 
-as_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_strict_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def as_json(content: Any) -> str:
+    """Return compact JSON. NaN and infinity, which JSON lacks, become null."""
+    try:
+        return _strict_json(content)
+    except ValueError:  # Looking for them first would double the time that a row takes.
+        return _strict_json(with_nulls(content))
+
+
+def with_nulls(content: Any) -> Any:
+    """Return nested dicts and lists with None in place of NaN and infinity."""
+    if isinstance(content, dict):
+        return {key: with_nulls(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return list(map(with_nulls, content))
+    return None if isinstance(content, float) and not math.isfinite(content) else content
 
 
 def row_dicts(columns: dict[str, Array]) -> list[dict[str, Any]]:
