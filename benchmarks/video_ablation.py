@@ -1,8 +1,9 @@
-"""Why the deep methods trail Table II on ped1: change the budget, network, objects, flow and scaling in turn.
+"""Table II on ped1: the closest reproduction, with all eleven methods, and the steps that lead to it.
 
-MANYVIEW_DATA=DATA python benchmarks/video_ablation.py FOLDER      FOLDER keeps the detector's boxes and the results
+MANYVIEW_DATA=DATA python benchmarks/video_ablation.py FOLDER [--steps]
 
-It needs the objects extra. To suit a CPU, it looks at every sixth frame.
+FOLDER keeps the detector's boxes and the scores, so a second run resumes. It needs the objects extra. To suit a CPU,
+it looks at every sixth frame and runs DETR's backbone in bfloat16.
 """
 
 import argparse
@@ -10,17 +11,19 @@ import os
 from functools import cache
 from pathlib import Path
 
-import cv2
 import joblib
 import numpy as np
+import torch
 from sklearn.metrics import roc_auc_score
 
 import manyview as mv
 from manyview import benchmark
+from manyview.benchmark.methods import PAPER_DETECTORS
 from manyview.core.scaling import Scaler
 from manyview.extract.video.boxes import ObjectFinder, blur
-from manyview.extract.video.flow import DenseInverseSearch
+from manyview.extract.video.flow import flow_method
 from manyview.extract.video.presets import Patches
+from manyview.extract.video.pretrained import ObjectDetector
 from manyview.io.video import find_videos
 from manyview.io.video_frames import read_frames
 from manyview.io.video_masks import find_masks
@@ -33,9 +36,12 @@ FINDER = ObjectFinder()
 
 @cache
 def detr():
-    from manyview.extract.video.pretrained import ObjectDetector
-
-    return ObjectDetector("facebook/detr-resnet-50", FINDER.least_confidence)
+    detector = ObjectDetector("facebook/detr-resnet-50", FINDER.least_confidence)
+    backbone = detector.network.model.backbone.to(torch.bfloat16, memory_format=torch.channels_last)
+    # The rest stays in float32, which a box's corners need.
+    backbone.register_forward_pre_hook(lambda _, given: (given[0].bfloat16(), *given[1:]))
+    backbone.register_forward_hook(lambda _, given, maps: [(features.float(), mask) for features, mask in maps])
+    return detector
 
 
 def detr_boxes(pixels):
@@ -46,17 +52,9 @@ def no_boxes(pixels):
     return np.empty((0, 4), int)
 
 
-def smooth_flow():
-    """DIS with its variational refinement, which is nearer to a network's smooth fields."""
-    flow = DenseInverseSearch()
-    flow.search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    flow.search.setFinestScale(0)
-    return flow
-
-
 def objects(detect, flow):
     """Return the paper's patches from the chosen frames, as a Dataset."""
-    videos = find_videos([PED1])
+    videos, flow = find_videos([PED1]), flow_method(flow)
     masks = find_masks(videos, str(PED1 / "masks"))
     measured, labels, splits, clips = [], [], [], []
     for video in videos:
@@ -89,45 +87,64 @@ class DistanceToMean:
         return np.column_stack([(own**2).mean(1) for own in offsets])
 
 
-def dae(epochs=EPOCHS, scaling="minmax"):
-    return mv.DeepDetector("dae", epochs=epochs, scaling=scaling, calibration=None, random_state=0)
+def network(method="dae", epochs=EPOCHS, scaling="minmax"):
+    return mv.DeepDetector(method, epochs=epochs, scaling=scaling, calibration=None, random_state=0)
 
 
-def measure(title, data, method):
-    """Print the AUROC of both views and of each, and how much the first varies with the choice of test clips."""
-    training, test = data[data.split == "train"], data[data.split == "test"]
-    errors, abnormal = method.fit(training.views).view_errors(test.views), test.labels == "abnormal"
-    scores, rng = errors.mean(1), np.random.default_rng(0)
-    both, rgb, flow = (100 * roc_auc_score(abnormal, own) for own in (scores, *errors.T))
+def test_errors(data, method):
+    return method.fit(data[data.split == "train"].views).view_errors(data[data.split == "test"].views)
+
+
+def test_scores(data, method):
+    return method.fit(data[data.split == "train"].views).anomaly_score(data[data.split == "test"].views)
+
+
+def auroc_with_error(data, scores):
+    """The AUROC, and its standard error from the choice of test clips, by drawing the eight again."""
+    test, rng = data[data.split == "test"], np.random.default_rng(0)
+    abnormal = test.labels == "abnormal"
     clips = [np.flatnonzero(test.groups == clip) for clip in np.unique(test.groups)]
     draws = (np.concatenate([clips[i] for i in rng.integers(len(clips), size=len(clips))]) for _ in range(200))
-    spread = 100 * np.std([roc_auc_score(abnormal[rows], scores[rows]) for rows in draws])
-    weight = np.divide(*np.median(errors, axis=0))
-    print(
-        f"| {title} | {len(training):,} | {both:.1f} ± {spread:.1f} | {rgb:.1f} | {flow:.1f} | {weight:.1f} |",
-        flush=True,
-    )
+    error = np.std([roc_auc_score(abnormal[rows], scores[rows]) for rows in draws])
+    return f"{100 * roc_auc_score(abnormal, scores):.1f} ± {100 * error:.1f}"
+
+
+def closest(detect, remember):
+    data, paper = objects(detect, "dis-smooth"), benchmark.catalogue()["ped1"].figures
+    print(f"{np.sum(data.split == 'train'):,} training and {np.sum(data.split == 'test'):,} test objects\n")
+    print("| Method | AUROC | Paper |\n|---|---|---|")
+    for name in PAPER_DETECTORS:
+        scores = remember(test_scores)(data, network(name, scaling="standard"))
+        print(f"| `{name}` | {auroc_with_error(data, scores)} | {paper[name, '', 'auroc'].mean:.1f} |", flush=True)
+
+
+def steps(detect, remember):
+    moving, detected, smooth = objects(no_boxes, "dis"), objects(detect, "dis"), objects(detect, "dis-smooth")
+    print("| `dae` | Training objects | Both views | `rgb` alone | `flow` alone | Usual `rgb` error over `flow`'s |")
+    print("|---" * 6 + "|")
+    for title, data, method in [
+        ("Moving regions", moving, network()),
+        ("The same with 20 epochs", moving, network(epochs=20)),
+        ("The same with no network, by distance to the mean", moving, DistanceToMean()),
+        ("DETR's objects", detected, network()),
+        ("Those, and `dis-smooth` flow", smooth, network()),
+        ("The same with 20 epochs", smooth, network(epochs=20)),
+        ("The same with standardised views, at 4 epochs", smooth, network(scaling="standard")),
+    ]:
+        errors, abnormal = remember(test_errors)(data, method), data.labels[data.split == "test"] == "abnormal"
+        alone = [f"{100 * roc_auc_score(abnormal, own):.1f}" for own in errors.T]
+        weight = f"{np.divide(*np.median(errors, axis=0)):.1f}"
+        cells = [title, f"{np.sum(data.split == 'train'):,}", auroc_with_error(data, errors.mean(1)), *alone, weight]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    detect = joblib.Memory(str(folder), verbose=0).cache(detr_boxes)
-    moving, detected = (objects(finder, DenseInverseSearch()) for finder in (no_boxes, detect))
-    smooth = objects(detect, smooth_flow())
-    print("| `dae` | Training objects | Both views | `rgb` alone | `flow` alone | Usual `rgb` error over `flow`'s |")
-    measure("Moving regions", moving, dae())
-    measure("The same with five times the epochs", moving, dae(5 * EPOCHS))
-    measure("The same with no network, by distance to the mean", moving, DistanceToMean())
-    measure("DETR's objects", detected, dae())
-    measure("Those, and DIS with variational refinement", smooth, dae())
-    measure("The same with five times the epochs", smooth, dae(5 * EPOCHS))
-    measure("The same with standardised channels", smooth, dae(scaling="standard"))
-    for scaling in ("minmax", "standard"):
-        settings, protocol = {"epochs": EPOCHS, "scaling": scaling}, benchmark.GivenSplit(["normal"])
-        results = benchmark.run({"ped1": smooth}, "paper", protocol, settings=settings, output=folder / scaling)
-        print(scaling, *(f"{cell.method} {100 * cell.mean:.1f}" for cell in results.summary("auroc")), flush=True)
+    parser.add_argument("--steps", action="store_true", help="change the budget, objects, flow and scaling in turn")
+    arguments = parser.parse_args()
+    remember = joblib.Memory(str(arguments.folder), verbose=0).cache
+    (steps if arguments.steps else closest)(remember(detr_boxes), remember)
 
 
 if __name__ == "__main__":

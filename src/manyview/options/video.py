@@ -14,7 +14,7 @@ class VideoOptions:
     """Frames per second, in place of what a file states. It makes a video of each folder of images."""
     frame_size: int = 480
     """Shrink frames until their longer side has at most this many pixels."""
-    flow: Literal["dis", "raft"] = "dis"
-    """The optical flow: OpenCV's DIS, or torchvision's pretrained RAFT, which wants a GPU."""
+    flow: Literal["dis", "dis-smooth", "raft"] = "dis"
+    """The optical flow: OpenCV's DIS, the same smoothed, or torchvision's pretrained RAFT, which wants a GPU."""
     object_detector: str | None = None
     """Also find still objects, with a Hugging Face model: facebook/detr-resnet-50[@REVISION], or a folder."""

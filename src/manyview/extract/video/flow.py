@@ -8,7 +8,7 @@ import numpy as np
 from manyview.core.types import Array
 from manyview.errors import unknown
 
-FLOWS = ("dis", "raft")
+FLOWS = ("dis", "dis-smooth", "raft")
 
 
 def flow_method(name: str) -> Callable[[Array, Array], Array]:
@@ -16,6 +16,8 @@ def flow_method(name: str) -> Callable[[Array, Array], Array]:
         raise unknown("flow", name, FLOWS)
     if name == "dis":
         return DenseInverseSearch()
+    if name == "dis-smooth":
+        return SmoothSearch()
     from manyview.extract.video.pretrained import Raft
 
     return Raft()
@@ -37,6 +39,14 @@ class DenseInverseSearch:
         """Return the flow. OpenCV keeps a `guess` for later calls, so give one in every call or in none."""
         before, after = (cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in (first, second))
         return self.search.calc(before, after, guess)  # type: ignore[arg-type]
+
+
+class SmoothSearch(DenseInverseSearch):
+    """DIS with its variational refinement, which is nearer to a network's smooth fields."""
+
+    def __init__(self) -> None:
+        self.search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        self.search.setFinestScale(0)
 
 
 class GuidedSearch:

@@ -81,7 +81,7 @@ class VideoObjects(TransformerMixin, BaseEstimator):
         frame_rate: Frames per second of the training videos, which makes a video of every folder of images. Later
             folders run at it too, and so do later files if training was on files.
         frame_size: Frames are shrunk until their longer side has at most this many pixels.
-        flow: The optical flow, "dis" or "raft".
+        flow: The optical flow: "dis", "dis-smooth" or "raft".
         object_detector: A Hugging Face model, as NAME, NAME@REVISION or a folder, to find objects that stand still.
 
     Attributes:
