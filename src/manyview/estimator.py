@@ -8,6 +8,7 @@ import numpy as np
 
 from manyview.core.blocks import as_frame, is_frame
 from manyview.core.inputs import Schema, as_views, is_mixed_table, is_one_row, is_table
+from manyview.core.rows import Rows
 from manyview.core.stored import Added, drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -54,13 +55,19 @@ class MultiViewEstimator:
         return np.array(names, object)
 
     def _training_views(self, X: Any, min_rows: int = 2) -> Views:
+        return self._training_rows(X, min_rows).views
+
+    def _new_views(self, X: Any) -> Views:
+        return self._new_rows(X).views
+
+    def _training_rows(self, X: Any, min_rows: int = 2) -> Rows:
         """Validate X for `fit`, and remember its layout."""
         table_views, columns = None, as_frame(X, "The data").columns if is_frame(X) else None
         if is_mixed_table(X, self._view_columns()):
             from manyview.extract.tables import TableViews  # The readers are slow to import, and seldom needed here.
 
             table_views, X = TableViews.of_frame(X, self._view_columns() or {}, self.takes_category_codes)
-        views = _with_rows(as_views(X, self._view_columns()))
+        views = _with_rows(X.views if isinstance(X, Rows) else as_views(X, self._view_columns()))
         if len(views) < min_rows:
             raise InputError(f"Fitting takes at least {min_rows} rows, but there is {len(views)} sample.")
         if empty := [name for v, name in enumerate(views.names) if not views.present[:, v].any()]:
@@ -70,17 +77,18 @@ class MultiViewEstimator:
         self.view_names_ = views.names
         self.frame_columns_ = None if columns is None else [name for name in columns if isinstance(name, str)]
         self.n_features_in_ = views.shape[1] if columns is None else len(columns)
-        return views
+        return _with_views(X, views)
 
-    def _new_views(self, X: Any) -> Views:
+    def _new_rows(self, X: Any) -> Rows:
         """Validate X against the fitted layout."""
         self._check_fitted()
         X = [X] if is_one_row(X) else X
         if self.table_views_ and is_table(X):
-            X = self.table_views_.read(X, TableOptions())[1]
+            X = Rows(*self.table_views_.read(X, TableOptions()))
         elif is_table(X) and not is_frame(X):
             X = self.schema_.views_of_rows(X)
-        return _with_rows(self.schema_.conform(as_views(X, self._view_columns()), type(self).__name__))
+        views = X.views if isinstance(X, Rows) else as_views(X, self._view_columns())
+        return _with_views(X, _with_rows(self.schema_.conform(views, type(self).__name__)))
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "schema_"):
@@ -91,6 +99,10 @@ class MultiViewEstimator:
 
 def classifies(estimator: Any) -> bool:
     return hasattr(estimator, "predict_proba")
+
+
+def _with_views(X: Any, views: Views) -> Rows:
+    return Rows(X.records, views) if isinstance(X, Rows) else Rows.of(views)
 
 
 def _with_rows(views: Views) -> Views:

@@ -109,7 +109,7 @@ def test_dictionary_images_do_not_calibrate(tmp_path, monkeypatch):
     model = image_model(mv.Detector(0.2), ImageOptions(keep_images=True)).fit(tmp_path, normal=[tmp_path.name])
     assert len(seen) == 3
     assert sorted([*seen, *model.encoding.encoders[0].galleries[""].ids]) == read_images(tmp_path).ids.tolist()
-    assert len(model.estimator.calibrator_.scores) == 12
+    assert len(model.alarm.calibrator.scores) == 12
 
 
 def test_cameras_are_views_and_one_may_be_missing(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from machines import FAULTY, TRAINING, fan, heated
 
 import manyview as mv
-from manyview.model.alarm import Alarm
+from manyview.detect.alarm import Alarm
 from manyview.model.events import EventTracker, event_table
 from manyview.model.timing import event_figures
 

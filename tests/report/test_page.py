@@ -13,7 +13,7 @@ from command_line import fit_pump, pump, run, with_times, write_csv
 
 import manyview as mv
 from manyview.core.records import Records
-from manyview.model.alarm import Alarm
+from manyview.detect.alarm import Alarm
 from manyview.model.scores import Picture, Scores
 from manyview.model.sources.base import Source
 from manyview.options.tables import TableOptions

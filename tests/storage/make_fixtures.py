@@ -34,7 +34,7 @@ from manyview.extract.images import Descriptors
 from manyview.extract.video import VideoObjects
 from manyview.model.file.container import FORMAT_VERSION
 
-RELEASED_FORMATS = (1,)
+RELEASED_FORMATS = (1, 2)
 TINY = {"hidden": (4,), "latent": 2, "epochs": 2, "random_state": 0}
 ROLES = ["--id", "name", "--label", "state"]
 DETECT = [*ROLES, "--normal", "ok", "--false-alarm-rate", 0.1]

@@ -27,6 +27,6 @@ def test_kept_models_give_their_results_in_a_new_process():
 def test_a_new_process_finds_every_stored_class():
     sources = "\n".join(path.read_text() for path in Path(manyview.__file__).parent.rglob("*.py"))
     names = re.findall(r'^@?stored\(\s*"([\w.-]+)"', sources, re.MULTILINE)
-    assert "detect.default" in names
+    assert "detect.detector" in names
     script = "import sys; from manyview.model.file.registry import part_named; list(map(part_named, sys.argv[1:]))"
     subprocess.run([sys.executable, "-c", script, *names], check=True)

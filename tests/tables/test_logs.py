@@ -11,8 +11,8 @@ from table_files import log_rows, save, save_rows
 import manyview as mv
 from manyview.columns import rows as row_stream
 from manyview.core.records import Records
+from manyview.detect.alarm import Alarm
 from manyview.extract.windows import Windows
-from manyview.model.alarm import Alarm
 from manyview.model.events import EventTracker, event_table
 from manyview.model.scores import concatenate_columns
 from manyview.model.sources.tables import TableSource

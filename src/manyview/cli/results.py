@@ -1,4 +1,4 @@
-"""Write a run's results, its events and its report, and say what was found."""
+"""Write a run's results, its findings, its events and its report, and say what was found."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -14,9 +14,9 @@ from manyview.model.scores import Scores
 from manyview.report.summary import Summary
 
 
-def check_suffixes(output: Path | None, events: Path | None, report: Path | None) -> None:
+def check_suffixes(output: Path | None, events: Path | None, report: Path | None, findings: Path | None) -> None:
     """Refuse a format that cannot be written, before any work is done."""
-    for table in (output, events):
+    for table in (output, events, findings):
         check_suffix(table, *TABLE_SUFFIXES)
     check_suffix(report, ".html", ".htm")
 
@@ -29,6 +29,7 @@ def write_all(
     events: Path | None,
     report: Path | None,
     *,
+    findings: Path | None = None,
     form: str = "csv",
     model_name: str = "",
     is_scan: bool = False,
@@ -37,10 +38,17 @@ def write_all(
     summary = Summary(model, for_report=bool(report), for_events=bool(events), is_scan=is_scan)
     if events:
         model.check_has_events("`events`")
-    with table_writer(output) if output else nullcontext(text_rows(write_results, form)) as write:
+    if findings:
+        model.check_detects("`findings`")
+    with (
+        table_writer(output) if output else nullcontext(text_rows(write_results, form)) as write,
+        table_writer(findings) if findings else nullcontext() as write_findings,
+    ):
         for batch in batches:
             summary.add(batch)
             write(batch.columns)
+            if write_findings:
+                write_findings(model.findings_table(batch))
         if not summary.scored and not summary.idle:
             raise InputError("The data has no row that can be scored.")
     summary.tell()
@@ -51,6 +59,6 @@ def write_all(
         from manyview.report.page import title_for, write_report
 
         write_report(summary, report, title_for(paths), model_name)
-    if written := [str(path) for path in (output, events, report) if path]:
+    if written := [str(path) for path in (output, findings, events, report) if path]:
         log.info(f"Wrote {', '.join(written)}.")
     return summary

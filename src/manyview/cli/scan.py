@@ -12,6 +12,7 @@ def scan(
     *,
     output: OptionalOutput = None,
     report: Path | None = None,
+    findings: Path | None = None,
     events: Path | None = None,
     false_alarm_rate: float | None = None,
     normal: Normal = (),
@@ -26,6 +27,7 @@ def scan(
         data: Tables, a log, recordings or images.
         output: A .csv, .jsonl or .parquet file. Without it, CSV goes to standard output.
         report: Write an HTML page of the findings.
+        findings: Write a row for each wrong cell, with what was expected, to a .csv, .jsonl or .parquet file.
         events: Write the runs of flagged rows of a log to a .csv, .jsonl or .parquet file.
         false_alarm_rate: Flag this share of the other rows too. By default, only rows that stand apart are flagged.
         normal: The label of the normal rows, for the report's figures. Labels play no part in the scan.
@@ -33,16 +35,16 @@ def scan(
     """
     from manyview.cli.results import check_suffixes, write_all
     from manyview.core.files import as_paths
-    from manyview.io.results.kinds import EVENTS, REPORT, SCORES
+    from manyview.io.results.kinds import EVENTS, FINDINGS, REPORT, SCORES
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model import scanning
 
     paths, options = as_paths(data), given(tables, images)
     output = None if output == STANDARD_STREAM else output
-    prepare_outputs({SCORES: output, REPORT: report, EVENTS: events}, inputs(paths, options), force)
-    check_suffixes(output, events, report)
+    prepare_outputs({SCORES: output, REPORT: report, FINDINGS: findings, EVENTS: events}, inputs(paths, options), force)
+    check_suffixes(output, events, report, findings)
     results = scanning.scan(paths, false_alarm_rate=false_alarm_rate, seed=seed, **options)
     results.model.normal = normal
-    summary = write_all(results.model, results, paths, output, events, report, is_scan=True)
+    summary = write_all(results.model, results, paths, output, events, report, findings=findings, is_scan=True)
     if not summary.flagged:
         log.info("No row stands apart from the rest. Sort by anomaly_score to see the strangest, with their reasons.")

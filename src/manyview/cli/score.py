@@ -36,6 +36,7 @@ def score(
     *,
     output: OptionalOutput = None,
     report: Path | None = None,
+    findings: Path | None = None,
     events: Path | None = None,
     annotate: Path | None = None,
     follow: bool = False,
@@ -57,6 +58,7 @@ def score(
         data: Input of the kind that the model was fitted on; or - for CSV or JSON Lines on standard input.
         output: A .csv, .jsonl or .parquet file. Without it, results go to standard output.
         report: Write an HTML page of the findings.
+        findings: Write a row for each wrong cell, with what was expected, to a .csv, .jsonl or .parquet file.
         events: Write the runs of flagged rows of a log or video to a .csv, .jsonl or .parquet file.
         annotate: Write a copy of the video, with the flagged objects boxed, to an .mp4 file.
         follow: Keep reading the file as it grows or is rotated.
@@ -71,7 +73,7 @@ def score(
     from manyview.cli.results import check_suffixes, write_all
     from manyview.core.files import as_paths
     from manyview.io.live.lines import is_pipe
-    from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, REPORT, SCORES, STATE
+    from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, FINDINGS, REPORT, SCORES, STATE
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
 
@@ -80,7 +82,14 @@ def score(
     output = None if output == STANDARD_STREAM else output
     fitted = open_model(model, given(tables, video))
     paths = as_paths(path for path in data if path != STANDARD_STREAM)
-    outputs = {SCORES: output, REPORT: report, EVENTS: events, ANNOTATED_VIDEO: annotate, STATE: state}
+    outputs = {
+        SCORES: output,
+        REPORT: report,
+        FINDINGS: findings,
+        EVENTS: events,
+        ANNOTATED_VIDEO: annotate,
+        STATE: state,
+    }
     prepare_outputs(outputs, inputs([model, *paths], given(fitted.options)), force)
     if fail_on_event:
         fitted.check_has_events("`fail_on_event`")
@@ -97,7 +106,7 @@ def score(
         if run.refused:
             raise InputError(f"{counted(run.refused, 'line')} could not be read. The others were scored.")
         return 0
-    check_suffixes(output, events, report)
+    check_suffixes(output, events, report, findings)
     if annotate and not hasattr(fitted, "annotating"):
         raise InputError("--annotate takes a model of video.")
     if false_alarm_rate is not None and false_discovery_rate is not None:
@@ -112,7 +121,9 @@ def score(
     if false_discovery_rate is not None:
         set_false_discovery_rate(fitted, scores(), false_discovery_rate)
     batches = fitted.annotating(scores(), annotate) if annotate else scores()  # type: ignore[attr-defined]
-    summary = write_all(fitted, batches, paths, output, events, report, form=form, model_name=model.name)
+    summary = write_all(
+        fitted, batches, paths, output, events, report, findings=findings, form=form, model_name=model.name
+    )
     if annotate:
         log.info(f"Wrote {annotate}.")
     return _EVENT_STATUS if fail_on_event and summary.events and len(summary.events["rows"]) else 0

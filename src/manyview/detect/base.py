@@ -1,9 +1,11 @@
-"""The detectors' common interface: validation, fusion, calibration and explanation."""
+"""What every detector offers: a fit, scores, alarms and explanations."""
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -11,55 +13,61 @@ import numpy as np
 from manyview.core import blocks as ops
 from manyview.core.calibration import Calibrator, TooFewRowsWarning, check_calibration, check_rate, discoveries
 from manyview.core.recalibration import check_recalibration
+from manyview.core.rows import Rows
 from manyview.core.seeds import generator
 from manyview.core.splitter import group_codes, several_groups, without_copies
-from manyview.core.stored import Added, drop_caches, shared_state
+from manyview.core.stored import drop_caches, shared_state
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.detect.explanation import MOST_FINDINGS, Explanation, Finding
+from manyview.detect.alarm import Alarm
+from manyview.detect.check import Check
+from manyview.detect.explanation import Explanation, Finding
 from manyview.detect.faults.accepted import AcceptedRows
 from manyview.detect.faults.known import UNNAMED_FAULT, KnownFaults, normal_sample
 from manyview.detect.normal_range import NormalRange
+from manyview.detect.scorer import Judgement, Scorer
+from manyview.detect.top_features import top_features
 from manyview.errors import InputError
 from manyview.estimator import MultiViewEstimator
+from manyview.extract.base import Memory
 
-# A position among more features than this tells a reader nothing.
-_MOST_NAMELESS = 100
+
+class NotCalibratedError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr(detector, "offset_")` answers."""
 
 
 @shared_state(
     normal_ranges_=[NormalRange],
-    calibrator_=(Calibrator, None),
-    set_aside_=Added("int[_]", np.empty(0, int)),
-    known_faults_=Added((KnownFaults, None), None),
-    accepted_=Added((AcceptedRows, None), None),
+    alarm_=Alarm,
+    set_aside_="int[_]",
+    known_faults_=(KnownFaults, None),
+    accepted_=(AcceptedRows, None),
 )
 class BaseDetector(MultiViewEstimator, ABC):
-    """A subclass supplies `_fit`, `_terms` and `_feature_errors`.
+    """Its `scorer_` gives the scores, and its `alarm_` the flags. A subclass supplies `_fit`."""
 
-    Terms are the numbers that a sample's score is made from. By default there is one per view: its error, or NaN.
-    """
-
-    false_alarm_rate: float
     calibration: str | None
     scaling: str
-    fusion_: Any
-    calibrator_: Calibrator | None
+    scorer_: Scorer
+    alarm_: Alarm
     set_aside_: Array
     known_faults_: KnownFaults | None
     accepted_: AcceptedRows | None
 
     @abstractmethod
-    def _fit(self, views: Views, groups: Any) -> Array:
-        """Learn, set `fusion_`, and return the terms of normal rows: unseen ones, unless calibration is off."""
+    def _fit(self, rows: Rows, groups: Array | None, checks: Sequence[Check] | None) -> Array:
+        """Learn, and return the scores of normal rows: unseen ones, unless calibration is off."""
 
-    @abstractmethod
-    def _terms(self, views: Views) -> Array:
-        """Samples x terms, in double precision, for a chunk of rows."""
+    @property
+    def false_alarm_rate(self) -> float:
+        """The share of normal samples to flag. Setting it moves a fitted detector's threshold."""
+        return vars(self)["false_alarm_rate"]
 
-    @abstractmethod
-    def _feature_errors(self, views: Views, view: int) -> Array:
-        """Samples x features of one view, larger where a feature is more out of place, for a chunk of rows."""
+    @false_alarm_rate.setter
+    def false_alarm_rate(self, rate: float) -> None:
+        vars(self)["false_alarm_rate"] = rate
+        if hasattr(self, "alarm_"):
+            self.alarm_ = self.alarm_.at_rate(rate)
 
     def fit(
         self, X: Any, y: Any = None, groups: Any = None, *, anomalies: Any = None, anomaly_labels: Any = None
@@ -79,37 +87,32 @@ class BaseDetector(MultiViewEstimator, ABC):
                 "the others as anomalies=, or call fit_predict to find them.",
                 stacklevel=2,
             )
-        fitted, views = self._started(X)
-        fitted.set_aside_ = fitted._gross_faults(views)
+        fitted, rows = self._started(X)
+        fitted.set_aside_ = fitted._gross_faults(rows.views)
         if len(fitted.set_aside_):
-            views, groups = _subset(views, groups, np.delete(np.arange(len(views)), fitted.set_aside_))
-        return self._finished(fitted, views, groups, anomalies, anomaly_labels)
+            rows, groups = _subset(rows, groups, np.delete(np.arange(len(rows)), fitted.set_aside_))
+        fitted._learn(rows, groups)
+        fitted._take_feedback(rows, anomalies, anomaly_labels)
+        return self._become(fitted)
 
     def fit_vetted(
-        self, X: Any, groups: Any = None, *, anomalies: Any = None, anomaly_labels: Any = None, accepted: Any = None
+        self,
+        X: Any,
+        groups: Any = None,
+        *,
+        anomalies: Any = None,
+        anomaly_labels: Any = None,
+        checks: Sequence[Check] | None = None,
+        alarm: Alarm | None = None,
     ) -> Self:
         """As `fit`, for samples that are all known to be normal: none is set aside, however far out.
 
-        `accepted` is a mask of samples that the user has vouched for. Those and their like are flagged less readily.
+        A model's source gives the `checks` that suit its kind of input, and an `alarm` with its rule for events.
         """
-        return self._finished(*self._started(X), groups, anomalies, anomaly_labels, accepted)
-
-    def _gross_faults(self, views: Views) -> Array:
-        """Return the positions of the training rows to set aside."""
-        return np.empty(0, int)
-
-    def _finished(
-        self, fitted: Self, views: Views, groups: Any, anomalies: Any, labels: Any, accepted: Any = None
-    ) -> Self:
-        fitted._learn(views, groups)
-        if accepted is not None and fitted.calibrator_ and accepted.any() and (~accepted).sum() > 1:
-            shown, normal_scores = normal_sample(views[accepted]), fitted.calibrator_.scores
-            scores, others = fitted._fuse(fitted._all_terms(shown)), normal_sample(views[~accepted])
-            fitted.accepted_ = AcceptedRows(others, shown, scores, normal_scores, fitted._generator())
-        if anomalies is not None:
-            fitted._learn_faults(views, fitted._new_views(anomalies), labels)
-        self.__dict__.update(vars(fitted))
-        return self
+        fitted, rows = self._started(X)
+        fitted._learn(rows, groups, checks, alarm)
+        fitted._take_feedback(rows, anomalies, anomaly_labels)
+        return self._become(fitted)
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> Array:
         """Return -1 for the samples that stand apart from the rest of X, which need not be clean, and else +1.
@@ -118,58 +121,29 @@ class BaseDetector(MultiViewEstimator, ABC):
         """
         from manyview.detect.faults.sifting import sift
 
-        fitted, views = self._started(X)
-        codes = None if groups is None else group_codes(groups, len(views))
+        fitted, rows = self._started(X)
+        codes = None if groups is None else group_codes(groups, len(rows))
 
         def learn(kept: Array) -> None:
             with warnings.catch_warnings(action="ignore", category=TooFewRowsWarning):
-                fitted._learn(views[kept], None if codes is None else several_groups(codes[kept]))
+                fitted._learn(rows[kept], None if codes is None else several_groups(codes[kept]))
 
         def judge(kept: Array) -> Array:
             learn(kept)
-            return fitted._fuse(fitted._all_terms(views))
+            return fitted.anomaly_score(rows)
 
-        _, flagged = sift(views, judge, fitted.evidence, fitted._generator())
+        _, flagged = sift(rows.views, judge, fitted.magnitudes, fitted._generator())
         learn(~flagged)
-        self.__dict__.update(vars(fitted))
+        self._become(fitted)
         return np.where(flagged, -1, 1)
 
-    def _started(self, X: Any) -> tuple[Self, Views]:
-        """Return a copy to fit, so that a fit that fails leaves the earlier one whole, and the training views."""
-        check_rate(self.false_alarm_rate)
-        check_calibration(self.calibration)
-        drop_caches(self)
-        fitted = copy(self)
-        fitted.set_aside_ = np.empty(0, int)
-        return fitted, fitted._training_views(X)
+    def unfitted(self) -> Self:
+        """Return a new detector with this one's settings."""
+        return type(self)(**{name: getattr(self, name) for name in signature(type(self)).parameters})
 
-    def _learn(self, views: Views, groups: Any) -> None:
-        drop_caches(self)
-        # A row's copy would vouch for it when it is held out, and the threshold would come out too low.
-        if self.calibration is not None and (rows := without_copies(views)) is not None:
-            views, groups = _subset(views, groups, rows)
-        self._calibrate_on(views, self._fit(views, groups))
-
-    def _learn_faults(self, views: Views, anomalies: Views, names: Any) -> None:
-        names = np.full(len(anomalies), UNNAMED_FAULT) if names is None else np.asarray(names)
-        if names.shape != (len(anomalies),):
-            raise InputError(f"anomaly_labels must have one name for each of the {len(anomalies)} anomalies.")
-        known, own_scores = KnownFaults(), self._calibrator
-        scored = [(part, self._fuse(self._all_terms(part))) for part in (normal_sample(views), anomalies)]
-        self.calibrator_ = Calibrator(known.fit_held_out(scored[0], scored[1], names, own_scores, self._generator()))
-        self.known_faults_ = known
-
-    def _generator(self) -> np.random.Generator:
-        return generator(getattr(self, "random_state", 0))
-
-    def evidence(self, scores: Array) -> Array:
+    def magnitudes(self, scores: Array) -> Array:
         """Return anomaly scores as positive sizes, on a scale where a fault twice as gross gets about twice as much."""
         return np.maximum(scores, 0)
-
-    def _scores(self, views: Views, terms: Array) -> tuple[Array, Array | None]:
-        """Return the anomaly scores and, if faults are known, the one that each sample resembles."""
-        scores = self.accepted_(views, self._fuse(terms)) if self.accepted_ else self._fuse(terms)
-        return self.known_faults_(views, scores) if self.known_faults_ else (scores, None)
 
     def calibrate(self, X: Any, *, force: bool = False) -> Self:
         """Reset the threshold from normal samples that the detector was not fitted on.
@@ -177,18 +151,17 @@ class BaseDetector(MultiViewEstimator, ABC):
         Too few samples or, without `force`, faults among them raise an InputError and leave the threshold as it was.
         """
         calibrator = Calibrator(self.anomaly_score(X))
-        check_recalibration(calibrator, self.calibrator_, self.false_alarm_rate, force)
-        self.calibrator_ = calibrator
+        check_recalibration(calibrator, self.alarm_.calibrator, self.alarm_.rate, force)
+        self.alarm_ = replace(self.alarm_, calibrator=calibrator)
         return self
 
     def anomaly_score(self, X: Any) -> Array:
         """Higher is more anomalous."""
-        views = self._new_views(X)
-        return self._scores(views, self._all_terms(views))[0]
+        return self.judge(self._new_rows(X), {}).scores
 
     def p_values(self, X: Any) -> Array:
         """The share of normal samples that are at least as strange: about uniform on unseen normal data."""
-        return self._calibrator.p_values(self.anomaly_score(X))
+        return self._calibrated_alarm.p_values(self.anomaly_score(X))
 
     def predict(self, X: Any) -> Array:
         """-1 where the p-value is at most `false_alarm_rate`, else +1."""
@@ -209,119 +182,123 @@ class BaseDetector(MultiViewEstimator, ABC):
     @property
     def threshold_(self) -> float:
         """Anomaly scores above this are flagged. It follows `false_alarm_rate` with no new fit."""
-        return self._calibrator.threshold(self.false_alarm_rate)
+        return self._calibrated_alarm.threshold
 
     @property
     def offset_(self) -> float:
         return -self.threshold_
 
-    def explain(self, X: Any, n_features: int = 3, *, texts: Mapping[str, Array] | None = None) -> Explanation:
+    def explain(self, X: Any, n_features: int = 3) -> Explanation:
         """For each sample: which view is at fault, whether the views disagree, and which cells stand out.
 
-        `texts` are original cells by column name, from which a category that training lacked is quoted.
         With `n_features=0` there are no top features and no findings, and it costs no more than scoring.
         """
-        return self._explained(self._new_views(X), n_features, np.inf if n_features else -1, texts or {})
+        rows = self._new_rows(X)
+        return self.explained(rows, self.judge(rows, {}), np.full(len(rows), n_features > 0), n_features)
 
-    def verdicts(self, X: Any, *, texts: Mapping[str, Array] | None = None) -> Explanation:
+    def verdicts(self, X: Any) -> Explanation:
         """As `explain`, but with no top features, and with findings for the flagged samples alone."""
-        return self._explained(self._new_views(X), 0, self.false_alarm_rate, texts or {})
+        rows = self._new_rows(X)
+        judgement = self.judge(rows, {})
+        return self.explained(rows, judgement, self.alarm_.flags(judgement.scores))
 
-    def _explained(self, views: Views, n_features: int, rate: float, texts: Mapping[str, Array]) -> Explanation:
-        """Samples whose p-value is at most `rate` get findings."""
-        terms = self._all_terms(views)
-        scores, resembles = self._scores(views, terms)
-        view_scores, disagreement = self._blame(terms)
+    def judge(self, rows: Rows, memory: Memory) -> Judgement:
+        """Return the scorer's judgement of rows that have the fitted views, with the user's feedback applied."""
+        judgement = self.scorer_.judge(rows, memory)
+        if self.accepted_:
+            judgement.scores = self.accepted_(rows.views, judgement.scores)
+        if self.known_faults_:
+            judgement.scores, judgement.resembles = self.known_faults_(rows.views, judgement.scores)
+        return judgement
+
+    def explained(self, rows: Rows, judgement: Judgement, wanted: Array, n_features: int = 0) -> Explanation:
+        """Return the explanation of judged rows, with findings for those of the mask `wanted`."""
+        names = rows.views.names
+        view_scores = judgement.view_scores(names)
         top = np.where(np.isnan(view_scores), -np.inf, view_scores).argmax(1)
-        p_values = self.calibrator_.p_values(scores) if self.calibrator_ else np.full(len(views), np.nan)
-        findings: list[Sequence[Finding]] = [()] * len(views)
-        wanted = np.flatnonzero(np.nan_to_num(p_values, nan=1) <= rate)
-        for rows in (wanted[chunk] for chunk in ops.row_chunks(len(wanted), max(views.dense_width, 2**11))):
-            own = self._findings(
-                views[rows], terms[rows], top[rows], {name: cells[rows] for name, cells in texts.items()}
-            )
-            for row, found in zip(rows, own, strict=True):
-                findings[row] = found
-        names, features = np.array(views.names, object), self._top_features(views, top, n_features)
+        findings: list[Sequence[Finding]] = [()] * len(rows)
+        told = np.flatnonzero(wanted | judgement.noted)
+        for places in (told[chunk] for chunk in ops.row_chunks(len(told), max(rows.views.dense_width, 2**11))):
+            found = self.scorer_.findings(rows[places], judgement[places], wanted[places])
+            for row, own in zip(places.tolist(), found, strict=True):
+                findings[row] = own or ([Finding(names[top[row]], kind="view")] if wanted[row] else ())
         return Explanation(
-            views.names, scores, p_values, view_scores, disagreement, names[top], *features, findings, resembles
+            names,
+            judgement.scores,
+            self.alarm_.p_values(judgement.scores),
+            view_scores,
+            judgement.disagreement(view_scores),
+            np.array(names, object)[top],
+            *top_features(rows, top, n_features, self.scorer_.feature_errors, self.schema_, self.normal_ranges_),
+            findings,
+            judgement.resembles,
         )
 
-    def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
-        """Per row, the top features that are outside their normal range, or else the top view."""
-        findings = [[Finding(views.names[view], kind="view")] for view in top]
-        shapes = self.schema_.shapes
-        is_readable = [
-            name in self.schema_.columns or (len(shape) == 1 and shape[0] <= _MOST_NAMELESS)
-            for name, shape in shapes.items()
-        ]
-        rows = np.flatnonzero(np.array(is_readable)[top])
-        names, values, low, high = self._top_features(views[rows], top[rows], MOST_FINDINGS)
-        outside = (values < low) | (values > high)
-        for i in np.flatnonzero(outside.any(1)):
-            cells = (part[i, outside[i]].tolist() for part in (names, values, low, high))
-            findings[rows[i]] = [Finding(*cell) for cell in zip(*cells, strict=True)]
-        return findings
+    def _started(self, X: Any) -> tuple[Self, Rows]:
+        """Return a copy to fit, so that a fit that fails leaves the earlier one whole, and the training rows."""
+        check_rate(self.false_alarm_rate)
+        check_calibration(self.calibration)
+        drop_caches(self)
+        fitted = copy(self)
+        fitted.set_aside_ = np.empty(0, int)
+        return fitted, fitted._training_rows(X)
+
+    def _become(self, fitted: Self) -> Self:
+        vars(self).update(vars(fitted))
+        return self
+
+    def _gross_faults(self, views: Views) -> Array:
+        """Return the positions of the training rows to set aside."""
+        return np.empty(0, int)
+
+    def _learn(
+        self, rows: Rows, groups: Any, checks: Sequence[Check] | None = None, alarm: Alarm | None = None
+    ) -> None:
+        drop_caches(self)
+        in_order = any(check.remembers for check in checks or ())
+        # A row's copy would vouch for it when it is held out, and the threshold would come out too low.
+        if self.calibration is not None and not in_order and (kept := without_copies(rows.views)) is not None:
+            rows, groups = _subset(rows, groups, kept)
+        self._calibrate_on(rows.views, self._fit(rows, groups, checks), alarm)
+
+    def _calibrate_on(self, views: Views, normal_scores: Array, alarm: Alarm | None = None) -> None:
+        self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
+        self.known_faults_ = self.accepted_ = None
+        self.alarm_ = replace(alarm or Alarm(), rate=self.false_alarm_rate)
+        if self.calibration is not None:
+            self.alarm_.calibrator = Calibrator(normal_scores)
+            self.alarm_.calibrator.warn_if_too_few(self.false_alarm_rate)
+
+    def _take_feedback(self, rows: Rows, anomalies: Any, names: Any) -> None:
+        """Learn from the rows that the user has vouched for, and from known faults."""
+        accepted, calibrator = rows.records.accepted, self.alarm_.calibrator
+        if accepted is not None and calibrator and accepted.any() and (~accepted).sum() > 1:
+            shown, others = normal_sample(rows[accepted]), normal_sample(rows[~accepted])
+            scores = self.scorer_.judge(shown, {}).scores
+            self.accepted_ = AcceptedRows(others.views, shown.views, scores, calibrator.scores, self._generator())
+        if anomalies is None:
+            return
+        faults = self._new_rows(anomalies)
+        names = np.full(len(faults), UNNAMED_FAULT) if names is None else np.asarray(names)
+        if names.shape != (len(faults),):
+            raise InputError(f"anomaly_labels must have one name for each of the {len(faults)} anomalies.")
+        known, own_scores = KnownFaults(), self._calibrated_alarm.calibrator
+        assert own_scores
+        normal, faulty = ((part.views, self.scorer_.judge(part, {}).scores) for part in (normal_sample(rows), faults))
+        held_out = known.fit_held_out(normal, faulty, names, own_scores, self._generator())
+        self.alarm_.calibrator = Calibrator(held_out)
+        self.known_faults_ = known
+
+    def _generator(self) -> np.random.Generator:
+        return generator(getattr(self, "random_state", 0))
 
     @property
-    def _calibrator(self) -> Calibrator:
+    def _calibrated_alarm(self) -> Alarm:
         self._check_fitted()
-        if self.calibrator_ is None:
+        if self.alarm_.calibrator is None:
             raise NotCalibratedError("This detector was fitted with calibration=None: it gives scores, but no alarms.")
-        return self.calibrator_
-
-    def _calibrate_on(self, views: Views, normal_terms: Array) -> None:
-        self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
-        self.calibrator_ = self.known_faults_ = self.accepted_ = None
-        self.set_aside_ = getattr(self, "set_aside_", np.empty(0, int))
-        if self.calibration is not None:
-            self.calibrator_ = Calibrator(self._fuse(normal_terms))
-            self.calibrator_.warn_if_too_few(self.false_alarm_rate)
-
-    def _fuse(self, terms: Array) -> Array:
-        return self.fusion_(terms)
-
-    def _blame(self, terms: Array) -> tuple[Array, Array]:
-        """Each view's score and the views' disagreement: here, how far the worst view is above the others."""
-        scores = self.fusion_.standardise(terms)
-        return scores, np.fmax.reduce(scores, axis=1) - np.nansum(scores, axis=1) / (scores == scores).sum(1).clip(1)
-
-    def _chunks(self, views: Views) -> Iterator[slice]:
-        return ops.row_chunks(*views.shape)
-
-    def _all_terms(self, views: Views) -> Array:
-        chunks = list(self._chunks(views))
-        return self._terms(views) if len(chunks) == 1 else np.concatenate([self._terms(views[c]) for c in chunks])
-
-    def _top_features(self, views: Views, top: Array, count: int) -> tuple[Array, Array, Array, Array]:
-        names = np.full((len(views), count), "", object)
-        values, low, high = np.full((3, len(views), count), np.nan)
-        for view in np.unique(top) if count else []:
-            name, blamed, normal = views.names[view], np.flatnonzero(top == view), self.normal_ranges_[view]
-            feature_names = np.array(self.schema_.feature_names(name), object)
-            for chunk in ops.row_chunks(len(blamed), views.shape[1]):
-                rows = blamed[chunk]
-                part = views[rows]
-                cells = ops.dense(ops.flat(part[name]))
-                errors = np.where(np.isnan(cells), -np.inf, self._feature_errors(part, view))
-                worst = _largest_first(errors, count)
-                place = np.s_[rows, : worst.shape[1]]
-                values[place] = np.take_along_axis(cells, worst, axis=1)
-                values[place] = np.where(np.isneginf(np.take_along_axis(errors, worst, axis=1)), np.nan, values[place])
-                names[place] = np.where(np.isnan(values[place]), "", feature_names[worst])
-                low[place], high[place] = normal.low[worst], normal.high[worst]
-        return names, values, low, high
+        return self.alarm_
 
 
-class NotCalibratedError(InputError, AttributeError):
-    """Also an AttributeError, so that `hasattr(detector, "offset_")` answers."""
-
-
-def _largest_first(errors: Array, count: int) -> Array:
-    count = min(count, errors.shape[1])
-    largest = np.argpartition(-errors, count - 1, axis=1)[:, :count]
-    return np.take_along_axis(largest, np.argsort(-np.take_along_axis(errors, largest, axis=1), axis=1), axis=1)
-
-
-def _subset(views: Views, groups: Any, rows: Array) -> tuple[Views, Array | None]:
-    return views[rows], None if groups is None else group_codes(groups, len(views))[rows]
+def _subset(rows: Rows, groups: Any, kept: Array) -> tuple[Rows, Array | None]:
+    return rows[kept], None if groups is None else group_codes(groups, len(rows))[kept]

@@ -48,21 +48,37 @@ class Finding:
             fault = "is unlike the normal samples" if self.kind == "view" else "does not go with the other views"
             return f"{self.name} {fault}"
         if isinstance(self.value, float):
-            return f"{self.name} is {self._beside_range(self.value)}"
+            advice = "the most similar normal rows have" if self.kind == "apart" else "expected"
+            shown, expected = self._beside_range(self.value)
+            return f"{self.name} is {shown}; {advice} {expected}"
         if self.kind == "new":
             value = "a value" if self.value is None else f"{self.value or 'blank'}, which was"
             return f"{self.name} is {value} never seen in training"
         advice = f"the {self.source} suggests" if self.source else "expected"
         return f"{self.name} is {self.value or 'blank'}; {advice} {self.expected or 'blank'}"
 
-    def _beside_range(self, value: float) -> str:
+    @property
+    def value_text(self) -> str:
+        """The cell as a person would write it, or "" if the finding is not of one cell."""
+        if isinstance(self.value, float):
+            return "" if np.isnan(self.value) else f"{self.value:.12g}"
+        return self.value or ""
+
+    @property
+    def expected_text(self) -> str:
+        """The likeliest right value, or a range such as "48.3 to 49.9", or ""."""
+        if self.expected or not isinstance(self.value, float) or np.isnan([self.value, self.low, self.high]).any():
+            return self.expected
+        return self._beside_range(self.value)[1]
+
+    def _beside_range(self, value: float) -> tuple[str, str]:
+        """Return the value and the range, with as many digits as tell them apart."""
         # An end that is zero but for rounding would show as 1e-17.
         grain = 1e-4 * min(abs(value - self.low), abs(value - self.high))
         low, high = (0.0 if abs(end) < grain else end for end in (self.low, self.high))
         high = low if high - low < 10 * grain else high
         shown, start, end = numbers(value, low, high)
-        advice = "the most similar normal rows have" if self.kind == "apart" else "expected"
-        return f"{shown}; {advice} {start}" + (f" to {end}" if end != start else "")
+        return shown, start if end == start else f"{start} to {end}"
 
 
 @dataclass(repr=False)
@@ -81,7 +97,7 @@ class Explanation:
         feature_values: (n, k) Those features' values.
         normal_low: (n, k) The low end of the range that holds 98% of each one's training values.
         normal_high: (n, k) The high end of that range.
-        findings: Up to three `Finding`s per sample, the strongest first.
+        findings: The `Finding`s of each sample, the strongest first. A reason has the first three.
         resembles: (n,) The known fault that each sample is like, or ""; None if no faults are known.
     """
 
@@ -103,7 +119,7 @@ class Explanation:
 
     def reason(self, row: int) -> str:
         """Return one sample's findings in words, such as "bearing is 53.1; expected 48.3 to 49.9"."""
-        return " | ".join(map(str, self.findings[row])) if self.findings else ""
+        return " | ".join(map(str, self.findings[row][:MOST_FINDINGS])) if self.findings else ""
 
     @property
     def reasons(self) -> Array:

@@ -1,11 +1,8 @@
-"""The default detectors as scikit-learn estimators, which is how Python users get them."""
-
-from typing import Any
+"""The default detector as a scikit-learn estimator, which is how Python users get it."""
 
 from sklearn.base import OutlierMixin
 
-from manyview.detect.default.detector import PlainDetector
-from manyview.detect.log import LogDetector
+from manyview.detect.detector import PlainDetector
 from manyview.scikit_learn import ScikitEstimator
 
 
@@ -23,6 +20,7 @@ class Detector(PlainDetector, OutlierMixin, ScikitEstimator):
         scaling: "auto" suits each view's comparison to its values. "standard", "unit", "minmax" or "none" forces one
             scaling on all views, which are then judged only as wholes.
         calibration: None gives scores without a threshold. "auto", "kfold" and "holdout" are the same here.
+        checks: `Check`s of your own, to join the built-in ones.
         random_state: A seed for the choice of the rows to keep.
 
     Attributes:
@@ -46,15 +44,9 @@ class Detector(PlainDetector, OutlierMixin, ScikitEstimator):
 
     stored_as = PlainDetector
 
-
-class ScikitLogDetector(LogDetector, OutlierMixin, ScikitEstimator):
-    """A `LogDetector` with `get_params` and `set_params`."""
-
-    stored_as = LogDetector
-
-
-def make_scikit(detector: Any) -> None:
-    """Turn a plain detector into its scikit-learn kind, and leave anything else as it is."""
-    for kind in (Detector, ScikitLogDetector):
-        if type(detector) is kind.stored_as:
-            detector.__class__ = kind
+    @classmethod
+    def of(cls, plain: PlainDetector) -> "Detector":
+        """Return a detector with the same settings and fit."""
+        detector = cls()
+        detector.__dict__.update(vars(plain))
+        return plain if isinstance(plain, cls) else detector

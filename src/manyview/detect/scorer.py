@@ -23,13 +23,18 @@ _WORTH_NAMING = np.log(20)
 
 @dataclass
 class Judgement:
-    """Some rows' `scores`, with the `evidence` of each check, in the scorer's order."""
+    """Some rows' `scores`, with the `evidence` of each check, in the scorer's order.
+
+    Where faults are known, `resembles` has the one that each row is like, or "".
+    """
 
     scores: Array
     evidence: list[Evidence]
+    resembles: Array | None = None
 
     def __getitem__(self, rows: Any) -> "Judgement":
-        return Judgement(self.scores[rows], [own[rows] for own in self.evidence])
+        resembles = None if self.resembles is None else self.resembles[rows]
+        return Judgement(self.scores[rows], [own[rows] for own in self.evidence], resembles)
 
     @property
     def noted(self) -> Array:

@@ -9,6 +9,7 @@ from manyview.columns.label_file import with_labels
 from manyview.columns.reader import find_layout, read_in_batches, read_training
 from manyview.core.inputs import columns_by_view
 from manyview.core.records import Records, concatenate, known_about
+from manyview.core.rows import Rows
 from manyview.core.stored import stored
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
@@ -32,8 +33,8 @@ class TableViews:
     encoding: Encoding
 
     @classmethod
-    def of_frame(cls, frame: Any, views: Mapping[str, Any], codes: bool) -> tuple["TableViews", Views]:
-        """Learn from a frame, and return its views too. Its rows stay in their order, and stand alone."""
+    def of_frame(cls, frame: Any, views: Mapping[str, Any], codes: bool) -> tuple["TableViews", Rows]:
+        """Learn from a frame, and return its rows too. They stay in their order, and stand alone."""
         options = TableOptions()
         table = FrameTable(frame, options, index=False)
         chosen = columns_by_view(views, table.names)
@@ -46,7 +47,8 @@ class TableViews:
                 raise InputError(f"The view {listing(empty)} has no column to learn from, only ids or the like.")
             layout.kinds = {name: layout.kinds[name] for names in layout.views.values() for name in names}
         encoding = table_encoding(layout, options, codes=codes)
-        return cls(layout, encoding), encoding.fit_encode(read_training(tables, layout, options))
+        records = read_training(tables, layout, options)
+        return cls(layout, encoding), Rows(records, encoding.fit_encode(records))
 
     def read(self, data: Any, options: TableOptions) -> tuple[Records, Views]:
         """Return a later table's records and views."""

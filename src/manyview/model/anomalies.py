@@ -11,6 +11,7 @@ import numpy as np
 from manyview.core.files import Privacy, privacy_of
 from manyview.core.progress import log
 from manyview.core.records import Records, concatenate
+from manyview.core.rows import Rows
 from manyview.core.types import Array
 from manyview.detect.faults.known import UNNAMED_FAULT
 from manyview.errors import InputError, listing
@@ -43,7 +44,7 @@ def fault_arguments(faults: Records, encoding: Encoding) -> dict[str, Any]:
     rows = (faults.labels != "") & views.present.any(1)
     if not rows.any():
         raise InputError("No row of `anomalies` is a fault with values: check their labels and `normal`.")
-    return {"anomalies": views[rows], "anomaly_labels": faults.labels[rows]}
+    return {"anomalies": Rows(faults, views)[rows], "anomaly_labels": faults.labels[rows]}
 
 
 def among_faults(normal: Records, faults: Records) -> Array:

@@ -11,9 +11,9 @@ from manyview.core.progress import log
 from manyview.core.text import percent
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.alarm import Alarm
 from manyview.detect.log import LogDetector
 from manyview.errors import InputError
-from manyview.model.alarm import Alarm
 
 # Flags that come close together have one cause, and an operator wants to hear of it once.
 _GAP_ROWS = 16
@@ -45,22 +45,22 @@ def events_per_row(budget: str, row_seconds: float | None) -> float:
 def after_fit(alarm: Alarm, detector: Any, views: Views, groups: Array | None) -> Alarm:
     """Return the alarm, settled on the held-out scores of a detector that was just fitted on these views."""
     if isinstance(detector, LogDetector):
-        return settled(alarm, detector, detector.anomaly_score(views), groups)
-    if alarm.budget and detector.calibrator_:
+        return settled(alarm, detector.anomaly_score(views), groups)
+    if alarm.budget and alarm.calibrator:
         # A table's rows are independent, so a long normal run can be drawn from its held-out scores.
         rows = int(min(_FITTED_EVENTS / alarm.budget, _MOST_DRAWN)) + _LEVELS
-        return settled(alarm, detector, np.random.default_rng(0).choice(detector.calibrator_.scores, rows), None)
+        return settled(alarm, np.random.default_rng(0).choice(alarm.calibrator.scores, rows), None)
     return alarm
 
 
-def settled(alarm: Alarm, detector: Any, scores: Array, sequences: Array | None) -> Alarm:
+def settled(alarm: Alarm, scores: Array, sequences: Array | None) -> Alarm:
     """Return the alarm that keeps its budget, if it has one, with the `false_events` that it gives on normal rows.
 
-    `scores` are of normal rows, in time order. With a budget, the detector gets the false-alarm rate that results.
+    `scores` are of normal rows, in time order. With a budget, the alarm gets the false-alarm rate that results.
     """
     sequences = None if sequences is None else np.unique(sequences.astype(str), return_inverse=True)[1]
     if not alarm.budget:
-        events = alarm.events(scores > alarm.threshold(detector), sequences)[0]
+        events = alarm.events(scores > alarm.threshold, sequences)[0]
         return replace(alarm, false_events=len(events) / len(scores))
     if alarm.budget * len(scores) < _SHORTEST_SHARE:
         log.warning(
@@ -68,8 +68,7 @@ def settled(alarm: Alarm, detector: Any, scores: Array, sequences: Array | None)
             "so the threshold is extrapolated: check it on more normal rows with manyview evaluate."
         )
     alarm = _within_budget(alarm, scores, sequences, alarm.budget)
-    detector.false_alarm_rate = min(float(detector.calibrator_.p_values(np.array([alarm.limit]))[0]), 0.5)
-    return alarm
+    return replace(alarm, rate=min(float(alarm.p_values(np.array([alarm.limit]))[0]), 0.5))
 
 
 def _within_budget(alarm: Alarm, scores: Array, sequences: Array | None, rate: float) -> Alarm:

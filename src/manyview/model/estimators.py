@@ -5,6 +5,7 @@ from inspect import Parameter, signature
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
+from manyview.detect.check import Check
 from manyview.errors import InputError, unknown
 
 # A model's reader makes the views, and the method's name chooses the rest.
@@ -40,7 +41,7 @@ def _family(task: str, method: str) -> tuple[Any, str, Mapping[str, Any]]:
 
         return Classifier, "metric", METRICS
     if method == "auto":
-        from manyview.detect.default.detector import PlainDetector
+        from manyview.detect.detector import PlainDetector
 
         return PlainDetector, "", {}
     from manyview.detect.deep import METHODS, DeepDetector
@@ -67,6 +68,8 @@ def _fits(value: Any, annotation: Any) -> bool:
         return any(_fits(value, option) for option in arguments)
     if origin in (Sequence, tuple, list):
         return isinstance(value, list | tuple) and all(_fits(item, arguments[0]) for item in value)
+    if annotation is Check:
+        return isinstance(value, Check)
     if annotation in (int, float, str, bool, type(None)):
         return type(value) is annotation or (annotation is float and type(value) is int)
     return annotation in (Any, Parameter.empty) or origin is not None

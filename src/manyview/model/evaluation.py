@@ -149,7 +149,7 @@ def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dic
         "aupr_anomalies": anomaly_precision(~is_normal, scores) if both else None,
         "false_alarm_rate": float(flagged[is_normal].mean()) if is_normal.any() else None,
         "detection_rate": None if is_normal.all() else float(flagged[~is_normal].mean()),
-        "promised_false_alarm_rate": model.estimator.false_alarm_rate,
+        "promised_false_alarm_rate": model.alarm.rate,
         **counts,
         "normal_rows": int(is_normal.sum()),
         "anomalous_rows": int((~is_normal).sum()),

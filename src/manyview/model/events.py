@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from manyview.core.types import Array
-from manyview.model.alarm import Alarm
+from manyview.detect.alarm import Alarm
 from manyview.model.sources.base import Source
 
 # The places, then the keys of `_COLUMNS`, then `reason` where the results have one.

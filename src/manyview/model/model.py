@@ -7,29 +7,31 @@ from typing import Any, Self
 
 import numpy as np
 
-from manyview.core.calibration import NEVER, Calibrator
+from manyview.core.calibration import Calibrator
 from manyview.core.files import PUBLIC, Privacy
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records
+from manyview.core.rows import Rows
 from manyview.core.stored import Added, stored
 from manyview.core.text import counted, label_list
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.alarm import Alarm
 from manyview.errors import InputError, listing
 from manyview.estimator import classifies
 from manyview.extract.base import Memory
 from manyview.extract.encoding import Encoding
 from manyview.io.labels import label_texts, normal_rows
-from manyview.model.alarm import Alarm
 from manyview.model.anomalies import among_faults, fault_arguments, read_anomalies
 from manyview.model.budget import after_fit
 from manyview.model.events import EventTracker
+from manyview.model.findings import findings_table
 from manyview.model.fingerprints import TrainingRows
 from manyview.model.gross_faults import without_gross_faults
 from manyview.model.kept_rows import KeptRows, rows_to_keep, with_media_encoded
 from manyview.model.normal_label import which_is_normal
 from manyview.model.results import Results
-from manyview.model.scores import Scores, classifier_columns, detector_columns, with_gaps
+from manyview.model.scores import Scores, classifier_columns, detector_results, spread_findings, with_gaps
 from manyview.model.sources.base import Source
 from manyview.model.stream import Stream
 
@@ -39,7 +41,6 @@ from manyview.model.stream import Stream
     estimator=object,
     source=Source,
     encoding=Encoding,
-    alarm=Alarm,
     normal=[str],
     trained_on=(TrainingRows, None),
     kept=Added((KeptRows, None), None),
@@ -56,7 +57,6 @@ class Model:
 
     Attributes:
         encoding: The fitted encoders.
-        alarm: Which rows are flagged, and which runs of them are events.
         normal: The labels of the rows that were trained on as normal.
         trained_on: Hashes by which training rows are known again.
         kept, kept_faults: A sample of the training rows, and the known faults, from which `mv.update` fits again.
@@ -71,7 +71,7 @@ class Model:
 
     def __init__(self, estimator: Any, source: Source):
         self.estimator, self.source = estimator, source
-        self.encoding, self.alarm = Encoding([]), Alarm()
+        self.encoding = Encoding([])
         self.normal: Sequence[str] = ()
         self.trained_on: TrainingRows | None = None
         self.kept: KeptRows | None = None
@@ -105,9 +105,18 @@ class Model:
         return classifies(self.estimator)
 
     @property
+    def alarm(self) -> Alarm:
+        """Which rows are flagged, and which runs of them are events. A classifier's flags nothing."""
+        return getattr(self.estimator, "alarm_", None) or Alarm()
+
+    @alarm.setter
+    def alarm(self, alarm: Alarm) -> None:
+        self.estimator.alarm_ = alarm
+
+    @property
     def threshold(self) -> float:
         """Rows with a higher `anomaly_score` are flagged. It is `NEVER` without enough calibration."""
-        return NEVER if self.classifies else self.alarm.threshold(self.estimator)
+        return self.alarm.threshold
 
     def fit(self, data: Any, normal: Sequence[str] = (), anomalies: Any = None) -> Self:
         """Fit on the data's training rows; for a detector, on those whose label is one of `normal`.
@@ -167,7 +176,6 @@ class Model:
                 f"{(~usable).sum():,} samples have no values and are left out: {listing(records.ids[~usable], 5)}."
             )
             records, views, groups = records[usable], views[usable], None if groups is None else groups[usable]
-        labels = [label_texts(records.labels)] if self.classifies and records.labels is not None else []
         faults = anomalies if anomalies is None or isinstance(anomalies, Records) else read_anomalies(self, anomalies)
         if (
             faults is not None
@@ -178,13 +186,17 @@ class Model:
                 self.fit_records(records[~listed], anomalies, vetted=True)
             return
         known = {} if faults is None else fault_arguments(faults, self.encoding)
-        # A log's accepted rows have become a regime of their own.
-        if records.accepted is not None and not self.encoding.remembers:
-            known["accepted"] = records.accepted
-        fit = getattr(training.estimator, "fit_vetted", training.estimator.fit)
-        self.estimator = fit(views, *labels, groups=groups, **known)
+        if self.classifies:
+            assert records.labels is not None
+            self.estimator = training.estimator.fit(views, label_texts(records.labels), groups=groups)
+        else:
+            # A log's accepted rows have become a regime of their own.
+            rows = Rows(replace(records, accepted=None) if self.encoding.remembers else records, views)
+            self.estimator = training.estimator.fit_vetted(
+                rows, groups, checks=training.checks, alarm=training.alarm, **known
+            )
+            self.alarm = after_fit(self.alarm, self.estimator, views, groups)
         self._keep(records, views, faults)
-        self.alarm = after_fit(training.alarm, self.estimator, views, groups)
         self.trained_on = TrainingRows(self.source.fingerprints(records, views, self.encoding))
 
     def read(self, data: Any) -> Iterator[Records]:
@@ -200,27 +212,36 @@ class Model:
             yield self.score_records(records, memory)
 
     def score_records(self, records: Records, memory: Memory) -> Scores:
-        """Score one batch. `memory` holds what the encoders keep of earlier rows, and is updated."""
+        """Score one batch. `memory` holds what the encoders and checks keep of earlier rows, and is updated."""
         active = np.ones(len(records), bool) if records.active is None else records.active
         # With no active row, one that is encoded apart gives the views their shape.
         views = self.encoding.encode(records if active.all() else records[active], memory) if active.any() else None
         views = (views or self.encoding.encode(records[:1], {})[:0]).spread(active)
-        return self.score_views(records, views)
+        return self.score_views(records, views, memory)
 
-    def score_views(self, records: Records, views: Views) -> Scores:
+    def score_views(self, records: Records, views: Views, memory: Memory) -> Scores:
         """Score records whose views are at hand."""
         scored = np.asarray(views.present.any(1))
-        usable = views if scored.all() else views[scored]
+        rows = Rows(records, views) if scored.all() else Rows(records, views)[scored]
+        judgement, findings = None, None
         if self.classifies:
-            columns = classifier_columns(self.estimator, usable)
+            columns = classifier_columns(self.estimator, rows.views)
         else:
-            texts = {
-                name: cells[scored]
-                for name, cells in records.columns.items()
-                if getattr(cells, "dtype", None) == np.object_
-            }
-            columns = detector_columns(self.estimator, usable, self.alarm, texts)
-        return Scores({"id": records.ids, **records.carried, **with_gaps(columns, scored)}, records, views)
+            columns, judgement, findings = detector_results(self.estimator, rows, memory)
+            findings = findings if scored.all() else spread_findings(findings, scored)
+        columns = {"id": records.ids, **records.carried, **with_gaps(columns, scored)}
+        return Scores(columns, records, views, findings, judgement)
+
+    def findings_table(self, batch: Scores) -> dict[str, Array]:
+        """Return a batch's findings as columns. Those of a model that reads pictures have a box."""
+        kinds = {field.kind for fields in (batch.views.fields.values() if batch.views else ()) for field in fields}
+        with_boxes = self.source.name in ("images", "video") or "image" in kinds
+        return findings_table(batch.samples.ids, batch.findings or (), with_boxes)
+
+    def check_detects(self, asked_by: str) -> None:
+        """Refuse what was asked of a classifier."""
+        if self.classifies:
+            raise InputError(f"{asked_by} takes a detector, and this model is a classifier.")
 
     def event_tracker(self, state: dict[str, Any] | None = None) -> EventTracker | None:
         """Return what finds events in the results; None for a classifier, or where rows have no order."""
@@ -235,7 +256,7 @@ class Model:
 
     def set_normal_scores(self, scores: Array) -> None:
         """Reset the threshold from the `anomaly_score` of normal rows that were not trained on."""
-        self.estimator.calibrator_ = Calibrator(scores)
+        self.alarm = replace(self.alarm, calibrator=Calibrator(scores))
 
     def _keep(self, records: Records, views: Views, faults: Records | None) -> None:
         self.kept = self.kept_faults = None

@@ -37,6 +37,13 @@ class Results:
             frame.index = self._data.index[self._whole[1]]
         return frame
 
+    def findings(self, backend: str | None = None) -> Any:
+        """Return a frame with a row for each wrong cell, view or place in a picture, and what was expected of it."""
+        self.model.check_detects("Listing findings")
+        return as_frame(
+            concatenate_columns([self.model.findings_table(batch) for batch in self]), self._backend(backend)
+        )
+
     def events(self, backend: str | None = None) -> Any:
         """Return the runs of flagged rows of a log or a video, as a frame like that of `to_frame`."""
         self.model.check_has_events("Finding events")

@@ -12,7 +12,7 @@ from manyview.core.seeds import generator
 from manyview.core.splitter import several_groups
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.detect.default.detector import PlainDetector
+from manyview.detect.detector import PlainDetector
 from manyview.detect.faults.sifting import sift
 from manyview.errors import InputError
 from manyview.extract.registry import table_encoding
@@ -51,17 +51,16 @@ def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None =
         raise InputError(f"A scan takes at least {_FEWEST_ROWS} rows, but there are {active.sum()}.")
     judge = _Judge(model, records if active.all() else records[active])
     views, gross = judge.views[judge.usable], judge.gross(seed)
-    scores, flagged = sift(views, judge, model.estimator.evidence, generator(seed), gross)
+    scores, flagged = sift(views, judge, model.estimator.magnitudes, generator(seed), gross)
     explained = flagged | (scores >= np.quantile(scores, 1 - max(_EXPLAINED_SHARE, false_alarm_rate or 0)))
     # A detector words the reasons of the rows that it flags, so for that pass it flags all that are to have one.
-    detector = model.estimator
-    detector.false_alarm_rate = min(float(detector.p_values(views[explained]).max()), 1 - 1e-9)
-    batch = model.score_views(records, judge.views.spread(active))
+    model.alarm = model.alarm.at_rate(min(float(model.estimator.p_values(views[explained]).max()), 1 - 1e-9))
+    batch = model.score_views(records, judge.views.spread(active), {})
     # The rows that do not stand apart are the normal ones, by which p-values are set.
-    detector.calibrator_ = Calibrator(scores[~flagged])
-    detector.false_alarm_rate = max(false_alarm_rate or 0, 1 / (len(detector.calibrator_.scores) + 1))
+    normal = Calibrator(scores[~flagged])
+    model.alarm = replace(model.alarm, calibrator=normal, rate=max(false_alarm_rate or 0, 1 / (len(normal.scores) + 1)))
     reasons = np.where(explained, batch.columns["reason"][batch.scored], "")
-    batch.columns |= with_gaps(model.alarm.verdicts(detector, scores) | {"reason": reasons}, batch.scored)
+    batch.columns |= with_gaps(model.alarm.verdicts(scores) | {"reason": reasons}, batch.scored)
     return Results(model, data, [batch])
 
 
@@ -94,12 +93,12 @@ class _Judge:
             if self.model.encoding.remembers:
                 self._prepare(self.records[rows])
             groups = None if self.groups is None else self.groups[rows]
-            self.model.estimator.fit_vetted(self.views[rows], groups=several_groups(groups))
+            self.model.estimator.fit_vetted(self.views[rows], groups=several_groups(groups), alarm=self.alarm)
         return np.asarray(self.model.estimator.anomaly_score(self.views[self.usable]))
 
     def _prepare(self, records: Records) -> None:
         training = self.model.source.prepare(records, self.model.estimator)
-        self.model.encoding, self.model.estimator, self.model.alarm = (
+        self.model.encoding, self.model.estimator, self.alarm = (
             training.encoding,
             training.estimator,
             training.alarm,

@@ -1,6 +1,6 @@
 """A model's verdicts on a run of samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,15 @@ import narwhals as nw
 import numpy as np
 
 from manyview.core.records import Samples
+from manyview.core.rows import Rows
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.model.alarm import Alarm
+from manyview.detect.base import BaseDetector
+from manyview.detect.explanation import Finding
+from manyview.detect.scorer import Judgement
+from manyview.extract.base import Memory
+
+Findings = Sequence[Sequence[Finding]]
 
 
 @dataclass
@@ -18,18 +24,28 @@ class Scores:
     """`columns` is the output table, and `samples` and `views` have the same rows.
 
     An unscored row has NaN and empty text. `views` is None where a row is not one sample, as for a video's frames.
+    A detector gives each row's `findings`, and the `judgement` of the rows that are `scored`.
     """
 
     columns: dict[str, Array]
     samples: Samples
     views: Views | None = None
+    findings: Findings | None = None
+    judgement: Judgement | None = None
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def __getitem__(self, rows: Any) -> "Scores":
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return Scores(columns, self.samples[rows], None if self.views is None else self.views[rows])
+        places, scored = np.arange(len(self))[rows], self.scored
+        return Scores(
+            columns,
+            self.samples[rows],
+            None if self.views is None else self.views[rows],
+            self.findings and [self.findings[place] for place in places.tolist()],
+            self.judgement and self.judgement[(np.cumsum(scored) - 1)[places[scored[places]]]],
+        )
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """Return the columns as a "pandas" or "polars" frame."""
@@ -63,20 +79,28 @@ def concatenate_columns(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def detector_columns(
-    detector: Any, views: Views, alarm: Alarm, texts: Mapping[str, Array] | None = None
-) -> dict[str, Array]:
-    """Return the results. With `texts`, the rows' cells of text by column, they end in `disagreement` and `reason`."""
+def detector_results(
+    detector: BaseDetector, rows: Rows, memory: Memory
+) -> tuple[dict[str, Array], Judgement | None, Findings]:
+    """Return the columns of results, the judgement behind them unless there are no rows, and the rows' findings."""
     names = ["anomaly_score", "p_value", "is_anomaly", "top_view", *(f"score_{view}" for view in detector.view_names_)]
-    names += [] if texts is None else ["disagreement", "reason"]
-    names += ["resembles"] if detector.known_faults_ else []
-    if not len(views):
-        return {name: np.empty(0, object if name in ("top_view", "reason", "resembles") else float) for name in names}
-    found = detector.explain(views, n_features=0) if texts is None else detector.verdicts(views, texts=texts)
-    values = [*alarm.verdicts(detector, found.anomaly_score).values(), found.top_view, *found.view_scores.T]
-    values += [] if texts is None else [found.disagreement, found.reasons]
-    values += [np.where(values[2] == 1, found.resembles, "")] if detector.known_faults_ else []
-    return dict(zip(names, values, strict=True))
+    names += ["disagreement", "reason", *(["resembles"] if detector.known_faults_ else [])]
+    if not len(rows):
+        texts = ("top_view", "reason", "resembles")
+        return {name: np.empty(0, object if name in texts else float) for name in names}, None, []
+    judgement = detector.judge(rows, memory)
+    verdicts = detector.alarm_.verdicts(judgement.scores)
+    flagged = verdicts["is_anomaly"] == 1
+    found = detector.explained(rows, judgement, flagged)
+    values = [*verdicts.values(), found.top_view, *found.view_scores.T, found.disagreement, found.reasons]
+    values += [] if found.resembles is None else [np.where(flagged, found.resembles, "")]
+    return dict(zip(names, values, strict=True)), judgement, found.findings
+
+
+def spread_findings(findings: Findings, scored: Array) -> Findings:
+    """Return the scored rows' findings at their places among all rows."""
+    own = iter(findings)
+    return [next(own) if is_scored else () for is_scored in scored.tolist()]
 
 
 def classifier_columns(classifier: Any, views: Views) -> dict[str, Array]:

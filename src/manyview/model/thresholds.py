@@ -24,7 +24,7 @@ def set_false_alarm_rate(model: Model, rate: float | None) -> None:
         check_rate(rate)
         _flag_share(model, rate)
     if not model.classifies and model.threshold == NEVER:
-        rate = model.estimator.false_alarm_rate
+        rate = model.alarm.rate
         log.warning(
             f"Nothing will be flagged: a false-alarm rate of {rate:g} takes at least {fewest_rows_to_flag(rate)} "
             "normal rows that the model was not trained on, which manyview calibrate can add."
@@ -65,20 +65,20 @@ def calibrate(
         log.info(f"Left out {left_out:,} rows that the model was trained on.")
     if known > left_out:
         log.warning(f"The model was trained on about {known - left_out:,} more of them, which lowers the threshold.")
-    # A video's frames have a calibrator of their own, beside that of its objects.
-    holder, name = (model.alarm, "calibrator") if model.alarm.calibrator else (model.estimator, "calibrator_")
-    before, old = model.threshold, getattr(holder, name)
+    old = model.alarm
+    before = old.threshold
     model.set_normal_scores(unseen.columns["anomaly_score"])
+    assert model.alarm.calibrator
     # A budget's threshold may lie beyond all the rows, so they are checked at an ordinary rate.
-    usual = max(model.estimator.false_alarm_rate, 0.05 if model.alarm.budget else 0)
+    usual = max(old.rate, 0.05 if old.budget else 0)
     try:
-        check_recalibration(getattr(holder, name), old, rate or usual, force)
+        check_recalibration(model.alarm.calibrator, old.calibrator, rate or usual, force)
     except InputError:
-        setattr(holder, name, old)
+        model.alarm = old
         raise
     set_false_alarm_rate(model, rate)
     if "sequence" in unseen.columns:
-        model.alarm = settled(model.alarm, model.estimator, unseen.columns["anomaly_score"], unseen.columns["sequence"])
+        model.alarm = settled(model.alarm, unseen.columns["anomaly_score"], unseen.columns["sequence"])
     if NEVER not in (before, model.threshold):
         log.info(
             f"{len(unseen):,} normal rows move the threshold from {' to '.join(numbers(before, model.threshold))}."
@@ -88,7 +88,7 @@ def calibrate(
 def _flag_share(model: Model, rate: float) -> None:
     """A rate takes the place of an alarm budget."""
     model.estimator.false_alarm_rate = rate
-    model.alarm = replace(model.alarm, limit=None, budget=None, false_events=None)
+    model.alarm = model.alarm.at_rate(rate)
     if getattr(model.options, "false_events", None):  # Or else an update would bring the budget back.
         model.options = replace(model.options, false_events=None)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manyview.core.types import Array
-from manyview.model.alarm import Alarm
+from manyview.detect.alarm import Alarm
 
 
 def event_figures(alarm: Alarm, flagged: Array, faulty: Array, sequences: Array, times: Array) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from manyview.core.files import privacy_of
 from manyview.core.progress import log, quietly
@@ -59,7 +58,7 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
 def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
     """Return a model with the same settings, fitted on these records."""
     new = copy(model)
-    new.estimator, new.source = clone(for_python(model.estimator)), copy(model.source)
+    new.estimator, new.source = model.estimator.unfitted(), copy(model.source)
     if isinstance(new.source, TableSource):
         new.options = replace(new.options, sensor_log=isinstance(new.estimator, LogDetector))
     with quietly():

@@ -11,19 +11,20 @@ from manyview.core.calibration import Calibrator
 from manyview.core.files import PathLike, Paths
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.records import Records
+from manyview.core.rows import Rows
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.alarm import Alarm
 from manyview.errors import InputError
 from manyview.extract.video import Moment, VideoObjects
 from manyview.extract.video.streams import with_neighbours
 from manyview.io.images import object_array
 from manyview.io.video import NORMAL
 from manyview.model import video_drawing
-from manyview.model.alarm import Alarm
 from manyview.model.fingerprints import TrainingRows
 from manyview.model.model import Model
-from manyview.model.scores import Scores, detector_columns, with_gaps
+from manyview.model.scores import Scores, detector_results, with_gaps
 from manyview.model.sources.video import VideoSource
 from manyview.model.video_calibration import fit_and_hold_out
 from manyview.model.video_frames import Frames
@@ -39,7 +40,7 @@ _FAULT_REASONS = {
 }
 
 
-@stored("video.pipeline", still_score=float, pooling=Added(Pooling, Pooling.plain()))
+@stored("video.pipeline", frame_alarm=Alarm, still_score=float, pooling=Added(Pooling, Pooling.plain()))
 class VideoModel(Model):
     """A `Model` whose estimator scores moving objects, with one more step that pools their scores into frames.
 
@@ -56,7 +57,7 @@ class VideoModel(Model):
 
     def __init__(self, estimator: Any, options: VideoOptions):
         super().__init__(estimator, VideoSource(options))
-        self.alarm, self.still_score = Alarm(gap_seconds=_EVENT_GAP_SECONDS), -np.inf
+        self.frame_alarm, self.still_score = Alarm(gap_seconds=_EVENT_GAP_SECONDS), -np.inf
         self.pooling = Pooling.plain()
 
     def read_for_fit(self, data: Any, normal: Sequence[str] = ()) -> tuple[Records, Array]:
@@ -66,6 +67,14 @@ class VideoModel(Model):
         # Masks belong to the videos that they came with, and say "normal" whatever the training folder was called.
         self.options, self.normal = replace(self.options, masks=None), list(dict.fromkeys([*self.normal, NORMAL]))
         return frames, rows
+
+    @property
+    def alarm(self) -> Alarm:
+        return self.frame_alarm
+
+    @alarm.setter
+    def alarm(self, alarm: Alarm) -> None:
+        self.frame_alarm = alarm
 
     @property
     def extractor(self) -> VideoObjects:
@@ -78,7 +87,7 @@ class VideoModel(Model):
         describer = self.extractor.fit_moments(moments).describer_
         self.pooling, held_out = fit_and_hold_out(self.estimator, describer, moments)
         self.still_score = float(held_out.min() - np.ptp(held_out) / 2 - 1e-6)
-        self.alarm.calibrator = Calibrator(held_out)
+        self.alarm.calibrator, self.alarm.rate = Calibrator(held_out), self.estimator.false_alarm_rate
         self.alarm.calibrator.warn_if_too_few(self.estimator.false_alarm_rate)
         self.trained_on = TrainingRows(row_fingerprints(self.extractor.views(moments)))
 
@@ -86,7 +95,7 @@ class VideoModel(Model):
         """Frames in which nothing moves are left out: on a quiet camera they would make every passer-by an alarm."""
         if not (moving := scores[(scores > self.still_score) & (scores != self._fault_score)]).size:
             raise InputError("These videos cannot set a threshold: nothing moves, or the camera has a fault.")
-        self.alarm.calibrator = Calibrator(moving)
+        self.alarm = replace(self.alarm, calibrator=Calibrator(moving))
 
     def score_batches(self, batches: Iterable[Any]) -> Iterator[Scores]:
         """Score what `read` yields. Where one batch ends makes no difference."""
@@ -125,7 +134,7 @@ class VideoModel(Model):
         moving = (deciding >= 0) & frames.readable & ~faulty
         columns = with_gaps({name: column[deciding[moving]] for name, column in by_object.items()}, moving)
         scores = np.where(faulty, self._fault_score, np.fmax(columns["anomaly_score"], self.still_score))
-        columns |= with_gaps(self.alarm.verdicts(self.estimator, scores[frames.readable]), frames.readable)
+        columns |= with_gaps(self.alarm.verdicts(scores[frames.readable]), frames.readable)
         columns["top_view"] = np.where(faulty, "camera", columns["top_view"])
         reasons = np.where(faulty, [_FAULT_REASONS.get(fault, "") for fault in faults], columns["reason"])
         columns["reason"] = np.where(columns["is_anomaly"] == 1, reasons, "")
@@ -138,7 +147,8 @@ class VideoModel(Model):
 
     def _object_columns(self, objects: Views) -> dict[str, Array]:
         """Return the detector's columns, with the score, view and reason of the preset's signs where stronger."""
-        columns = detector_columns(self.estimator, objects, Alarm())
+        columns = detector_results(self.estimator, Rows.of(objects), {})[0]
+        columns = {name: values for name, values in columns.items() if name not in ("disagreement", "reason")}
         signs = self.extractor.describer_.signs(objects)
         weighed = self.pooling.weighed(evidence_of(columns["anomaly_score"], signs))
         strongest = np.array(["", *signs], object)[weighed.argmax(1)]

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from manyview.core.calibration import TooFewRowsWarning
 from manyview.core.splitter import STRETCHES, held_out_folds, in_time_order
 from manyview.core.types import Array
-from manyview.detect.default.detector import PlainDetector
+from manyview.detect.detector import PlainDetector
 from manyview.errors import InputError
 from manyview.extract.video import Moment
 from manyview.extract.video.describer import Describer

@@ -8,6 +8,7 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from manyview.core.records import Records
+from manyview.core.rows import Rows
 from manyview.core.text import counted, numbers
 from manyview.io.labels import label_texts
 from manyview.report.embedded import picture_url, plot_url
@@ -93,7 +94,9 @@ def _readings(summary: Summary, notable: Notable) -> list[Reading]:
     model, views = summary.model, notable.scores.views
     if model.classifies or views is None or not np.any(views.present):
         return []
-    why = model.estimator.explain(views)
+    why = model.estimator.explain(
+        Rows(samples, views) if isinstance(samples := notable.scores.samples, Records) else views
+    )
     if not has_readable_features(model, why.top_view[0]):
         return []
     cells = [(one.name, one.value, one.low, one.high) for one in why.findings[0] if isinstance(one.value, float)]

@@ -9,8 +9,8 @@ from manyview.core.calibration import NEVER
 from manyview.core.durations import duration_text, rate_text
 from manyview.core.text import counted, label_order, percent
 from manyview.core.types import Array
-from manyview.detect.default.detector import PlainDetector
 from manyview.detect.default.links import Links
+from manyview.detect.detector import PlainDetector
 from manyview.detect.log import LogDetector
 from manyview.errors import listing
 from manyview.io.labels import label_texts
@@ -76,7 +76,7 @@ def describe_model(saved: Any, with_label: bool = True) -> Facts:
     if hasattr(estimator, "classes_"):
         facts["Classes"] = listing(sorted(estimator.classes_, key=label_order), _MOST_LABELS)
     elif hasattr(estimator, "threshold_"):
-        threshold, rate = model.threshold if model else estimator.threshold_, estimator.false_alarm_rate
+        threshold, rate = (alarm := model.alarm if model else estimator.alarm_).threshold, alarm.rate
         shown = "none: too few normal rows" if threshold == NEVER else f"{threshold:.4g},"
         facts["Threshold"] = f"{shown} for {100 * rate:.3g}% false alarms"
         if known := estimator.known_faults_:

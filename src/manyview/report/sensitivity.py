@@ -24,7 +24,7 @@ def describe_sensitivity(saved: Any) -> dict[str, str]:
         facts["Catches"] = "a known category in the wrong row, in"
         facts |= {f"  {name}": f"{percent(share)} of cases" for name, share in found.swaps.items() if share == share}
     blind = [name for name, error in found.errors.items() if isinf(error)]
-    least = saved.estimator.false_alarm_rate + _HARDLY_EVER
+    least = saved.alarm.rate + _HARDLY_EVER
     swapped = [name for name, share in found.swaps.items() if share < least]
     parts = [listing(blind, 100)] * bool(blind) + [f"{listing(swapped, 100)}, but for new values"] * bool(swapped)
     return facts | {"Blind to": "; ".join(parts) or "no column"}

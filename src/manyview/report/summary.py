@@ -150,7 +150,7 @@ class Summary:
     @property
     def expected(self) -> float:
         """How many rows would be flagged if all were normal."""
-        return self.scored * self.model.estimator.false_alarm_rate if self.can_flag else 0.0
+        return self.scored * self.model.alarm.rate if self.can_flag else 0.0
 
     @property
     def can_flag(self) -> bool:
@@ -158,7 +158,7 @@ class Summary:
 
     def exceeds_chance(self, times: float) -> bool:
         """Whether normal rows would hardly ever give so many flags, even at `times` the false-alarm rate."""
-        rate = min(1.0, times * self.model.estimator.false_alarm_rate)
+        rate = min(1.0, times * self.model.alarm.rate)
         return bool(
             self.flagged > rate * self.scored and scipy.special.bdtrc(self.flagged - 1, self.scored, rate) < 0.001
         )

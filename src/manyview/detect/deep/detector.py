@@ -12,20 +12,24 @@ from sklearn.base import OutlierMixin, clone
 from manyview.core.calibration import MOST_HELD_OUT, check_rate, evenly_spaced
 from manyview.core.checks import check_count, check_number
 from manyview.core.devices import scoring_device, training_device
+from manyview.core.rows import Rows
 from manyview.core.seeds import generator
 from manyview.core.splitter import held_out_folds, stretch_count
 from manyview.core.stored import drop_caches, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.base import BaseDetector
+from manyview.detect.check import Check
 from manyview.detect.deep.batches import TrainingSet
 from manyview.detect.deep.method import Method
 from manyview.detect.deep.missing import GapAwareFusion, in_each_situation
 from manyview.detect.deep.networks import ERRORS, Architecture
 from manyview.detect.deep.registry import new_method
-from manyview.detect.deep.scorer import Scorer
+from manyview.detect.deep.trained import TrainedNetwork
 from manyview.detect.deep.trainer import Trainer
+from manyview.detect.deep.view_errors import ViewErrors
 from manyview.detect.late_fusion import LATE_FUSIONS
+from manyview.detect.scorer import Scorer
 from manyview.errors import InputError, unknown
 from manyview.scikit_learn import ScikitEstimator
 
@@ -42,7 +46,7 @@ class _Plan:
     scored: Sequence[Array]
 
 
-@stored("deep.detector", scorer_=Scorer, fusion_=GapAwareFusion)
+@stored("deep.detector", attributes={"scorer_": "network_"}, scorer_=TrainedNetwork, fusion_=GapAwareFusion)
 class DeepDetector(BaseDetector, OutlierMixin, ScikitEstimator):
     """Learns normal samples with one of Wang et al.'s multi-view networks, and scores new ones by their errors.
 
@@ -111,7 +115,7 @@ class DeepDetector(BaseDetector, OutlierMixin, ScikitEstimator):
     def view_errors(self, X: Any) -> Array:
         """Samples x views: each view's error over its dimension, as the paper fuses them. NaN where there is none."""
         views = self._new_views(X)
-        return np.where(self.fusion_.targets, self.scorer_.errors(views, scoring_device(self.device)), np.nan)
+        return np.where(self.fusion_.targets, self.network_.errors(views, scoring_device(self.device)), np.nan)
 
     def _check_options(self) -> None:
         for name in ("latent", "epochs", "batch_size"):
@@ -127,8 +131,8 @@ class DeepDetector(BaseDetector, OutlierMixin, ScikitEstimator):
         if self.late_fusion not in LATE_FUSIONS:
             raise unknown("late fusion", self.late_fusion, LATE_FUSIONS)
 
-    def _fit(self, views: Views, groups: Any) -> Array:
-        plan = self._plan(views, groups)
+    def _fit(self, rows: Rows, groups: Array | None, checks: Sequence[Check] | None) -> Array:
+        plan = self._plan(rows.views, groups)
         return self._finish(plan, plan.trainer.train(plan.sets))
 
     def _plan(self, views: Views, groups: Any) -> _Plan:
@@ -156,25 +160,25 @@ class DeepDetector(BaseDetector, OutlierMixin, ScikitEstimator):
         folds = held_out_folds(len(views), groups, "kfold", count)
         return [*((every[~fold], every[fold]) for fold in folds), (every, every[:0])]
 
-    def _finish(self, plan: _Plan, scorers: list[Scorer]) -> Array:
-        """Learn what normal errors look like, as they come and with views taken away, and return the former."""
-        self.scorer_, device = scorers[-1], plan.trainer.device
-        scored = [(s, plan.views[rows]) for s, rows in zip(scorers, plan.scored, strict=True) if len(rows)]
-        errors = np.concatenate([scorer.errors(rows, device) for scorer, rows in scored])
+    def _finish(self, plan: _Plan, networks: list[TrainedNetwork]) -> Array:
+        """Learn what normal errors look like, as they come and with views taken away, and return their scores."""
+        self.network_, device = networks[-1], plan.trainer.device
+        scored = [(s, plan.views[rows]) for s, rows in zip(networks, plan.scored, strict=True) if len(rows)]
+        errors = np.concatenate([network.errors(rows, device) for network, rows in scored])
         with_gaps = None
         if self.calibration is not None or not plan.views.present.all():
             samples = [(s, rows[evenly_spaced(len(rows), _MOST_ROWS_FOR_GAPS // len(scored))]) for s, rows in scored]
             with_gaps = np.hstack([s.errors(rows, device, in_each_situation(rows.present)) for s, rows in samples])
-        targets = self.scorer_.method.targets(plan.views.names)
+        targets = self.network_.method.targets(plan.views.names)
         self.fusion_: GapAwareFusion = GapAwareFusion(errors, self.late_fusion, targets, with_gaps)
-        drop_caches(self.scorer_)
-        return errors
+        drop_caches(self.network_)
+        return self.fusion_(errors)
 
-    def _terms(self, views: Views) -> Array:
-        return self.scorer_.errors(views, scoring_device(self.device))
-
-    def _feature_errors(self, views: Views, view: int) -> Array:
-        return self.scorer_.cell_errors(views, view, scoring_device(self.device))
+    @property
+    def scorer_(self) -> Scorer:  # type: ignore[override]
+        """Made anew each time, since `device` may change after the fit."""
+        device = scoring_device(self.device)
+        return Scorer([ViewErrors(self.network_, self.fusion_, device, self.schema_, self.normal_ranges_)])
 
 
 def fit_many(
@@ -192,11 +196,11 @@ def fit_many(
     detectors = [clone(detector).set_params(random_state=deepcopy(seed)) for seed in seeds]
     alike: dict[tuple, list[tuple[DeepDetector, _Plan]]] = {}
     for own, X in zip(detectors, datasets, strict=True):
-        plan = own._plan(own._training_views(X), groups=None)
+        own.set_aside_, plan = np.empty(0, int), own._plan(own._training_views(X), groups=None)
         alike.setdefault(tuple(own.schema_.shapes.items()), []).append((own, plan))
     for jobs in alike.values():
         # Plans for views of the same shapes have equal trainers.
-        scorers = iter(jobs[0][1].trainer.train([rows for _, plan in jobs for rows in plan.sets]))
+        networks = iter(jobs[0][1].trainer.train([rows for _, plan in jobs for rows in plan.sets]))
         for own, plan in jobs:
-            own._calibrate_on(plan.views, own._finish(plan, [next(scorers) for _ in plan.sets]))
+            own._calibrate_on(plan.views, own._finish(plan, [next(networks) for _ in plan.sets]))
     return detectors

@@ -16,7 +16,7 @@ from manyview.detect.deep.batches import MOST_RESIDENT_CELLS, Batches, TrainingS
 from manyview.detect.deep.layers import Initialiser
 from manyview.detect.deep.method import Loss, Method
 from manyview.detect.deep.networks import Architecture, Network
-from manyview.detect.deep.scorer import Scorer
+from manyview.detect.deep.trained import TrainedNetwork
 from manyview.errors import InputError
 
 # Stacking saves the cost of each call, which on a CPU pays only while the weights stay in its cache.
@@ -32,13 +32,13 @@ class Trainer:
     weight_decay: float
     device: torch.device
 
-    def train(self, sets: Sequence[TrainingSet]) -> list[Scorer]:
+    def train(self, sets: Sequence[TrainingSet]) -> list[TrainedNetwork]:
         """Each set's trained network: the same, but for rounding, as if it were trained alone."""
         weights: dict[int, dict[str, Array]] = {}
         for stack in self._stacks(sets):
             label = f"Training ({len(weights) + len(stack)} of {len(sets)} networks)"
             weights.update(zip(stack, self._train_stack([sets[i] for i in stack], label), strict=True))
-        return [Scorer(self.method, self.architecture, own.scalers, weights[i]) for i, own in enumerate(sets)]
+        return [TrainedNetwork(self.method, self.architecture, own.scalers, weights[i]) for i, own in enumerate(sets)]
 
     def _stacks(self, sets: Sequence[TrainingSet]) -> Iterator[Array]:
         """Groups of sets that take the same number of steps, and are small enough to train together."""

@@ -1,15 +1,14 @@
 """The bounded parts of the training rows that the default detector works from."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from manyview.core import blocks as ops
 from manyview.core.calibration import MOST_HELD_OUT
-from manyview.core.splitter import held_out_stretches
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.check import Split
 
 _FEWEST_ROWS_PER_VIEW = 64
 _SINGLE_PRECISION_FROM = 3000
@@ -28,13 +27,14 @@ class Pool:
 
     views: Views
     stretch: Array
+    held_out: Array
 
     @classmethod
-    def draw(cls, views: Views, groups: Any, rng: np.random.Generator) -> "Pool":
-        n, width = len(views), views.dense_width
+    def draw(cls, views: Views, split: Split) -> "Pool":
+        n, width, rng = len(views), views.dense_width, split.rng
         rows = spread_over(n, int(np.clip(_MOST_POOLED_CELLS // max(width, 1), MOST_HELD_OUT, _MOST_POOLED)), rng)
-        rows = _with_every_view(rows, views, _FEWEST_ROWS_PER_VIEW, rng)
-        return cls(views if len(rows) == n else views[rows], held_out_stretches(views, groups)[rows])
+        rows = _with_every_view(np.union1d(rows, split.held_out), views, _FEWEST_ROWS_PER_VIEW, rng)
+        return cls(views if len(rows) == n else views[rows], split.stretch[rows], rows.searchsorted(split.held_out))
 
     @property
     def fold(self) -> Array:
@@ -60,11 +60,11 @@ class Sample:
 
     @classmethod
     def draw(
-        cls, pool: Pool, numbers: Array, most_rows: int, n_landmarks: int, n_references: int, rng: np.random.Generator
+        cls, pool: Pool, numbers: Array, n_landmarks: int, n_references: int, rng: np.random.Generator
     ) -> "Sample":
         """`numbers` are the pool's."""
         n = len(pool.views)
-        typical = spread_over(n, max(most_rows, n_landmarks, n_references), rng)
+        typical = pool.held_out
         lonely = _lonely_rows(numbers, rng) if n > min(n_landmarks or n, n_references or n) else typical[:0]
         landmarks, references = (_kept(pool.views, typical, lonely, most, rng) for most in (n_landmarks, n_references))
         rows = np.union1d(typical, np.r_[landmarks, references])

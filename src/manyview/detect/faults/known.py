@@ -3,6 +3,7 @@
 import numpy as np
 
 from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced
+from manyview.core.rows import Rows
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -80,9 +81,9 @@ class KnownFaults(TellingCells):
         return np.log1p(beyond - np.log(normal.p_values(scores)))
 
 
-def normal_sample(views: Views) -> Views:
+def normal_sample(rows: Rows) -> Rows:
     """Return as many of the normal rows as it takes to set a threshold."""
-    return views[evenly_spaced(len(views), MOST_HELD_OUT)]
+    return rows[evenly_spaced(len(rows), MOST_HELD_OUT)]
 
 
 def _beside(cells: Array, level: Array) -> Array:

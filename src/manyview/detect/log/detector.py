@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from manyview.core.fields import Field
+from manyview.core.rows import Rows
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.base import BaseDetector
+from manyview.detect.check import Check, Evidence
 from manyview.detect.explanation import MOST_FINDINGS, Finding
 from manyview.detect.log.episodes import episodes
+from manyview.detect.scorer import Scorer
 from manyview.errors import InputError
 from manyview.extract.dynamics import checks
 
@@ -48,7 +51,7 @@ class LogDetector(BaseDetector):
         """The judged columns, over all views."""
         return [field for own in self.fields_.values() for field in own]
 
-    def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
+    def _findings(self, views: Views, texts: Mapping[str, Array]) -> list[list[Finding]]:
         """Each row's strongest finding, and the next ones that would each raise the alarm."""
         columns, threshold, found = _by_column(views), self.threshold_, []
         for row, own in enumerate(columns):
@@ -60,13 +63,18 @@ class LogDetector(BaseDetector):
             )
         return found
 
-    def _fit(self, views: Views, groups: Any) -> Array:
+    def _fit(self, rows: Rows, groups: Any, checks: Any) -> Array:
+        views = rows.views
         if any(field.kind != "check" for own in views.fields.values() for field in own) or not views.fields:
             raise InputError("A LogDetector takes the views of a Dynamics encoder: use mv.fit on the log.")
         self.fields_, terms = views.fields, self._terms(views)
         terms = terms[~episodes(self._fuse(terms), groups)]
         self.usual_, self.spread_ = float(self._fuse(terms).mean()), float(max(self._fuse(terms).std(), 0.1))
-        return terms
+        return self._fuse(terms)
+
+    @property
+    def scorer_(self) -> Scorer:  # type: ignore[override]
+        return Scorer([_Strongest(self)])
 
     def _terms(self, views: Views) -> Array:
         return np.array([block[:, checks.EVIDENCE :: _WIDTH].max(1) for block in views.blocks.values()], float).T
@@ -84,17 +92,26 @@ class LogDetector(BaseDetector):
         errors[:, checks.READING :: _WIDTH] = block[:, checks.EVIDENCE :: _WIDTH]
         return errors
 
-    def _top_features(self, views: Views, top: Array, count: int) -> tuple[Array, Array, Array, Array]:
-        """The columns with most evidence in any view, with the bands that their readings were expected in."""
-        names, found = np.full((len(views), count), "", object), np.full((3, len(views), count), np.nan)
-        if count:
-            columns = _by_column(views)
-            worst = np.argsort(-columns[:, :, checks.EVIDENCE], kind="stable")[:, :count]
-            picked, shown = np.take_along_axis(columns, worst[:, :, None], axis=1), np.s_[..., : worst.shape[1]]
-            names[shown] = np.array([field.name for field in self.fields], object)[worst]
-            found[shown] = np.moveaxis(picked[:, :, [checks.READING, checks.LOW, checks.HIGH]], 2, 0)
-            names[np.isnan(found).any(0)] = ""
-        return names, found[0], found[1], found[2]
+
+class _Strongest(Check):
+    def __init__(self, detector: LogDetector):
+        self.detector = detector
+
+    @property
+    def shares(self) -> Mapping[str, float]:
+        return {"strongest": 1}
+
+    def evidence(self, rows: Rows, memory: Any) -> Evidence:
+        terms = self.detector._terms(rows.views)
+        scores, disagreement = self.detector._blame(terms)
+        by_view = dict(zip(rows.views.names, scores.T, strict=True))
+        return Evidence({"strongest": self.detector._fuse(terms)}, by_view, disagreement)
+
+    def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
+        return self.detector._findings(rows.views, rows.records.columns)
+
+    def feature_errors(self, rows: Rows, view: int) -> Array:
+        return self.detector._feature_errors(rows.views, view)
 
 
 def _by_column(views: Views) -> Array:

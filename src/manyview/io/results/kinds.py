@@ -90,6 +90,10 @@ MODEL = OutputKind("a manyview model", _saved("model"))
 STATE = OutputKind("a manyview state", _saved("state"))
 SCORES = OutputKind("a table of manyview's scores", _holds_scores)
 EVENTS = OutputKind("a table of manyview's events", _holds_events)
+FINDINGS = OutputKind(
+    "a table of manyview's findings",
+    lambda path: column_names(path)[:5] == ["id", "column", "value", "kind", "expected"],
+)
 REPORT = OutputKind("a manyview report", lambda path: " · manyview</title>".encode() in _start(path))
 DATA_SET = OutputKind("a data set from manyview", _is_data_set)
 ANNOTATED_VIDEO = OutputKind("a video that manyview annotated", _is_annotated_video)

@@ -11,8 +11,8 @@ from scipy import sparse
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
-from manyview.model.file import format1
 from manyview.model.file.registry import part_of, restore
+from manyview.model.file.released import format1, format2
 
 # Numeric arrays take in the file what they take in memory. These are the sizes that a small file could inflate.
 MOST_TEXT_BYTES = 2**28
@@ -80,8 +80,9 @@ def _encode_array(array: Array, arrays: dict[str, Array]) -> Any:
 class Decoder:
     """Undoes `encode` for one file, and checks each size before the memory is taken."""
 
-    def __init__(self, arrays: dict[str, Array]):
+    def __init__(self, arrays: dict[str, Array], format_version: int):
         self.arrays = arrays
+        self.restore = format2.restore if format_version <= 2 else restore
         self.text_bytes = 0
 
     def decode(self, node: Any) -> Any:
@@ -94,7 +95,7 @@ class Decoder:
             return self.arrays.pop(content)
         if kind in ("part", "object"):
             *name, state = content
-            build: Any = restore if kind == "part" else format1.convert
+            build: Any = self.restore if kind == "part" else format1.convert
             return build(*name, {key: self.decode(item) for key, item in state.items()})
         builders: dict[str, Any] = {
             "tuple": lambda *items: items,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as serialise
@@ -15,9 +15,7 @@ from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.model.file.codec import Decoder, TooLargeError, encode
 
-_Saved = TypeVar("_Saved")
-
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # One key, because safetensors writes several in random order, and equal models should give equal files.
 _KEY = "manyview"
 _DAMAGE = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
@@ -41,15 +39,18 @@ def load_plain(path: PathLike) -> Any:
     return saved
 
 
-def for_python(saved: _Saved) -> _Saved:
-    """Return what was saved, with each default detector in it made a scikit-learn estimator."""
-    if isinstance(saved, dict | list | tuple):
-        for item in saved.values() if isinstance(saved, dict) else saved:
-            for_python(item)
-    elif hasattr(detector := getattr(saved, "estimator", saved), "anomaly_score"):
-        from manyview.detect.public import make_scikit
+def for_python(saved: Any) -> Any:
+    """Return what was saved, with a scikit-learn estimator in place of each plain default detector."""
+    if isinstance(saved, dict):
+        return {key: for_python(item) for key, item in saved.items()}
+    if isinstance(saved, list | tuple):
+        return type(saved)(map(for_python, saved))
+    if hasattr(saved, "source"):
+        saved.estimator = for_python(saved.estimator)
+    elif hasattr(saved, "default_checks"):
+        from manyview.detect.public import Detector
 
-        make_scikit(detector)
+        return Detector.of(saved)
     return saved
 
 
@@ -88,7 +89,7 @@ def _read(path: PathLike, content: str) -> Any:
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
         if checksum(header[content], arrays) != header["sha256"]:
             raise InputError(f"The {content} file {path} is damaged: its checksum does not match.")
-        return Decoder(arrays).decode(header[content])
+        return Decoder(arrays, header["format_version"]).decode(header[content])
     except InputError:
         raise
     except StateError as error:

@@ -9,7 +9,7 @@ from manyview.errors import InputError, needs_extra
 # Importing a family's modules registers its classes. They are tried in turn, so a model loads only what it needs.
 _FAMILIES = {
     "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling", "core.views"],
-    "detect": ["detect.default.detector"],
+    "detect": ["detect.detector"],
     "log": ["detect.log"],
     "dynamics": ["extract.dynamics"],
     "deep": ["detect.deep"],
@@ -42,11 +42,11 @@ def part_of(instance: object) -> Part:
     raise InputError(f"A model file cannot hold a {type(instance).__name__}: only manyview's own classes can be saved.")
 
 
-def restore(kind: str, version: int, state: State) -> Any:
+def restore(kind: str, version: int, state: State, *, drop_unknown: bool = False) -> Any:
     """Build a part from the state that this version of it wrote."""
     part = part_named(kind)
     if version > part.version:
         raise InputError(
             f"The model file holds version {version} of {kind}, and this manyview reads {part.version}: upgrade it."
         )
-    return part.restore(state, version)
+    return part.restore(state, version, drop_unknown=drop_unknown)

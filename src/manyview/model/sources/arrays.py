@@ -11,13 +11,13 @@ from manyview.core.records import Records, holds_readings, known_about
 from manyview.core.splitter import several_groups
 from manyview.core.stored import stored
 from manyview.core.types import Array
+from manyview.detect.alarm import Alarm
 from manyview.errors import InputError
 from manyview.extract.encoding import Encoding
 from manyview.extract.numbers import Arrays
 from manyview.io.arrays.reader import read_arrays, read_arrays_like
 from manyview.io.dataset import Dataset, check_same_origin
 from manyview.io.tables.inputs import array_files
-from manyview.model.alarm import Alarm
 from manyview.model.sources.base import Source, Training
 from manyview.options.tables import TableOptions
 

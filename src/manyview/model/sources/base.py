@@ -11,16 +11,20 @@ from manyview.core.fingerprints import row_fingerprints
 from manyview.core.records import Records
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.alarm import Alarm
+from manyview.detect.check import Check
 from manyview.errors import InputError
 from manyview.extract.encoding import Encoding
 from manyview.io.dataset import Dataset
-from manyview.model.alarm import Alarm
 from manyview.model.scores import Picture
 
 
 @dataclass
 class Training:
-    """A fitted encoding, and what the estimator is then to be fitted on. `groups` are held out together."""
+    """A fitted encoding, and what the estimator is then to be fitted on. `groups` are held out together.
+
+    `checks` are the default detector's, where those of a plain table do not suit.
+    """
 
     encoding: Encoding
     estimator: Any
@@ -28,6 +32,7 @@ class Training:
     views: Views
     groups: Array | None
     alarm: Alarm
+    checks: Sequence[Check] | None = None
 
 
 class Source(ABC):

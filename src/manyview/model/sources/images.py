@@ -12,6 +12,7 @@ from manyview.core.records import Records, known_about
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.alarm import Alarm
 from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
@@ -24,7 +25,6 @@ from manyview.io.dataset import Dataset, origin_of
 from manyview.io.digests import digest, later_copies
 from manyview.io.images import read_images
 from manyview.io.labels import label_texts
-from manyview.model.alarm import Alarm
 from manyview.model.scores import Picture
 from manyview.model.sources.base import Source, Training
 from manyview.options.images import ImageOptions

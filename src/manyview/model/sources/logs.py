@@ -7,7 +7,7 @@ import numpy as np
 from manyview.columns.fitted import Columns
 from manyview.core.progress import log
 from manyview.core.records import Records
-from manyview.detect.default.detector import PlainDetector
+from manyview.detect.detector import PlainDetector
 from manyview.detect.log import LogDetector
 from manyview.errors import InputError, listing
 from manyview.extract.categories import CategoryCodes
@@ -28,6 +28,7 @@ def wants_log_model(records: Records, layout: Columns, options: TableOptions, es
     is_default = isinstance(estimator, PlainDetector) and estimator.changed_settings.keys() <= {
         "false_alarm_rate",
         "random_state",
+        "checks",
     }
     numbers = [name for name in layout.of_kind("number") if name not in layout.context]
     has_enough = len(records) >= FEWEST_ROWS and any(np.isfinite(records.columns[name]).any() for name in numbers)

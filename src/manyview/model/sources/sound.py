@@ -15,7 +15,8 @@ from manyview.core.splitter import in_time_order
 from manyview.core.stored import stored
 from manyview.core.text import counted
 from manyview.core.types import Array
-from manyview.detect.default.detector import PlainDetector
+from manyview.detect.alarm import Alarm
+from manyview.detect.detector import PlainDetector
 from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
@@ -26,7 +27,6 @@ from manyview.io.labels import label_texts
 from manyview.io.recordings import END, SOURCE, START, recordings_by_file
 from manyview.io.segments import Segments
 from manyview.io.sound import SOUND
-from manyview.model.alarm import Alarm
 from manyview.model.budget import events_per_row
 from manyview.model.sources.base import Source, Training
 from manyview.options.changes import given

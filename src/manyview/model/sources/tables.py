@@ -17,7 +17,8 @@ from manyview.core.splitter import in_time_order, several_groups
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.detect.default.detector import PlainDetector
+from manyview.detect.alarm import Alarm
+from manyview.detect.detector import PlainDetector
 from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
@@ -27,7 +28,6 @@ from manyview.extract.tables import read
 from manyview.extract.windows import Windows, check_window_fits, window_rows
 from manyview.io.dataset import Dataset, origin_of, origin_of_names
 from manyview.io.tables.inputs import table_inputs
-from manyview.model.alarm import Alarm
 from manyview.model.budget import events_per_row
 from manyview.model.drift import warn_of_drift
 from manyview.model.sources.base import Source, Training

@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 from manyview.core.stored import State
-from manyview.model.file.registry import part_named, restore
+from manyview.model.file.released.format2 import restore
 
 _KINDS = {
     "core.Calibrator": "core.calibration",
@@ -102,7 +102,7 @@ def convert(name: str, attributes: State) -> Any:
 def _as_version_1(name: str, attributes: State) -> Any:
     state = {"set_output" if key == "_sklearn_output_config" else key: value for key, value in attributes.items()}
     # A user's own class has its old name as its kind. Format 1 also kept whatever else had been set on an object.
-    return part_named(_KINDS.get(name, name)).restore(state | _CONSTANTS.get(name, {}), 1, drop_unknown=True)
+    return restore(_KINDS.get(name, name), 1, state | _CONSTANTS.get(name, {}), drop_unknown=True)
 
 
 def _video_objects(attributes: State) -> Any:

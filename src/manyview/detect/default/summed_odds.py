@@ -1,19 +1,21 @@
 """The parts of the default method, put together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from types import MappingProxyType
 
 import numpy as np
 
 from manyview.core import blocks as ops
-from manyview.core.seeds import generator
-from manyview.core.stored import PARTS, Added, State, stored
+from manyview.core.inputs import Schema
+from manyview.core.rows import Rows
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
-from manyview.detect.base import BaseDetector
+from manyview.detect import check
+from manyview.detect.check import Check, Split
 from manyview.detect.default.categories import Categories
 from manyview.detect.default.evidence import Evidence
 from manyview.detect.default.findings import Inquiry
@@ -27,35 +29,24 @@ from manyview.detect.default.own_rows import OwnRows
 from manyview.detect.default.plan import Plan
 from manyview.detect.default.sample import Pool, Sample
 from manyview.detect.explanation import MOST_FINDINGS, Finding
-from manyview.detect.faults.fences import find_gross_faults
+from manyview.detect.normal_range import NormalRange
+from manyview.detect.top_features import features_out_of_range
 from manyview.errors import InputError
+from manyview.extract.base import Memory
 
 MOST_VIEWS = 64
-_WIDEST_CHECKED = 100
 MOST_LANDMARKS = 8192
 _CHUNK_ROWS = 1024
 # In the weight of the categories' novelty, a view such as a text counts as this many numbers.
 _COLUMNS_PER_WHOLE_VIEW = 8
 
 
-def _with_kernels_alone(state: State, version: int) -> State:
-    """Version 1 had no other part, and held theirs itself."""
-    if "fusion_" not in state:
-        return state
-    keys = "sparse_views", "facets", "main_facets", "guessers", "agreement"
-    kernels = PARTS["detect.kernels"].restore(
-        {key: state.pop(f"{key}_", None) for key in keys} | {"gap_discount": 0.0}, 1
-    )
-    views, none = np.arange(len(kernels.main_facets)), np.empty(0, int)
-    terms = Terms(np.empty((0, len(kernels.facets) + len(views))), *np.empty((3, 0, 0)))
-    odds = Odds(terms, state["fusion_"], True, [views, none, none], len(views))
-    return state | {"layout_": None, "kernels_": kernels, "numbers_": None, "categories_": None, "fusion_": odds}
-
-
 @stored(
-    "detect.default",
-    version=2,
-    upgrade=_with_kernels_alone,
+    "detect.summed-odds-check",
+    n_landmarks=int,
+    scaling=str,
+    schema_=Schema,
+    normal_ranges_=[NormalRange],
     layout_=(Layout, None),
     kernels_=(Kernels, None),
     numbers_=(Numbers, None),
@@ -65,10 +56,10 @@ def _with_kernels_alone(state: State, version: int) -> State:
     links_=Added((Links, None), None),
     given_=Added((GivenScores, None), None),
 )
-class PlainDetector(BaseDetector):
-    """All that `Detector` does, which explains the parameters, but with no need of scikit-learn."""
+class SummedOdds(Check):
+    """The log of the summed odds of each way of being anomalous."""
 
-    takes_category_codes = True
+    shares = MappingProxyType({"odds": 1.0})
     layout_: Layout | None
     kernels_: Kernels | None
     numbers_: Numbers | None
@@ -78,26 +69,11 @@ class PlainDetector(BaseDetector):
     links_: Links | None
     given_: GivenScores | None
 
-    def __init__(
-        self,
-        false_alarm_rate: float = 0.05,
-        *,
-        n_landmarks: int = 1024,
-        views: Mapping[str, Any] | None = None,
-        scaling: str = "auto",
-        calibration: str | None = "auto",
-        random_state: Any = None,
-    ):
-        self.false_alarm_rate = false_alarm_rate
-        self.n_landmarks = n_landmarks
-        self.views = views
-        self.scaling = scaling
-        self.calibration = calibration
-        self.random_state = random_state
+    def __init__(self, n_landmarks: int, scaling: str):
+        self.n_landmarks, self.scaling = n_landmarks, scaling
 
-    @property
-    def view_contributions_(self) -> dict[str, float]:
-        odds, shares = self.fusion_, np.zeros(len(self.view_names_))
+    def view_contributions(self, names: list[str]) -> dict[str, float]:
+        odds, shares = self.fusion_, np.zeros(len(names))
         if odds.evidence:
             shares[odds.kernel_views] = np.bincount(odds.evidence.facet_views, odds.evidence.weights)
         else:
@@ -109,49 +85,30 @@ class PlainDetector(BaseDetector):
         if self.given_:
             shares[self.given_.views] += self.given_.prior_odds / len(self.given_.views)
             shares /= shares.sum()
-        return {self.view_names_[view]: float(shares[view]) for view in np.argsort(-shares, kind="stable")}
+        return {names[view]: float(shares[view]) for view in np.argsort(-shares, kind="stable")}
 
-    @property
-    def geometries_(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {name: [] for name in self.view_names_}
+    def geometries(self, names: list[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {name: [] for name in names}
         for facet in self.kernels_.facets if self.kernels_ else []:
-            own = found[self.view_names_[self.fusion_.kernel_views[facet.view]]]
+            own = found[names[self.fusion_.kernel_views[facet.view]]]
             own += [] if facet.geometry.kind in own else [facet.geometry.kind]
         for view in [] if self.kernels_ else self.fusion_.number_views:
-            found[self.view_names_[view]].append("standard")
+            found[names[view]].append("standard")
         return found
 
-    @property
-    def found_views_(self) -> list[list[str]]:
+    def found_views(self) -> list[list[str]]:
         return self.links_.groups() if self.links_ else []
 
-    def evidence(self, scores: Array) -> Array:
-        """Return anomaly scores as positive sizes. Far out, a score is ten times the logarithm of its evidence."""
-        return np.exp(np.minimum(scores / 10, 500))
-
-    def _gross_faults(self, views: Views) -> Array:
-        """Looks in the numbers of narrow views. Among the many features of a descriptor, some are always far out."""
-        numbers = [
-            block[:, [one.start for one in views.fields[name] if one.kind == "number"]]
-            if name in views.fields
-            else block
-            for name, block in views.blocks.items()
-            if self.scaling == "auto" and block.ndim == 2 and block.shape[1] <= _WIDEST_CHECKED
-        ]
-        return (
-            find_gross_faults(np.hstack(list(map(ops.dense, numbers)), dtype=float)).rows
-            if numbers
-            else np.empty(0, int)
-        )
-
-    def _fit(self, views: Views, groups: Any) -> Array:
+    def fit(self, rows: Rows, split: Split) -> check.Evidence:
+        views = rows.views
+        self.schema_, self.normal_ranges_ = Schema.of(views), list[NormalRange]()
         if not isinstance(self.n_landmarks, Integral) or not 2 <= self.n_landmarks <= MOST_LANDMARKS:
             raise InputError(
                 f"n_landmarks must be a whole number from 2 to {MOST_LANDMARKS}, not {self.n_landmarks!r}."
             )
         if len(views.names) > MOST_VIEWS:
             raise InputError(f"There are {len(views.names)} views, and the limit is {MOST_VIEWS}: join some of them.")
-        rng = generator(self.random_state)
+        rng = split.rng
         layout = self.layout_ = Layout(views, tabular=self.scaling == "auto")
         plan, judged = Plan.of(layout, len(views), self.n_landmarks), [not field.context for field in layout.categories]
         self.kernels_ = Kernels() if plan.n_landmarks else None
@@ -160,9 +117,9 @@ class PlainDetector(BaseDetector):
         if not (self.kernels_ or self.numbers_ or self.categories_):
             raise InputError("Every feature is context, so there is nothing to judge.")
 
-        pool = Pool.draw(views, groups, rng)
+        pool = Pool.draw(views, split)
         pooled, self.links_ = layout.cells(pool.views), Links.of(pool.views, layout)
-        sample = Sample.draw(pool, pooled.numbers, plan.n_held_out, plan.n_landmarks, plan.n_references, rng)
+        sample = Sample.draw(pool, pooled.numbers, plan.n_landmarks, plan.n_references, rng)
         kernels = numbers = categories = evidence = None
         weights = np.ones(len(layout.context))
         kernel_views = np.flatnonzero([view.has_rest and bool(self.kernels_) for view in layout.views])
@@ -192,7 +149,16 @@ class PlainDetector(BaseDetector):
         joined = self._with_given(joined, sample.views, are_training=True)
         kept = np.arange(len(joined)) if self.categories_ else np.union1d(sample.landmarks, sample.references)
         self.own_rows_ = OwnRows(sample.views[kept], joined[kept], sample.stretch[kept])
-        return joined[sample.typical]
+        return self._evidence(joined[sample.typical], views.names)
+
+    def evidence(self, rows: Rows, memory: Memory) -> check.Evidence:
+        views = rows.views
+        return self._evidence(np.concatenate([self._terms(views[chunk]) for chunk in self._chunks(views)]), views.names)
+
+    def _evidence(self, terms: Array, names: list[str]) -> check.Evidence:
+        scores, disagreement = self._blame(terms)
+        by_view = dict(zip(names, scores.T, strict=True))
+        return check.Evidence({"odds": self._fuse(terms)}, by_view, disagreement, details={"terms": terms})
 
     def _terms(self, views: Views) -> Array:
         kernels = self.kernels_(self._rest(views)) if self.kernels_ else None
@@ -249,8 +215,9 @@ class PlainDetector(BaseDetector):
             scores[:, self.given_.views] = np.fmax(scores[:, self.given_.views], self.given_.last_of(terms))
         return scores, self.fusion_.disagreement(parts)
 
-    def _feature_errors(self, views: Views, view: int) -> Array:
+    def feature_errors(self, rows: Rows, view: int) -> Array:
         """A cell's surprise given the rest of its row. In other views, the difference from the nearest landmarks."""
+        views = rows.views
         odds, own = self.fusion_, self.layout_.views[view] if self.layout_ else None
         errors, terms = np.full((len(views), views.widths[view]), -np.inf), odds.split(self._terms(views))
         if not (own and own.is_table):
@@ -270,10 +237,12 @@ class PlainDetector(BaseDetector):
             errors[np.arange(len(views)), place] = np.nan_to_num(column - odds.number_shift, nan=-np.inf)
         return errors
 
-    def _findings(self, views: Views, terms: Array, top: Array, texts: Mapping[str, Array]) -> list[list[Finding]]:
+    def findings(self, rows: Rows, evidence: check.Evidence) -> list[list[Finding]]:
         """The cells at fault and, where it is a whole view that is new or does not fit, that view."""
+        views, terms, texts = rows.views, evidence.details["terms"], rows.records.columns
+        top = np.nan_to_num([*evidence.by_view.values()], nan=-np.inf).argmax(0)
         if not (layout := self.layout_):
-            return super()._findings(views, terms, top, texts)
+            return features_out_of_range(rows, top, self.feature_errors, self.schema_, self.normal_ranges_)
         parts, found = self.fusion_.split(terms), [list[Finding]() for _ in top]
         if self.numbers_ or self.categories_:
             fitted = layout, self.numbers_, self.categories_, self.fusion_, self._number_names

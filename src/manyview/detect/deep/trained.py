@@ -22,7 +22,7 @@ from manyview.detect.deep.networks import Architecture, Network
 
 @stored("deep.trained-network", method=Method, architecture=Architecture, scalers=[Scaler], weights={str: "any[...]"})
 @dataclass(repr=False, eq=False)
-class Scorer:
+class TrainedNetwork:
     """It computes in double precision, so that a score does not depend on the rows that it is computed with."""
 
     method: Method

@@ -1,32 +1,34 @@
 """The one rule for which rows are flagged, and which runs of them are events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from manyview.core.calibration import NEVER, Calibrator
-from manyview.core.stored import Added, stored
+from manyview.core.stored import stored
 from manyview.core.types import Array
 
 
 @stored(
-    "model.alarm",
+    "detect.alarm",
+    rate=float,
     calibrator=(Calibrator, None),
     gap_rows=(int, None),
     gap_seconds=(float, None),
     least_rows=int,
-    limit=Added((float, None), None),
-    budget=Added((float, None), None),
-    false_events=Added((float, None), None),
-    row_seconds=Added((float, None), None),
+    limit=(float, None),
+    budget=(float, None),
+    false_events=(float, None),
+    row_seconds=(float, None),
 )
 @dataclass(kw_only=True)
 class Alarm:
-    """A row is flagged where its p-value is at most the detector's `false_alarm_rate`, or its score is above `limit`.
+    """A row is flagged where its p-value is at most `rate`, or its score is above `limit`.
 
     Args:
-        calibrator: The scores of normal rows, where those are not the detector's own samples, as with video frames.
+        rate: The share of normal rows to flag.
+        calibrator: The scores of held-out normal rows. Without them nothing is flagged.
         gap_rows: An event goes on through this many unflagged rows.
         gap_seconds: An event goes on through a pause this long.
         least_rows: An event takes this many flagged rows.
@@ -36,6 +38,7 @@ class Alarm:
         row_seconds: The usual time from one row of a machine to its next, if the rows have a clock.
     """
 
+    rate: float = 0.05
     calibrator: Calibrator | None = None
     gap_rows: int | None = None
     gap_seconds: float | None = None
@@ -45,19 +48,27 @@ class Alarm:
     false_events: float | None = None
     row_seconds: float | None = None
 
-    def verdicts(self, detector: Any, scores: Array) -> dict[str, Array]:
-        """Return the columns `anomaly_score`, `p_value` and `is_anomaly`."""
-        calibrator = self.calibrator or detector.calibrator_
-        p_values = calibrator.p_values(scores) if calibrator else np.full(len(scores), np.nan)
-        flagged = p_values <= detector.false_alarm_rate if self.limit is None else scores > self.limit
-        return {"anomaly_score": scores, "p_value": p_values, "is_anomaly": flagged.astype(np.int8)}
-
-    def threshold(self, detector: Any) -> float:
-        """Return the score above which rows are flagged. It is `NEVER` without enough calibration."""
+    @property
+    def threshold(self) -> float:
+        """The score above which rows are flagged. It is `NEVER` without enough calibration."""
         if self.limit is not None:
             return self.limit
-        calibrator = self.calibrator or detector.calibrator_
-        return float(calibrator.threshold(detector.false_alarm_rate)) if calibrator else NEVER
+        return float(self.calibrator.threshold(self.rate)) if self.calibrator else NEVER
+
+    def at_rate(self, rate: float) -> "Alarm":
+        """Return the alarm that flags this share of normal rows, in place of its rate or budget."""
+        return replace(self, rate=rate, limit=None, budget=None, false_events=None)
+
+    def p_values(self, scores: Array) -> Array:
+        return self.calibrator.p_values(scores) if self.calibrator else np.full(len(scores), np.nan)
+
+    def flags(self, scores: Array) -> Array:
+        return self.p_values(scores) <= self.rate if self.limit is None else scores > self.limit
+
+    def verdicts(self, scores: Array) -> dict[str, Array]:
+        """Return the columns `anomaly_score`, `p_value` and `is_anomaly`."""
+        flagged = self.flags(scores).astype(np.int8)
+        return {"anomaly_score": scores, "p_value": self.p_values(scores), "is_anomaly": flagged}
 
     def ends_event(self, unflagged_rows: int, start: Any, last_end: Any) -> bool:
         """Return whether a row at `start` is too far from an event's last flagged row to be part of it."""

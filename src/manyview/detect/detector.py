@@ -1,0 +1,89 @@
+"""The default detector: a scorer and an alarm. Kinds of input differ only in the scorer's checks."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from manyview.core import blocks as ops
+from manyview.core.calibration import MOST_HELD_OUT
+from manyview.core.rows import Rows
+from manyview.core.splitter import held_out_stretches
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.detect.base import BaseDetector
+from manyview.detect.check import Check, Split
+from manyview.detect.default.sample import spread_over
+from manyview.detect.default.summed_odds import SummedOdds
+from manyview.detect.faults.fences import find_gross_faults
+from manyview.detect.scorer import Scorer
+
+_WIDEST_CHECKED = 100
+
+
+@stored("detect.detector", scorer_=Scorer)
+class PlainDetector(BaseDetector):
+    """All that `Detector` does, which explains the parameters, but with no need of scikit-learn."""
+
+    takes_category_codes = True
+
+    def __init__(
+        self,
+        false_alarm_rate: float = 0.05,
+        *,
+        n_landmarks: int = 1024,
+        views: Mapping[str, Any] | None = None,
+        scaling: str = "auto",
+        calibration: str | None = "auto",
+        checks: Sequence[Check] = (),
+        random_state: Any = None,
+    ):
+        self.false_alarm_rate = false_alarm_rate
+        self.n_landmarks = n_landmarks
+        self.views = views
+        self.scaling = scaling
+        self.calibration = calibration
+        self.checks = checks
+        self.random_state = random_state
+
+    @property
+    def view_contributions_(self) -> dict[str, float]:
+        return self.scorer_.checks[0].view_contributions(self.view_names_)  # type: ignore[attr-defined]
+
+    @property
+    def geometries_(self) -> dict[str, list[str]]:
+        return self.scorer_.checks[0].geometries(self.view_names_)  # type: ignore[attr-defined]
+
+    @property
+    def found_views_(self) -> list[list[str]]:
+        return self.scorer_.checks[0].found_views()  # type: ignore[attr-defined]
+
+    def default_checks(self, rows: Rows) -> list[Check]:
+        """Return the unfitted checks for rows that stand alone, as those of a table do."""
+        return [SummedOdds(self.n_landmarks, self.scaling)]
+
+    def magnitudes(self, scores: Array) -> Array:
+        """Return anomaly scores as positive sizes. Far out, a score is ten times the logarithm of its evidence."""
+        return np.exp(np.minimum(scores / 10, 500))
+
+    def _gross_faults(self, views: Views) -> Array:
+        """Looks in the numbers of narrow views. Among the many features of a descriptor, some are always far out."""
+        numbers = [
+            block[:, [one.start for one in views.fields[name] if one.kind == "number"]]
+            if name in views.fields
+            else block
+            for name, block in views.blocks.items()
+            if self.scaling == "auto" and block.ndim == 2 and block.shape[1] <= _WIDEST_CHECKED
+        ]
+        if not numbers:
+            return np.empty(0, int)
+        return find_gross_faults(np.hstack(list(map(ops.dense, numbers)), dtype=float)).rows
+
+    def _fit(self, rows: Rows, groups: Array | None, checks: Sequence[Check] | None) -> Array:
+        scorer = Scorer(deepcopy([*(checks or self.default_checks(rows)), *self.checks]))
+        rng, n = self._generator(), len(rows)
+        held_out = spread_over(n, n if scorer.remembers else max(MOST_HELD_OUT, 5 * self.n_landmarks), rng)
+        self.scorer_ = scorer
+        return scorer.fit(rows, Split(held_out, held_out_stretches(rows.views, groups), groups, rng)).scores

@@ -1,0 +1,92 @@
+"""Convert the parts of a format-2 file whose kinds have another shape today."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from manyview.core.stored import State
+from manyview.model.file import registry
+
+_OF_THE_DEFAULT_METHOD = ("layout_", "kernels_", "numbers_", "categories_", "fusion_", "own_rows_", "links_", "given_")
+
+
+def restore(kind: str, version: int, state: State, *, drop_unknown: bool = False) -> Any:
+    """Return today's object for a part. The parts within its state are already converted."""
+    if kind in _CONVERTED:
+        kind, version, state = *_CONVERTED[kind](state, version), state
+    return registry.restore(kind, version, state, drop_unknown=drop_unknown)
+
+
+def _with_alarm(state: State) -> None:
+    """A detector held its calibrator itself."""
+    if "calibrator_" in state:
+        alarm = {"calibrator": state.pop("calibrator_"), "rate": state.get("false_alarm_rate", 0.05)}
+        state["alarm_"] = restore("model.alarm", 1, alarm)
+        for key, value in {"set_aside_": np.empty(0, int), "known_faults_": None, "accepted_": None}.items():
+            state.setdefault(key, value)
+
+
+def _alarm(state: State, version: int) -> tuple[str, int]:
+    unset = ("gap_rows", "gap_seconds", "limit", "budget", "false_events", "row_seconds")
+    state.update(dict.fromkeys(unset) | {"rate": 0.05, "least_rows": 1} | state)
+    return "detect.alarm", 1
+
+
+def _default_detector(state: State, version: int) -> tuple[str, int]:
+    """Its method becomes the one check of a scorer, which leaves the scores as they were."""
+    _with_alarm(state)
+    if "fusion_" in state:
+        if version == 1:
+            _with_kernels_alone(state)
+        own = {key: state.pop(key, None) for key in _OF_THE_DEFAULT_METHOD}
+        own |= {key: state[key] for key in ("n_landmarks", "scaling", "schema_", "normal_ranges_")}
+        checks = [restore("detect.summed-odds-check", 1, own)]
+        state["scorer_"] = restore("detect.scorer", 1, {"checks": checks, "scales": []})
+    return "detect.detector", 1
+
+
+def _with_kernels_alone(state: State) -> None:
+    """Version 1 had no other part, and held theirs itself."""
+    from manyview.detect.default.odds import Odds, Terms
+
+    keys = "sparse_views", "facets", "main_facets", "guessers", "agreement"
+    kernels = restore("detect.kernels", 1, {key: state.pop(f"{key}_", None) for key in keys} | {"gap_discount": 0.0})
+    views, none = np.arange(len(kernels.main_facets)), np.empty(0, int)
+    terms = Terms(np.empty((0, len(kernels.facets) + len(views))), *np.empty((3, 0, 0)))
+    state.update(kernels_=kernels, fusion_=Odds(terms, state["fusion_"], True, [views, none, none], len(views)))
+
+
+def _deep_detector(state: State, version: int) -> tuple[str, int]:
+    _with_alarm(state)
+    return "deep.detector", version
+
+
+def _log_detector(state: State, version: int) -> tuple[str, int]:
+    _with_alarm(state)
+    return "log.detector", version
+
+
+def _pipeline(state: State, version: int) -> tuple[str, int]:
+    """The rule for events joins the detector's threshold."""
+    rule, estimator = state.pop("alarm"), state["estimator"]
+    if own := getattr(estimator, "alarm_", None):
+        estimator.alarm_ = replace(rule, rate=own.rate, calibrator=own.calibrator)
+    return "model.pipeline", version
+
+
+def _video_pipeline(state: State, version: int) -> tuple[str, int]:
+    state["frame_alarm"] = replace(state.pop("alarm"), rate=state["estimator"].false_alarm_rate)
+    return "video.pipeline", version
+
+
+# Each function changes a part's state in place, and returns the kind and version that it then has.
+_CONVERTED: dict[str, Callable[[State, int], tuple[str, int]]] = {
+    "deep.detector": _deep_detector,
+    "detect.default": _default_detector,
+    "log.detector": _log_detector,
+    "model.alarm": _alarm,
+    "model.pipeline": _pipeline,
+    "video.pipeline": _video_pipeline,
+}
