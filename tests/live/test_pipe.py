@@ -121,7 +121,7 @@ def test_the_status_says_whether_an_event_opened(plant, tmp_path):
 
 def test_a_state_belongs_to_one_model_and_one_run(plant, tmp_path, monkeypatch):
     (log := tmp_path / "log.csv").write_text(as_csv(plant.rows))
-    mv.save(mv.fit(plant_rows(100, 5), group="machine", window=4), other := tmp_path / "other.mv")
+    mv.save(mv.fit([{"flow": row["flow"]} for row in plant.rows]), other := tmp_path / "other.mv")
     run("score", plant.path, log, "--state", state := tmp_path / "state")
     assert "another model" in refusal("score", other, log, "--state", state)
     assert "not a manyview state" in refusal("score", plant.path, log, "--state", other)

@@ -117,6 +117,32 @@ def test_groups_are_limited(plant):
     plant.assert_same_results(row_dicts(stream.score(plant.rows[2:]).columns), slice(2, None))
 
 
+def test_idle_groups_make_room_but_not_trained_ones_or_those_with_an_open_event(plant):
+    stream = Stream(plant.model, max_groups=5)
+    stream.score(plant.rows[0])
+    stream.score([row | {"machine": "failing"} for row in plant_rows(20, 3, 600, range(10, 20))])
+    assert [event["machine"] for event in stream.open_events] == ["failing"]
+    for number in range(30):
+        stream.score([plant.rows[1] | {"machine": name} for name in (f"once {number}", "busy")])
+    assert set(stream.state["clocks"]) == {"a", "failing", "busy", "once 28", "once 29"}
+    assert all(own.keys() <= stream.state["clocks"].keys() for own in stream.state["memory"].values())
+    stream.max_groups = 1
+    assert len(stream.score(plant.rows[1])) == 1
+
+
+def test_a_changed_model_goes_on_with_the_open_events_and_a_memory_of_its_own(plant):
+    stream, other = plant.model.stream(), mv.fit(plant_rows(500, 7), group="machine", window=6)
+    for row in plant.rows[:80]:
+        stream.score(row)
+    expected = other.score(plant.rows).columns["anomaly_score"][80:112]
+    stream = other.stream(stream.state)
+    np.testing.assert_allclose(stream.score(plant.rows[80:112]).columns["anomaly_score"], expected, 1e-3, 1e-3)
+    stream.score(plant.rows[112:])
+    assert stream.open_events and plant.model.stream(stream.state).open_events == stream.open_events
+    with pytest.raises(mv.InputError, match="another model's, with the columns"):
+        mv.fit([{"level": row["flow"]} for row in plant.rows]).stream(stream.state)
+
+
 def test_a_model_of_arrays_takes_a_list_per_view(tmp_path):
     a, b = np.random.default_rng(0).normal(size=(2, 80, 3))
     mv.write({"a": a, "b": b}, tmp_path / "data.npz")

@@ -29,7 +29,7 @@ from manyview.model.events import Event
 from manyview.model.live_events import change_columns, change_text, event_changes
 from manyview.model.live_input import TableRows
 from manyview.model.model import Model
-from manyview.model.state_file import StateFile, identity_of
+from manyview.model.state_file import StateFile
 from manyview.model.stream import Stream
 
 # Saving the state takes at most a tenth of a busy run's time.
@@ -71,9 +71,7 @@ class LiveRun:
 
     def __init__(self, model: Model, outputs: LiveOutputs, stack: ExitStack):
         self._state = outputs.state and stack.enter_context(StateFile(outputs.state))
-        self._identity = identity_of(model) if self._state else ""
-        saved = self._state.load(self._identity, outputs.force) if self._state else {}
-        self.stream = Stream(model, saved.get("stream"))
+        self.stream, saved = self._state.resume(model, outputs.force) if self._state else (Stream(model), {})
         if not isinstance(self.stream.reader, TableRows):
             raise InputError("Standard input, --follow and --state take a model of tables.")
         if outputs.events:
@@ -219,9 +217,7 @@ class LiveRun:
         start = time.monotonic()
         places = {"bookmarks": self._bookmarks.state, "whole_files": self._whole_files, "header": self._parser.header}
         self._pending = {name: text for name, held in self._held.items() if (text := held.pending())}
-        self._state.save(
-            self._identity, stream=self.stream.state, part_read=self._part_read, pending=self._pending, **places
-        )
+        self._state.save(self.stream, part_read=self._part_read, pending=self._pending, **places)
         for held in self._held.values():
             held.release()
         self._is_saved, self._save_after = True, start + (time.monotonic() - start) / _SAVING_SHARE

@@ -53,6 +53,7 @@ class Clocks:
                 self._replaying.pop(key, None)
             elif key in self._replaying:
                 self._replaying[key] = unmatched
+            self.state.pop(key, None)  # The group that was heard last comes last.
         self.state.update(clocks)
 
     def _run(self, clock: Clock, records: Records, rows: Array, key: str) -> list[int]:

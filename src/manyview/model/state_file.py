@@ -1,28 +1,22 @@
 """The file in which a stream's state waits for the next run."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock, Timeout
 
 from manyview.core.files import hidden_beside
-from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.results.kinds import STATE
 from manyview.model.file import load_state, save_state
-from manyview.model.file.codec import encode
-from manyview.model.file.container import checksum
+from manyview.model.stream import OtherColumnsError, Stream
 
-_VERSION = 1
+if TYPE_CHECKING:
+    from manyview.model.model import Model
+
+_VERSION = 2
 # A run that has just been told to stop may need a moment to let go.
 _LOCK_SECONDS = 2
-
-
-def identity_of(model: Any) -> str:
-    """Return a checksum of the model's training rows, columns and encoders. A new threshold does not change it."""
-    arrays: dict[str, Array] = {}
-    parts = [model.trained_on, getattr(model.source, "layout_", None), model.encoding]
-    return checksum(encode(parts, arrays), arrays)
 
 
 class StateFile:
@@ -46,16 +40,22 @@ class StateFile:
         """Return the path of a hidden file that belongs to this one."""
         return hidden_beside(self.path, ending)
 
-    def load(self, identity: str, force: bool = False) -> dict[str, Any]:
-        """Return the parts that were saved, if any. Another model's are refused, or with `force` dropped."""
-        if not self.path.exists() or not self.path.stat().st_size or (force and not STATE.describes(self.path)):
-            return {}
-        saved: dict[str, Any] = load_state(self.path)
-        if saved.get("model") == identity and saved.get("version") == _VERSION:
-            return saved
-        if force:
-            return {}
-        raise InputError(f"The state {self.path} is another model's: name a new file, or start anew with `force`.")
+    def resume(self, model: "Model", force: bool = False, **options: Any) -> tuple[Stream, dict[str, Any]]:
+        """Return a stream that goes on where the saved one stopped, and the other parts that were saved.
 
-    def save(self, identity: str, **parts: Any) -> None:
-        save_state({"version": _VERSION, "model": identity, **parts}, self.path)
+        A state of a model with other columns is refused or, with `force`, dropped. `options` are the stream's.
+        """
+        if not self.path.exists() or not self.path.stat().st_size or (force and not STATE.describes(self.path)):
+            return Stream(model, **options), {}
+        saved: dict[str, Any] = load_state(self.path)
+        if saved.get("version") not in (1, _VERSION):
+            raise InputError(f"The state {self.path} is from a later manyview: upgrade it.")
+        try:
+            return Stream(model, saved.pop("stream"), **options), saved
+        except OtherColumnsError as error:
+            if force:
+                return Stream(model, **options), {}
+            raise InputError(f"{error} Name another file than {self.path}, or start anew with `force`.") from None
+
+    def save(self, stream: Stream, **parts: Any) -> None:
+        save_state({"version": _VERSION, "stream": stream.state, **parts}, self.path)

@@ -2,23 +2,36 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from manyview.columns.fitted import FILE_KINDS
 from manyview.core.records import Records, row_numbers
 from manyview.core.types import Array
-from manyview.errors import InputError
+from manyview.errors import InputError, listing
 from manyview.model.clocks import Clock, Clocks
 from manyview.model.events import Event
+from manyview.model.file.codec import encode
+from manyview.model.file.container import checksum
 from manyview.model.live_input import TableRows, reader_for
+from manyview.model.recent_rows import as_records, with_batch
 from manyview.model.scores import Scores, concatenate_columns
+
+if TYPE_CHECKING:
+    from manyview.model.model import Model
 
 LONGEST_GROUP_NAME = 256
 
 
 class TooManyGroupsError(InputError):
     """A row names a new group, and the stream keeps no more."""
+
+
+class OtherColumnsError(InputError):
+    """A state comes from a model that reads other input."""
 
 
 class Stream:
@@ -29,8 +42,10 @@ class Stream:
 
     Args:
         model: A fitted model of anything but video.
-        state: The `state` of an earlier stream of this model, to go on from.
-        max_groups: Rows that would bring the number of groups above this are refused.
+        state: The `state` of an earlier stream, to go on from. Its model may since have been updated, or fitted anew on
+            the same columns: what it remembered is then built again from the last rows.
+        max_groups: Beyond this number, the group that has been silent longest is forgotten, unless training knew it
+            or it has an open event. If there is no such group, rows of a group that training did not know are refused.
         opens_paths: Whether a cell of images or sounds may name a file. If not, it must hold the file's bytes.
 
     Attributes:
@@ -42,19 +57,23 @@ class Stream:
 
     def __init__(
         self,
-        model: Any,
+        model: "Model",
         state: dict[str, Any] | None = None,
         *,
         max_groups: int | None = None,
         opens_paths: bool = True,
     ):
         self.model, self.max_groups = model, max_groups
-        state = deepcopy(state) or {"rows": 0, "memory": {}, "events": None, "clocks": {}}
-        self._rows, self._memory, self._clocks = state["rows"], state["memory"], Clocks(state["clocks"])
-        self._tracker = model.event_tracker(state["events"])
         is_log = model.source.in_time_order or model.encoding.remembers
         self.reader = reader_for(model, needs_group=is_log, opens_paths=opens_paths)
         self._keeps_order = is_log and isinstance(self.reader, TableRows)
+        self._keeps_rows = self._keeps_order and set(FILE_KINDS).isdisjoint(self.reader.layout.kinds.values())
+        self._about = self._describe_model()
+        state = deepcopy(state) or {"rows": 0, "memory": {}, "events": None, "clocks": {}, "model": self._about}
+        self._rows, self._memory, self._clocks = state["rows"], state["memory"], Clocks(state["clocks"])
+        self._tracker, self._recent = model.event_tracker(state["events"]), state.get("recent", [])
+        if state.get("model") != self._about:
+            self._take_over_from(state.get("model", {}))
         self.opened: list[Event] = []
         self.closed: list[Event] = []
         self.late: Array = np.zeros(0, bool)
@@ -64,7 +83,8 @@ class Stream:
     def state(self) -> dict[str, Any]:
         """All that the stream remembers, as dicts, lists, numbers, text and arrays. The next call changes it."""
         events = self._tracker and self._tracker.state
-        return {"rows": self._rows, "memory": self._memory, "events": events, "clocks": self._clocks.state}
+        past = {"memory": self._memory, "recent": self._recent, "clocks": self._clocks.state}
+        return {"model": self._about, "rows": self._rows, "events": events, **past}
 
     @property
     def open_events(self) -> list[Event]:
@@ -92,7 +112,7 @@ class Stream:
     def score_records(self, records: Records) -> Scores | None:
         """Like `score`, for rows that have been read. Returns None if all were left out as a replay."""
         records, late, replayed, clocks = self._in_scoring_order(records)
-        self._check_groups(clocks)
+        expired = self._groups_to_forget(clocks)
         if skipped := np.count_nonzero(replayed):
             records, late = records[~replayed], late[~replayed]
         scores, self.opened, self.closed, self.late = None, [], [], late
@@ -105,6 +125,7 @@ class Stream:
             if given is not None:
                 scores, self.late = scores[given], late[given]
         self._clocks.advance(clocks)
+        self._forget(expired)
         self._rows += len(records)
         self.skipped += int(skipped)
         return scores
@@ -112,6 +133,32 @@ class Stream:
     def close(self) -> list[Event]:
         """End the open events, since no more rows will come, and return them."""
         return self._tracker.finish() if self._tracker else []
+
+    def _describe_model(self) -> dict[str, Any]:
+        """`identity` says whether a memory fits this model, and the rest whether a state does."""
+        about = {"source": self.model.source.name, "identity": identity_of(self.model) if self._keeps_order else ""}
+        if not isinstance(self.reader, TableRows):
+            return about | {"names": sorted(self.reader.columns)}
+        layout = self.reader.layout
+        names = sorted(name for name in layout.names if name != layout.label)
+        return about | {"names": names, "kinds": dict(layout.kinds), "order": [layout.group, *layout.time]}
+
+    def _take_over_from(self, earlier: dict[str, Any]) -> None:
+        """Keep all but the earlier model's memory. A state of the first format says nothing about its model."""
+
+        def same(fact: str) -> bool:
+            return bool(earlier.get(fact) == self._about.get(fact))
+
+        same_features = "kinds" in earlier and earlier["kinds"].keys() == self._about.get("kinds", {}).keys()
+        if earlier and not (same("source") and (same("names") or same_features)):
+            raise OtherColumnsError(f"The state is another model's, with the columns {listing(earlier['names'], 8)}.")
+        if earlier and not same("order"):
+            raise OtherColumnsError("The state is another model's, with other columns of groups or times.")
+        self._memory, self._recent = {}, self._recent if self._keeps_rows and same("kinds") else []
+        if self._recent:
+            self.model.score_records(as_records(self._recent), self._memory)
+            known = self._clocks.state
+            self._memory = {part: {k: own[k] for k in own if k in known} for part, own in self._memory.items()}
 
     def _in_scoring_order(self, records: Records) -> tuple[Records, Array, Array, dict[str, Clock]]:
         """The reader has sorted the rows, but they keep the order that they came in if that makes none late."""
@@ -124,16 +171,33 @@ class Stream:
                 return as_given, late, replayed, clocks
         return records, *self._clocks.judge(records)
 
-    def _check_groups(self, clocks: dict[str, Clock]) -> None:
+    def _groups_to_forget(self, clocks: dict[str, Clock]) -> list[str]:
+        """Return the groups that must make room for the new ones among these."""
         if self.max_groups is None or not (new := [key for key in clocks if key not in self._clocks.state]):
-            return
-        column = self.model.source.layout_.group
+            return []
+        column = self.reader.layout.group
         if len(max(new, key=len)) > LONGEST_GROUP_NAME:
             raise InputError(f"The column {column!r} holds a name of more than {LONGEST_GROUP_NAME} characters.")
-        if self.groups + len(new) > self.max_groups:
+        if (excess := self.groups + len(new) - self.max_groups) <= 0:
+            return []
+        busy = {event.get(f"input_{column}", event.get(column or "")) for event in self.open_events}
+        idle = (key for key in self._clocks.state if not (key in clocks or key in busy or key in self._trained_groups))
+        expired = list(islice(idle, excess))
+        if len(expired) < excess and (unknown := [key for key in new if key not in self._trained_groups]):
             raise TooManyGroupsError(
-                f"The column {column!r} holds {new[-1]!r}, a group too many: `max_groups` is {self.max_groups:,}."
+                f"The column {column!r} holds {unknown[-1]!r}, a group too many: `max_groups` is {self.max_groups:,}."
             )
+        return expired
+
+    @cached_property
+    def _trained_groups(self) -> set[str]:
+        return set(self.model.kept.records().sequences()) if self.model.kept else set()
+
+    def _forget(self, groups: list[str]) -> None:
+        events = [self._tracker.state[name] for name in ("steps", "runs")] if self._tracker else []
+        for by_group in (self._clocks.state, *self._memory.values(), *events):
+            for key in groups:
+                by_group.pop(key, None)
 
     def _scored(self, records: Records, late: Array) -> Scores:
         if not late.any():
@@ -155,12 +219,24 @@ class Stream:
         for part, own in memory.items():
             if own:
                 self._memory.setdefault(part, {}).update(own)
+        if self._keeps_rows:
+            self._recent = with_batch(self._recent, records)
         if self._tracker:
             self.opened, self.closed = self._tracker.add(scores.columns)
             if not self._keeps_order:  # A recording comes whole.
                 self.closed += self._tracker.finish()
                 self._tracker.state["steps"].clear()
         return scores
+
+
+def identity_of(model: "Model") -> str:
+    """Return a checksum of the model's training rows, columns and encoders. A new threshold does not change it."""
+    arrays: dict[str, Array] = {}
+    try:
+        description = encode([model.trained_on, getattr(model.source, "layout_", None), model.encoding], arrays)
+    except InputError:  # A user's own encoder need not be one that can be saved.
+        return ""
+    return checksum(description, arrays)
 
 
 def _is_rising(positions: Array | None) -> bool:

@@ -17,8 +17,8 @@ from manyview.io.results.table_file import WriteRows
 from manyview.model.events import Event
 from manyview.model.live_events import change_columns, change_text, event_changes
 from manyview.model.model import Model
-from manyview.model.state_file import StateFile, identity_of
-from manyview.model.stream import Stream
+from manyview.model.state_file import StateFile
+from manyview.model.stream import OtherColumnsError, Stream, identity_of
 from manyview.serve.bodies import Row, check_width, json_rows
 from manyview.serve.contents import check_contents
 from manyview.serve.guard import Limits
@@ -50,15 +50,15 @@ class Service:
         model = open_model(path)
         self.identity = identity_of(model)
         self._state = state and stack.enter_context(StateFile(state))
-        saved = self._state.load(self.identity, force) if self._state else {}
-        self._use(model, saved.get("stream"))
+        stream, saved = self._state.resume(model, force) if self._state else (Stream(model), {})
+        self._use(model, stream.state)
         self.recent_events: deque[Event] = deque(saved.get("recent_events", []), RECENT_EVENTS)
         self.metrics = Metrics(self)
         self._journal = self._state and Journal(self._state.beside("journal"))
         if self._journal:
             stack.callback(self._journal.close)
             if saved:
-                self._replay(self._journal)
+                self._replay(self._journal, saved.get("model", ""))
             self.save()
             stack.callback(self.save)
         else:
@@ -102,7 +102,7 @@ class Service:
 
     def save(self) -> None:
         if self._state and self._journal:
-            self._state.save(self.identity, stream=self.stream.state, recent_events=list(self.recent_events))
+            self._state.save(self.stream, model=self.identity, recent_events=list(self.recent_events))
             self._journal.clear()
             self._saved_at = time.monotonic()
 
@@ -122,10 +122,10 @@ class Service:
             return None
 
     def switch_to(self, model: Model, identity: str) -> None:
-        """A model that differs only in its threshold or estimator keeps the state. Another starts anew."""
-        if identity == self.identity:
-            state = self.stream.state
-        else:
+        """A model that reads the same columns keeps the state. Another starts anew."""
+        try:
+            state = Stream(model, self.stream.state).state
+        except OtherColumnsError:
             self._report(event_changes([], self.stream.close()))
             state = None
         self.save()
@@ -140,9 +140,9 @@ class Service:
         self.columns = self.stream.reader.columns
         self.file_columns = {name: column.kind for name, column in self.columns.items() if column.kind in FILE_KINDS}
 
-    def _replay(self, journal: Journal) -> None:
+    def _replay(self, journal: Journal, identity: str) -> None:
         """Score again the requests that came after the state was saved. Their events have been written already."""
-        for rows_before, body in journal.entries(self.identity):
+        for rows_before, body in journal.entries(identity):
             if rows_before == self.stream.state["rows"]:
                 with suppress(InputError):
                     self.stream.score(json_rows(body, self.file_columns, len(body)))
