@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manyview.core.positive_definite import solved
+from manyview.core.ridge import solve_ridge
 from manyview.core.types import Array
 
 _LEADING = 48
@@ -41,9 +41,3 @@ class NormalEquations:
         moments = products[m + r :, :m].T + basis @ products[m + r :, m : m + r].T
         # Duplicated landmarks make the system singular but for this.
         return solve_ridge(system[kept][:, kept], self.rounding + 1e-13 * np.trace(system), moments[kept])
-
-
-def solve_ridge(lower: Array, ridge: Array | float, targets: Array) -> Array:
-    """Solve with a symmetric matrix, given by its lower triangle and overwritten, plus `ridge` on the diagonal."""
-    lower[np.diag_indices_from(lower)] += ridge
-    return solved(lower, targets)

@@ -10,10 +10,11 @@ import numpy as np
 
 from manyview.classify.base import MetricLearner, check_counts, stratified_sample
 from manyview.classify.kernel import MultiViewKernel
-from manyview.classify.normal_equations import NormalEquations, solve_ridge
+from manyview.classify.normal_equations import NormalEquations
 from manyview.core import blocks as ops
 from manyview.core.checks import check_number
 from manyview.core.positive_definite import inverse_factor
+from manyview.core.ridge import solve_ridge
 from manyview.core.seeds import generator
 from manyview.core.stored import stored
 from manyview.core.types import Array
