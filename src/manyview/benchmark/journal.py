@@ -1,16 +1,10 @@
 """The record of finished fits, from which an interrupted run resumes."""
 
-import hashlib
-import inspect
 import json
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
-
-import joblib
-import numpy as np
 
 from manyview.errors import InputError
 
@@ -50,31 +44,3 @@ class Journal:
                 file.write("\n" + json.dumps(outcomes))
                 file.flush()
                 os.fsync(file.fileno())
-
-
-def describe(value: Any) -> str:
-    """An unfitted estimator with all its settings, in words that are the same in every process.
-
-    A class or function carries a digest of its source, so that editing one's own method voids its earlier results.
-    """
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key!r}: {describe(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(describe, value)) + "]"
-    if isinstance(value, np.ndarray | np.random.RandomState | np.random.Generator):
-        return f"{type(value).__name__}#{joblib.hash(value)[:8]}"
-    if inspect.isclass(value) or inspect.isroutine(value):
-        return value.__qualname__ + _source_digest(value)
-    if hasattr(value, "get_params") or getattr(value, "__dict__", None) or hasattr(value, "fit"):
-        settings = value.get_params(deep=False) if hasattr(value, "get_params") else vars(value)
-        return f"{describe(type(value))}({', '.join(f'{k}={describe(v)}' for k, v in settings.items())})"
-    return repr(value)
-
-
-def _source_digest(code: Any) -> str:
-    if (getattr(code, "__module__", None) or "").partition(".")[0] in ("manyview", "sklearn", "pyod", "builtins"):
-        return ""
-    try:
-        return "#" + hashlib.sha256(inspect.getsource(code).encode()).hexdigest()[:8]
-    except (OSError, TypeError):
-        return ""

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from manyview.benchmark.foreign import Concatenated, parameters_of, takes_views
-from manyview.benchmark.journal import describe
+from manyview.benchmark.identity import describe
 from manyview.core.scaling import SCALINGS
 from manyview.core.stored import PARTS
 from manyview.errors import InputError, unknown

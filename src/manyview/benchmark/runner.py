@@ -9,10 +9,10 @@ from typing import Any
 import joblib
 import numpy as np
 
-from manyview import __version__
 from manyview.benchmark.analyses import Sweeps, check_analyses, free_variants, on_single_views, with_variants
 from manyview.benchmark.datasets import Sources, load_datasets, match_entries
-from manyview.benchmark.journal import Journal, Outcome, describe
+from manyview.benchmark.identity import describe, manyview_digest
+from manyview.benchmark.journal import Journal, Outcome
 from manyview.benchmark.methods import Contender, Methods, contenders
 from manyview.benchmark.protocols import Case, Classification, OneVsRest, Protocol
 from manyview.benchmark.results import Results, Row
@@ -31,7 +31,7 @@ _FORMATS = ("parquet", "csv")
 
 @dataclass
 class Fit:
-    """A cell of the grid. `key` changes with the data, the split, the seed, the settings and manyview's version."""
+    """A cell of the grid. `key` changes with the data, the split, the seed, the settings and the code."""
 
     dataset: str
     contender: Contender
@@ -106,8 +106,8 @@ def _plan(
         cases = protocol.cases(data)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    content = joblib.hash([__version__, protocol.name, data.views.blocks, data.labels, data.groups], coerce_mmap=True)
-    splits = [joblib.hash([content, case]) for case in cases]
+    content = joblib.hash([protocol.name, data.views.blocks, data.labels, data.groups], coerce_mmap=True)
+    splits = [joblib.hash([manyview_digest(), content, case]) for case in cases]
     alone = on_single_views(chosen, data.views.names) if "single-view" in analyses else []
     for contender in chosen + alone:
         settings = describe(contender.estimator)

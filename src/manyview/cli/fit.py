@@ -46,7 +46,8 @@ def fit(
         data: A data set file, tables, images or videos.
         output: The model file to write.
         task: Find anomalies, given normal samples; or tell labelled classes apart.
-        method: auto; a deep detector (sum max nn tf dis sim dcca dae dsv pprd sprd); or a classifier's metric.
+        method: auto; a deep detector (sum max nn tf dis sim dcca dae dsv pprd sprd) or your own, as
+            module:Class; or a classifier's metric.
         normal: The label of the normal rows. Repeat it for several.
         false_alarm_rate: The share of normal rows to flag. [default: 0.05]
         holdout: Keep this share of the training rows back, and print an evaluation on unseen rows.
@@ -72,6 +73,8 @@ def fit(
     save(model, output)
     show_facts(describe_model(model), sys.stderr)
     log.info(f"Saved the model as {output}.")
+    if ":" in method:
+        log.info(f"A model file runs no code: to open this one, set MANYVIEW_METHODS={method} in the environment.")
     if figures:
         log.info("On the rows that it was not trained on:")
         show_facts(describe_figures(figures))

@@ -7,13 +7,17 @@ from typing import Any, Union, get_args, get_origin
 
 from manyview.detect.check import Check
 from manyview.errors import InputError, unknown
+from manyview.model.own_methods import import_deep_method
 
 # A model's reader makes the views, and the method's name chooses the rest.
 _NOT_SETTINGS = {"views", "method", "metric"}
 
 
 def build_estimator(task: str, method: str, settings: Mapping[str, Any], seed: int | None = 0) -> Any:
-    """Each setting goes to the method, and to the estimator around it, wherever there is a parameter of that name."""
+    """Each setting goes to the method, and to the estimator around it, wherever there is a parameter of that name.
+
+    A `method` of the form `module:Class` is imported, so it must never come from a file.
+    """
     if task not in ("detect", "classify"):
         raise unknown("task", task, ["detect", "classify"])
     outer, slot, methods = _family(task, method)
@@ -44,9 +48,10 @@ def _family(task: str, method: str) -> tuple[Any, str, Mapping[str, Any]]:
         from manyview.detect.detector import PlainDetector
 
         return PlainDetector, "", {}
+    own = {method: import_deep_method(method)} if ":" in method else {}
     from manyview.detect.deep import METHODS, DeepDetector
 
-    return DeepDetector, "method", METHODS
+    return DeepDetector, "method", METHODS | own
 
 
 def _parameters(cls: Any) -> dict[str, Parameter]:

@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import Any
 
 from manyview.core.stored import PARTS, Part, State
+from manyview.core.text import printable
 from manyview.errors import InputError, needs_extra
+from manyview.model.own_methods import VARIABLE, import_allowed_methods
 
 # Importing a family's modules registers its classes. They are tried in turn, so a model loads only what it needs.
 _FAMILIES = {
@@ -30,6 +32,14 @@ def part_named(kind: str) -> Part:
         if kind not in PARTS:
             with needs_extra("deep" if family == "deep" else "vision", "This model"):
                 import_module(f"manyview.{module}")
+    if kind not in PARTS and family == "deep":
+        import_allowed_methods()
+        if kind not in PARTS:
+            name = printable(kind.partition(".")[2][:60])
+            raise InputError(
+                f"The model file holds the method {name}, which this manyview does not know. A model file never runs "
+                f"code, so name the class yourself: set {VARIABLE}=MODULE:{name}, with the module that it is in."
+            )
     if kind not in PARTS:
         raise InputError(f"The model file holds a {kind[:60]!r}, which this manyview does not know: upgrade it.")
     return PARTS[kind]
