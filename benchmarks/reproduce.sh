@@ -4,8 +4,10 @@
 set -eu
 mkdir -p "${1:?Name a folder for the results}"
 out=$(cd "$1" && pwd)
+here=$(cd "$(dirname "$0")" && pwd)
 shift
-cd "${MANYVIEW_DATA:?Set MANYVIEW_DATA to the folder that holds features/}/features"
+MANYVIEW_DATA=$(cd "${MANYVIEW_DATA:?Set MANYVIEW_DATA to the folder that holds features/}" && pwd)
+cd "$MANYVIEW_DATA/features"
 
 run() { manyview benchmark "$@" -o "$out/$part" --jobs "${JOBS:-2}" --time-cap 600 >"$out/$part.md"; }
 
@@ -23,6 +25,11 @@ detectors() {
         -m 'IsolationForest=sklearn.ensemble:IsolationForest(contamination=0.05)@none'
 }
 
+dirty() {
+    run handwritten.mat msrc.mat scene15.mat segmentation.mat wiki.mat prokaryotic.mat bdgp.mat \
+        --protocol outliers --max-train 1000 --repeats 1 "$@"
+}
+
 # extracted NAME ARGUMENTS...: the views of images or video, as NAME.npz, which a later run finds again.
 extracted() {
     file=$out/$1.npz
@@ -31,6 +38,7 @@ extracted() {
 }
 
 [ $# -gt 0 ] || set -- table-1-descriptors table-1-backbones table-1-bottle table-2 table-3 table-3-text figure-6 fish fish-football \
+    table-2-closest outliers outliers-missing default-outliers default-outliers-missing \
     default-table-3 default-detect default-mismatch default-classify
 for part; do
     case $part in
@@ -57,6 +65,11 @@ for part; do
         extracted umn1 ../video/umn1 --preset paper
         run "$out/ped1.npz" "$out/umn1.npz" -m paper --normal normal --max-train 1000 --max-test 2500 --set epochs=4
         ;;
+    table-2-closest) python "$here/video_ablation.py" "$out/$part" >"$out/$part.md" ;;
+    outliers) dirty -m cross-knn -m paper ;;
+    outliers-missing) dirty -m cross-knn -m paper --missing-rate 0.3 ;;
+    default-outliers) dirty -m manyview=auto ;;
+    default-outliers-missing) dirty -m manyview=auto --missing-rate 0.3 ;;
     table-3) run bdgp.mat wiki.mat -m paper --analysis late-fusion --analysis single-view ;;
     table-3-text) run cora.mat citeseer.mat -m paper --repeats 1 --analysis late-fusion --analysis single-view ;;
     figure-6) run wiki.mat -m tf -m dis -m sim -m dcca --repeats 3 --analysis sensitivity ;;

@@ -14,7 +14,7 @@ from manyview.benchmark.methods import PAPER_DETECTORS
 from manyview.benchmark.metrics import classification_figures
 from manyview.benchmark.plots import plot_comparison, plot_single_view
 from manyview.benchmark.published import entry_named
-from manyview.benchmark.results import student_p_value
+from manyview.benchmark.significance import student_p_value
 from manyview.benchmark.tabulation import catalogue_table
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 from manyview.core import blocks as ops
 from manyview.core.scaling import Scaler
@@ -14,8 +15,8 @@ from manyview.errors import InputError
 from manyview.estimator import MultiViewEstimator
 
 
-class Concatenated(BaseEstimator):
-    """An estimator on one dense table: the views side by side, each scaled from the training rows."""
+class Scaled(BaseEstimator):
+    """An estimator on views that are each scaled from the training rows. With "none" it gets them as they are."""
 
     multi_view = True
 
@@ -23,25 +24,38 @@ class Concatenated(BaseEstimator):
         self.estimator = estimator
         self.scaling = scaling
 
-    def fit(self, X: Views, y: Any = None) -> Self:
+    def fit(self, X: Views, y: Any = None, groups: Any = None) -> Self:
         """Fit `estimator` in place; the benchmark hands each fit its own copy."""
-        self.scalers_ = [Scaler(block, self.scaling) for block in X.blocks.values()]
-        self.estimator.fit(self._table(X), *([] if y is None else [y]))
+        self.scalers_ = {name: Scaler(block, self.scaling) for name, block in X.blocks.items()}
+        more = {"groups": groups} if groups is not None and has_fit_parameter(self.estimator, "groups") else {}
+        self.estimator.fit(self._prepared(X), *([] if y is None else [y]), **more)
         return self
 
     def anomaly_score(self, X: Views) -> Array:
-        return anomaly_scores(self.estimator, self._table(X))
+        return anomaly_scores(self.estimator, self._prepared(X))
 
     def predict(self, X: Views) -> Array:
-        return self.estimator.predict(self._table(X))
+        return self.estimator.predict(self._prepared(X))
 
     @property
     def threshold_(self) -> float | None:
         return threshold_of(self.estimator)
 
-    def _table(self, views: Views) -> Array:
-        pairs = zip(self.scalers_, views.blocks.values(), strict=True)
-        return np.hstack([ops.dense(scaler.transform(block, np.float64)) for scaler, block in pairs])
+    def _prepared(self, views: Views) -> Any:
+        if self.scaling == "none":
+            return views
+        blocks = {}
+        for (name, block), present in zip(views.blocks.items(), views.present.T, strict=True):
+            scaled = self.scalers_[name].transform(block[present], np.float64).reshape(present.sum(), *block.shape[1:])
+            blocks[name] = Views.trusted({name: scaled}, {}).spread(present)[name]
+        return Views.trusted(blocks, views.columns, views.named)
+
+
+class Concatenated(Scaled):
+    """An estimator on one dense table: the scaled views side by side, with empty cells and missing views filled."""
+
+    def _prepared(self, views: Views) -> Any:
+        return np.hstack([ops.dense(own.transform(views[name], np.float64)) for name, own in self.scalers_.items()])
 
 
 def takes_views(estimator: Any) -> bool:
@@ -66,6 +80,15 @@ def anomaly_scores(fitted: Any, X: Any) -> Array:
         if hasattr(fitted, name):
             return -np.asarray(getattr(fitted, name)(X), float)
     raise InputError(f"{type(fitted).__name__} has no anomaly_score, score_samples or decision_function for new rows.")
+
+
+def training_scores(fitted: Any) -> Array | None:
+    """The scores that a detector gave its own training rows, if it keeps them. There no row is its own neighbour."""
+    detector = _last_step(fitted.estimator if isinstance(fitted, Scaled) else fitted)
+    for name, sign in [("decision_scores_", 1), ("negative_outlier_factor_", -1)]:
+        if hasattr(detector, name):
+            return sign * np.asarray(getattr(detector, name), float)
+    return None
 
 
 def threshold_of(fitted: Any) -> float | None:

@@ -96,7 +96,9 @@ def _parts(value: Any, package: str) -> tuple[Any, ...]:
         return (value.fget,)
     if isinstance(value, ModuleType) or inspect.isclass(value) or inspect.isfunction(value):
         return _own_parts(value) if _is_own(value, package) else (value.__name__, _wrapped(value))
-    return (type(value), getattr(value, "__dict__", None)) if _is_own(type(value), package) else (_wrapped(value),)
+    if _is_own(type(value), package) or hasattr(type(value), "get_params"):
+        return type(value), getattr(value, "__dict__", None)
+    return (_wrapped(value),)
 
 
 def _own_parts(value: Any) -> tuple[Any, ...]:

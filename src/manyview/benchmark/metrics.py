@@ -7,8 +7,14 @@ from manyview.core.metrics import detection_metrics
 from manyview.core.types import Array
 from manyview.errors import unknown
 
+BY_KIND = {
+    "auroc_attribute": "AUROC on attribute outliers",
+    "auroc_class": "AUROC on class outliers",
+    "auroc_class_attribute": "AUROC on class-attribute outliers",
+}
 _DETECTION = {
     "auroc": "AUROC",
+    **BY_KIND,
     "aupr": "AUPR",
     "tnr95": "TNR at 95% TPR",
     "false_alarms": "False alarms",
@@ -33,9 +39,14 @@ def check_metric(name: str | None, classify: bool) -> None:
         raise unknown("metric", name, known)
 
 
-def detection_figures(is_anomaly: Array, scores: Array, threshold: float | None = None) -> dict[str, float]:
-    """The ranking metrics, and the share of normal rows that are flagged if the detector has a threshold."""
+def detection_figures(
+    is_anomaly: Array, scores: Array, threshold: float | None = None, kinds: Array | None = None
+) -> dict[str, float]:
+    """The ranking metrics, each kind of anomaly against the normal rows, and the share of those that are flagged."""
     figures = detection_metrics(is_anomaly, scores)
+    for kind in () if kinds is None else np.unique(kinds[is_anomaly]):
+        rows = ~is_anomaly | (kinds == kind)
+        figures[f"auroc_{kind}"] = detection_metrics(is_anomaly[rows], scores[rows])["auroc"]
     if threshold is not None:
         figures["false_alarms"] = float(np.mean(scores[~is_anomaly] > threshold))
     return figures

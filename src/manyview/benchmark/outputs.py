@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from matplotlib.figure import Figure
 
-from manyview.benchmark.plots import plot_comparison, plot_sensitivity, plot_single_view
+from manyview.benchmark.plots import plot_comparison, plot_critical_difference, plot_sensitivity, plot_single_view
 from manyview.benchmark.protocols import Protocol
 from manyview.benchmark.results import Results, grouped
 from manyview.benchmark.tabulation import swept_cells, tables
@@ -37,6 +37,8 @@ def write_results(results: Results, folder: Path, results_format: str) -> None:
     height = 1.2 + 0.25 * len(grouped(cells, "method"))
     panels = [partial(plot_comparison, results, name) for name in grouped(cells, "dataset")]
     _draw(folder / "comparison.png", panels, size=(5, height))
+    if results.ranking():
+        _draw(folder / "critical-difference.png", [partial(plot_critical_difference, results)], size=(8, height))
     if alone := grouped(results.best_views(), "dataset"):
         _draw(folder / "single-view.png", [partial(plot_single_view, results)], size=(4 + 0.8 * len(alone), 3.6))
     if swept := dict.fromkeys((cell.method, cell.variant.partition("=")[0]) for cell in swept_cells(cells)):

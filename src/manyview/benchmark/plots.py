@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from manyview.benchmark.metrics import TITLES
 from manyview.benchmark.results import Results, Summary, grouped
+from manyview.benchmark.tabulation import p_text
 from manyview.errors import InputError
 from manyview.report.style import ALARM, CALM, GRID, MUTED, axes, plain
 
@@ -55,6 +56,31 @@ def plot_sensitivity(results: Results, method: str, setting: str, ax: Axes | Non
     ax.set(xlabel=plain(setting), ylabel=_axis_title(results))
     ax.set_title(plain(method), loc="left")
     ax.legend(drawn, [plain(name) for name in lines], frameon=False)
+    return ax
+
+
+def plot_critical_difference(results: Results, metric: str | None = None, ax: Axes | None = None) -> Axes:
+    """Demšar's diagram: the methods' mean ranks, with a bar under each run that the tests do not tell apart."""
+    if (ranking := results.ranking(metric)) is None:
+        raise InputError("Ranks take three methods that each have a figure on two or more data sets.")
+    ax, count, runs = axes(ax), len(ranking.ranks), ranking.alike()
+    for place, (first, last) in enumerate(runs, 1):
+        ax.plot([first - 0.04, last + 0.04], [0.4 * place] * 2, color=ALARM, linewidth=3, zorder=3)
+    top = 0.4 * len(runs) + 1
+    for place, (method, rank) in enumerate(ranking.ranks.items()):
+        is_left = place < count / 2
+        edge, depth = (0.8, top + place) if is_left else (count + 0.2, top + count - 1 - place)
+        ax.plot([rank, rank, edge], [0, depth, depth], color=CALM, linewidth=1)
+        ax.text(edge, depth, f" {plain(method)} ({rank:.2f}) ", ha="right" if is_left else "left", va="center")
+    ax.set(xlim=(0.8, count + 0.2), ylim=(top + count / 2, 0), xticks=range(1, count + 1), yticks=[])
+    ax.xaxis.tick_top()
+    ax.spines[["left", "bottom"]].set_visible(False)
+    ax.spines["top"].set_visible(True)
+    ax.set_title(
+        f"Mean rank over {ranking.datasets} data sets. Friedman's p: {p_text(ranking.p_value)}. "
+        f"Critical difference: {ranking.critical_difference:.2f}",
+        fontsize="medium",
+    )
     return ax
 
 

@@ -24,6 +24,7 @@ class Case:
     """One split. `truth` has a value a test row: whether it is an anomaly, or its class.
 
     `donors` (test rows x views) gives the row that each view is taken from, where views are swapped.
+    `kinds` names each anomaly's kind, where there are several.
     """
 
     train: Array
@@ -33,6 +34,10 @@ class Case:
     donors: Array | None = None
     repeat: int = 0
     seed: int = 0
+    kinds: Array | None = None
+
+    def train_views(self, views: Views) -> Views:
+        return views[self.train]
 
     def test_views(self, views: Views) -> Views:
         if self.donors is None:
@@ -67,6 +72,11 @@ class Protocol(ABC):
                 found.append(case)
         return found
 
+    @property
+    def notes(self) -> list[str]:
+        """What a table's caption should say of the protocol."""
+        return []
+
     @abstractmethod
     def _cases(self, data: Dataset, labels: Array, rng: np.random.Generator) -> Iterator[Case]:
         """One repeat's splits. `labels` are text, empty where a row has none."""
@@ -97,7 +107,7 @@ class Protocol(ABC):
             drawn = rng.permutation(np.unique(units[may_train & readable]))
             chosen = np.isin(units, drawn[: int(self.train_share * len(drawn) + 1e-9)])
             train, test = may_train & chosen, may_test & ~chosen
-        return _at_most(train & readable, self.max_train, rng), _at_most(test & readable, self.max_test, rng)
+        return at_most(train & readable, self.max_train, rng), at_most(test & readable, self.max_test, rng)
 
 
 @dataclass(kw_only=True)
@@ -117,7 +127,7 @@ class OneVsRest(Protocol):
             yield Case(train, test, labels[test] != label, (data.class_names or {}).get(label, label))
 
     def _classes(self, data: Dataset, labels: Array) -> list[str]:
-        _need_labels(labels, self.name)
+        need_labels(labels, self.name)
         trainable = labels[data.split == "train"] if has_split(data) else labels
         # A class of under three rows cannot both train and test, so it is only ever an anomaly.
         present, counts = np.unique(trainable[trainable != ""], return_counts=True)
@@ -136,7 +146,7 @@ class GivenSplit(Protocol):
     normal: Sequence[object] = field(default_factory=list)
 
     def _cases(self, data: Dataset, labels: Array, rng: np.random.Generator) -> Iterator[Case]:
-        _need_labels(labels, self.name)
+        need_labels(labels, self.name)
         wanted = [label_text(value) for value in np.atleast_1d(np.array(self.normal, object))]
         if not wanted:
             raise InputError("Say which label is normal with `normal`.")
@@ -181,7 +191,7 @@ class Classification(Protocol):
     train_share: float = 0.8
 
     def _cases(self, data: Dataset, labels: Array, rng: np.random.Generator) -> Iterator[Case]:
-        _need_labels(labels, self.name)
+        need_labels(labels, self.name)
         train, test = self._split(data, labels != "", labels != "", rng)
         yield Case(train, test, labels[test])
 
@@ -190,12 +200,12 @@ def has_split(data: Dataset) -> bool:
     return data.split is not None and bool((data.split == "train").any() and (data.split == "test").any())
 
 
-def _need_labels(labels: Array, protocol: str) -> None:
+def need_labels(labels: Array, protocol: str) -> None:
     if (labels == "").all():
         raise InputError(f"The {protocol} protocol takes labels, and there are none: name their column with `label`.")
 
 
-def _at_most(mask: Array, most: int | None, rng: np.random.Generator) -> Array:
+def at_most(mask: Array, most: int | None, rng: np.random.Generator) -> Array:
     rows = np.flatnonzero(mask)
     return rows if most is None or len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 

@@ -1,4 +1,4 @@
-"""A run's rows, and the means, deviations and t-tests that the papers report."""
+"""A run's rows, and the means, deviations, tests and ranks that sum them up."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import stats
 
 from manyview.benchmark.metrics import TITLES, UNRANKED
 from manyview.benchmark.published import Entry, Published
+from manyview.benchmark.significance import TESTS, Ranking
 from manyview.core.files import PathLike
 from manyview.core.types import Array
 from manyview.errors import InputError, unknown
@@ -25,7 +25,7 @@ class Summary:
     """One method on one data set. `values` has a figure a repeat, the mean over its normal classes.
 
     A repeat with a failed fit is left out whole, since the mean of the other classes would not be comparable.
-    `p_value` is from Student's t-test against the best method, and NaN with fewer than two repeats.
+    `p_value` is from the run's test against the best method, and NaN with fewer than two repeats.
     """
 
     dataset: str
@@ -36,6 +36,7 @@ class Summary:
     published: Published | None = None
     p_value: float = np.nan
     is_best: bool = False
+    repeats: list[int] = field(default_factory=list)
 
     @property
     def mean(self) -> float:
@@ -49,11 +50,15 @@ class Summary:
 
 @dataclass(repr=False)
 class Results:
-    """`rows` has a dict a fit and variant. `entries` has the catalogue entry of each data set that has one."""
+    """`rows` has a dict a fit and variant. `entries` has the catalogue entry of each data set that has one.
+
+    `test` compares each method with the best: "student", as the paper does, or "paired-t" or "wilcoxon".
+    """
 
     rows: list[Row]
     entries: Mapping[str, Entry] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    test: str = "student"
 
     @property
     def metrics(self) -> list[str]:
@@ -74,7 +79,7 @@ class Results:
         cells = [self._summarise(key, rows, metric) for key, rows in self._cells().items()]
         if metric not in UNRANKED:
             for rivals in grouped((cell for cell in cells if not cell.variant), "dataset").values():
-                compare(rivals)
+                compare(rivals, self.test)
         return cells
 
     def best_views(self, metric: str | None = None) -> list[Summary]:
@@ -88,8 +93,16 @@ class Results:
                 best[key] = merit, cell
         cells = [cell for _, cell in best.values()]
         for rivals in grouped(cells, "dataset").values():
-            compare(rivals)
+            compare(rivals, self.test)
         return cells
+
+    def ranking(self, metric: str | None = None) -> Ranking | None:
+        """The ranks of the methods that have a figure on every data set. It takes three of them, and two data sets."""
+        cells = [cell for cell in self.summary(metric) if not cell.variant]
+        means = {method: [cell.mean for cell in own] for method, own in grouped(cells, "method").items()}
+        count = len(grouped(cells, "dataset"))
+        whole = {method: own for method, own in means.items() if np.isfinite(own).sum() == count}
+        return Ranking.of(whole) if len(whole) > 2 and count > 1 and metric not in UNRANKED else None
 
     def columns(self) -> dict[str, Array]:
         """The rows as a dict of arrays, which pandas and Polars both take."""
@@ -112,9 +125,9 @@ class Results:
         repeats = defaultdict(list)
         for row in rows:
             repeats[row["repeat"]].append(row.get(metric, np.nan))
-        values = np.array([np.mean(figures) for figures in repeats.values()])
+        means = {repeat: mean for repeat, figures in sorted(repeats.items()) if not np.isnan(mean := np.mean(figures))}
         failed = sum(row["status"] != "ok" for row in rows)
-        return Summary(*key, values[~np.isnan(values)], failed, self._published(*key, metric))
+        return Summary(*key, np.array([*means.values()]), failed, self._published(*key, metric), repeats=[*means])
 
     def _published(self, dataset: str, method: str, variant: str, metric: str) -> Published | None:
         return self.entries[dataset].figures.get((method, variant, metric)) if dataset in self.entries else None
@@ -130,22 +143,15 @@ def grouped(cells: Iterable[Summary], attribute: str) -> dict[Any, list[Summary]
     return groups
 
 
-def compare(rivals: list[Summary]) -> None:
-    """Mark the best, and test each against it."""
+def compare(rivals: list[Summary], test: str) -> None:
+    """Mark the best, and test each against it. A paired test takes the repeats that both finished."""
     finished = [cell for cell in rivals if len(cell.values)]
     if len(finished) < 2:
         return
     best = max(finished, key=lambda cell: cell.mean)
     for cell in finished:
-        cell.is_best = cell.mean == best.mean
-        cell.p_value = student_p_value(cell.values, best.values)
-
-
-def student_p_value(first: Array, second: Array) -> float:
-    """Two-sided, unpaired and with a pooled variance."""
-    if min(len(first), len(second)) < 2:
-        return np.nan
-    if not (np.ptp(first) or np.ptp(second)):
-        return float(first[0] == second[0])
-    moments = [value for sample in (first, second) for value in (sample.mean(), sample.std(ddof=1), len(sample))]
-    return float(stats.ttest_ind_from_stats(*moments).pvalue)
+        ours, theirs = cell.values, best.values
+        if TESTS[test].is_paired:
+            _, here, there = np.intersect1d(cell.repeats, best.repeats, return_indices=True)
+            ours, theirs = ours[here], theirs[there]
+        cell.is_best, cell.p_value = cell.mean == best.mean, TESTS[test].p_value(ours, theirs)

@@ -16,6 +16,7 @@ from manyview.benchmark.journal import Journal, Outcome
 from manyview.benchmark.methods import Contender, Methods, contenders
 from manyview.benchmark.protocols import Case, Classification, OneVsRest, Protocol
 from manyview.benchmark.results import Results, Row
+from manyview.benchmark.significance import TESTS
 from manyview.benchmark.trials import Trial, failed, run_trial
 from manyview.cluster.workers import Crashed, Job, finish
 from manyview.core.files import PathLike
@@ -49,6 +50,7 @@ def run(
     analyses: Collection[str] = (),
     sweeps: Sweeps | None = None,
     entries: Mapping[str, str] | None = None,
+    test: str = "student",
     output: PathLike | None = None,
     results_format: str = "parquet",
     time_cap: float | None = None,
@@ -66,8 +68,10 @@ def run(
         raise InputError("The number of jobs cannot be 0, and the time cap must be a positive number of seconds.")
     if results_format not in _FORMATS:
         raise unknown("format", results_format, _FORMATS)
+    if test not in TESTS:
+        raise unknown("test", test, TESTS)
     check_analyses(analyses, classify)
-    chosen = with_variants(contenders(methods, classify, settings), analyses, sweeps or {})
+    chosen = with_variants(contenders(methods, protocol, settings), analyses, sweeps or {})
     datasets = load_datasets(data)
     matched, notes = match_entries(datasets, entries or {}, protocol)
     fits = [fit for name, dataset in datasets.items() for fit in _plan(name, dataset, chosen, protocol, analyses)]
@@ -85,7 +89,7 @@ def run(
         journal.add({fit.key: outcome for fit, outcome in zip(stacks[position], outcomes, strict=True)})
 
     rows = [row for fit in fits for row in _rows(fit, journal, datasets[fit.dataset], protocol, analyses)]
-    results = Results(rows, matched, notes)
+    results = Results(rows, matched, [*protocol.notes, *notes], test)
     if failures := results.failures:
         first = "{method} on {dataset}: {error}".format(**failures[0])
         log.warning(f"{len(failures):,} of {len(rows):,} results are missing, and `retry` runs them again. {first}")
@@ -146,6 +150,7 @@ def _rows(fit: Fit, journal: Journal, data: Dataset, protocol: Protocol, analyse
             "train_rows": len(case.train),
             "test_rows": len(case.test),
             **{name: outcome[name] for name in ("status", "error", "seconds", "versions")},
+            "scaling": fit.contender.scaling,
             "settings": fit.settings,
             **outcome["figures"].get(variant, {}),
         }

@@ -1,6 +1,7 @@
 """The papers' tables, as Markdown and LaTeX."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,9 +10,9 @@ import numpy as np
 from manyview.benchmark.metrics import TITLES
 from manyview.benchmark.published import catalogue
 from manyview.benchmark.results import Results, Summary, grouped
+from manyview.benchmark.significance import SIGNIFICANCE, TESTS, Ranking
 from manyview.core.text import printable
 
-_SIGNIFICANCE = 0.05
 _LATEX_WORDS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX_WORDS |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "†": r"$^\dagger$"}
 _LATEX = str.maketrans({c: rf"\{c}" for c in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}"} | _LATEX_WORDS)
@@ -46,20 +47,53 @@ class Table:
 
 
 def tables(results: Results, metric: str | None = None, *, p_values: bool = False) -> Iterator[Table]:
-    """The methods side by side, then a table for each analysis that was run. With `p_values` they are spelt out."""
+    """The methods side by side, a table for each analysis, and the ranks. With `p_values` those are spelt out."""
     cells = results.summary(metric)
     title = f"{TITLES[metric or results.metrics[0]]} (%)"
     own = [cell for cell in cells if not cell.variant]
-    yield _table(title, own, [cell.method for cell in own], p_values, [*_papers_best(results, metric), *results.notes])
+    test, scaling = TESTS[results.test].title, _scaling_note(results)
+    notes = [*scaling, *_papers_best(results, metric), *results.notes]
+    yield _table(title, own, [cell.method for cell in own], notes, test, p_values)
     if fused := {cell.method for cell in cells if cell.variant.startswith("late_fusion=")}:
         rules = {"": "LF-AVG", "late_fusion=min": "LF-MIN", "late_fusion=max": "LF-MAX"}
         late = [replace(c, is_best=False, p_value=np.nan) for c in cells if c.method in fused and c.variant in rules]
-        yield _table(f"{title} by late fusion", late, [f"{cell.method}, {rules[cell.variant]}" for cell in late])
+        yield _table(f"{title} by late fusion", late, [f"{c.method}, {rules[c.variant]}" for c in late], scaling)
     if best := results.best_views(metric):
         caption = f"{title} on the best single view, chosen in hindsight"
-        yield _table(caption, best, [cell.method for cell in best], p_values)
+        yield _table(caption, best, [cell.method for cell in best], scaling, test, p_values)
     if swept := swept_cells(cells):
-        yield _table(f"{title} by setting", swept, [f"{cell.method}, {cell.variant}" for cell in swept])
+        yield _table(f"{title} by setting", swept, [f"{cell.method}, {cell.variant}" for cell in swept], scaling)
+    if ranking := results.ranking(metric):
+        yield _ranks(TITLES[metric or results.metrics[0]], ranking)
+
+
+def _ranks(title: str, ranking: Ranking) -> Table:
+    caption = (
+        f"Mean rank by {title} over {ranking.datasets} data sets; 1 is the best. Friedman's test that all are alike "
+        f"gives p of {p_text(ranking.p_value)}, and Nemenyi's critical difference at 5% is "
+        f"{ranking.critical_difference:.2f}."
+    )
+    return Table(caption, [["Method", "Rank"], *([method, f"{rank:.2f}"] for method, rank in ranking.ranks.items())])
+
+
+def p_text(p_value: float) -> str:
+    return "<0.01" if p_value < 0.01 else f"{p_value:.2f}"
+
+
+def _scaling_note(results: Results) -> list[str]:
+    """A sentence that says how the views were prepared, and for which methods it was otherwise."""
+    methods = defaultdict(list)
+    for method, scaling in {
+        r["method"]: r["scaling"] for r in results.rows if "scaling" in r and not r["variant"]
+    }.items():
+        methods["the method's own" if scaling == "own" else scaling].append(method)
+    if not methods:
+        return []
+    usual, *others = sorted(methods, key=lambda scaling: -len(methods[scaling]))
+    exceptions = " and ".join(f"{scaling} for {', '.join(methods[scaling])}" for scaling in others)
+    return [
+        f"Scaling of the views: {usual}, but {exceptions}." if others else f"Scaling of the views: {usual} for all."
+    ]
 
 
 def swept_cells(cells: list[Summary]) -> list[Summary]:
@@ -87,7 +121,7 @@ def _papers_best(results: Results, metric: str | None) -> list[str]:
 
 
 def _table(
-    title: str, cells: list[Summary], labels: list[str], p_values: bool = False, notes: Sequence[str] = ()
+    title: str, cells: list[Summary], labels: list[str], notes: Sequence[str], test: str = "", p_values: bool = False
 ) -> Table:
     """A row a label, and a column a data set, followed by the paper's if it has figures."""
     header, rows = ["Method"], {label: [label] for label in labels}
@@ -105,24 +139,24 @@ def _table(
         header.append("mean")
         for label, row in rows.items():
             row.append(_figure(100 * np.mean([getattr(placed.get((label, n)), "mean", np.nan) for n in datasets])))
-    return Table(" ".join([_caption(title, cells, p_values), *notes]), [header, *rows.values()])
+    return Table(" ".join([_caption(title, cells, test, p_values), *notes]), [header, *rows.values()])
 
 
-def _caption(title: str, cells: list[Summary], p_values: bool) -> str:
+def _caption(title: str, cells: list[Summary], test: str, p_values: bool) -> str:
     counts = sorted({len(cell.values) for cell in cells} - {0}) or [0]
     repeats = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
     caption = f"{title}, one repeat." if counts == [1] else f"{title}, mean ± deviation over {repeats} repeats."
     if any(np.isfinite(cell.p_value) for cell in cells):
-        test = "in brackets, p against it" if p_values else f"† marks p of at least {_SIGNIFICANCE} against it"
-        return f"{caption} Bold is the best; {test} by Student's t-test."
+        marks = "in brackets, p against it" if p_values else f"† marks p of at least {SIGNIFICANCE} against it"
+        return f"{caption} Bold is the best; {marks} by {test}."
     return caption
 
 
 def _ours(cell: Summary, p_values: bool) -> str:
     text = _figure(100 * cell.mean, 100 * cell.deviation)
     if p_values and np.isfinite(cell.p_value):
-        text += f" ({cell.p_value:.2f})"
-    elif cell.p_value >= _SIGNIFICANCE and not cell.is_best:
+        text += f" ({p_text(cell.p_value)})"
+    elif cell.p_value >= SIGNIFICANCE and not cell.is_best:
         text += " †"
     if cell.variant.startswith("view="):
         text += f" ({cell.variant.removeprefix('view=')})"

@@ -13,10 +13,11 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from manyview import __version__
-from manyview.benchmark.foreign import anomaly_scores, threshold_of
+from manyview.benchmark.foreign import anomaly_scores, threshold_of, training_scores
 from manyview.benchmark.journal import Outcome
 from manyview.benchmark.methods import Contender
 from manyview.benchmark.metrics import classification_figures, detection_figures
+from manyview.benchmark.outliers import DirtyCase
 from manyview.benchmark.protocols import Case
 from manyview.benchmark.time_cap import OutOfTime, time_cap
 from manyview.core.types import Array
@@ -73,64 +74,83 @@ def _versions() -> str:
     return ", ".join(found)
 
 
+@dataclass
+class _Split:
+    """A case's rows as a method gets them. Where the whole file is scored, `test` is the very object `train`."""
+
+    train: Views
+    test: Views
+    case: Case
+
+    @classmethod
+    def of(cls, case: Case, views: Views, only: str | None) -> "_Split":
+        """With `only`, it has that one view, and leaves out the rows that lack it."""
+        train = case.train_views(views)
+        test = train if isinstance(case, DirtyCase) else case.test_views(views)
+        if only is None:
+            return cls(train, test, case)
+        learned, kept = (part.select([only]).present[:, 0] for part in (train, test))
+        kinds = None if case.kinds is None else case.kinds[kept]
+        own, case = (
+            train.select([only])[learned],
+            Case(case.train[learned], case.test[kept], case.truth[kept], kinds=kinds),
+        )
+        return cls(own, own if test is train else test.select([only])[kept], case)
+
+    def figures(self, scores: Array, threshold: float | None = None, rows: Any = slice(None)) -> dict[str, float]:
+        kinds = None if self.case.kinds is None else self.case.kinds[rows]
+        return detection_figures(self.case.truth[rows], scores[rows], threshold, kinds)
+
+
 def _measure(data: Dataset, trial: Trial) -> list[Figures]:
-    contender, views, cases = trial.contender, data.views, trial.cases
-    if contender.view is not None:
-        views = views.select([contender.view])
-        cases = [_with_view(case, data.views, contender.view) for case in cases]
-    if trial.classify:
-        return [{"": _classify(contender.fresh(case.seed), data, views, case)} for case in cases]
-    if len(cases) > 1:
-        from manyview.detect.deep import fit_many
+    contender, cases = trial.contender, trial.cases
+    if len(cases) == 1:
+        estimator, split = contender.fresh(cases[0].seed), _Split.of(cases[0], data.views, contender.view)
+        if trial.classify:
+            return [{"": _classify(estimator, data, split)}]
+        return [_detect(_fit(estimator, data, split), split, contender.is_dae)]
+    from manyview.detect.deep import fit_many
 
-        seeds = [contender.fresh(case.seed).random_state for case in cases]
-        fitted = fit_many(contender.estimator, [views[case.train] for case in cases], random_states=seeds)
-    else:
-        fitted = [_fit(contender.fresh(case.seed), data, views, case) for case in cases]
+    seeds = [contender.fresh(case.seed).random_state for case in cases]
+    fitted = fit_many(contender.estimator, [case.train_views(data.views) for case in cases], random_states=seeds)
     # Each detector is let go once it has scored, since scoring doubles its weights.
-    return [_detect(fitted.pop(0), case.test_views(views), case.truth, contender.is_dae) for case in cases]
+    return [_detect(fitted.pop(0), _Split.of(case, data.views, None), contender.is_dae) for case in cases]
 
 
-def _with_view(case: Case, views: Views, name: str) -> Case:
-    """The case on one view: rows that lack it are left out."""
-    v = views.names.index(name)
-    test, present = case.test if case.donors is None else case.donors[:, v], views.present[:, v]
-    kept = present[test]
-    return replace(case, train=case.train[present[case.train]], test=test[kept], truth=case.truth[kept], donors=None)
-
-
-def _fit(estimator: Any, data: Dataset, views: Views, case: Case, *labels: Array) -> Any:
-    groups = None if data.groups is None else data.groups[case.train]
+def _fit(estimator: Any, data: Dataset, split: _Split, *labels: Array) -> Any:
+    groups = None if data.groups is None else data.groups[split.case.train]
     if groups is not None and len(np.unique(groups)) > 1 and has_fit_parameter(estimator, "groups"):
-        estimator.fit(views[case.train], *labels, groups=groups)
+        estimator.fit(split.train, *labels, groups=groups)
     else:
-        estimator.fit(views[case.train], *labels)
+        estimator.fit(split.train, *labels)
     return estimator
 
 
-def _classify(estimator: Any, data: Dataset, views: Views, case: Case) -> dict[str, float]:
+def _classify(estimator: Any, data: Dataset, split: _Split) -> dict[str, float]:
     assert data.labels is not None
-    classes, codes = np.unique(label_texts(data.labels[case.train]), return_inverse=True)
-    predicted = _fit(estimator, data, views, case, codes).predict(views[case.test])
-    return classification_figures(case.truth, classes[np.ravel(predicted).astype(int)])
+    classes, codes = np.unique(label_texts(data.labels[split.case.train]), return_inverse=True)
+    predicted = _fit(estimator, data, split, codes).predict(split.test)
+    return classification_figures(split.case.truth, classes[np.ravel(predicted).astype(int)])
 
 
-def _detect(detector: Any, test: Views, is_anomaly: Array, is_dae: bool) -> Figures:
+def _detect(detector: Any, split: _Split, is_dae: bool) -> Figures:
     if is_dae:
-        return _dae_figures(detector, test, is_anomaly)
-    scores = anomaly_scores(detector, test)
-    if scores.shape != is_anomaly.shape or not np.isfinite(scores).all():
-        raise InputError(f"The scores must be {len(test)} finite numbers, one a row.")
-    return {"": detection_figures(is_anomaly, scores, threshold_of(detector))}
+        return _dae_figures(detector, split)
+    scores = training_scores(detector) if split.test is split.train else None
+    if scores is None:
+        scores = anomaly_scores(detector, split.test)
+    if scores.shape != split.case.truth.shape or not np.isfinite(scores).all():
+        raise InputError(f"The scores must be {len(split.test)} finite numbers, one a row.")
+    return {"": split.figures(scores, threshold_of(detector))}
 
 
-def _dae_figures(detector: Any, test: Views, is_anomaly: Array) -> Figures:
+def _dae_figures(detector: Any, split: _Split) -> Figures:
     """The autoencoders share nothing, so one fit also gives Table IV's late fusions and Fig. 5's single views."""
-    errors, fusion = detector.view_errors(test), copy(detector.fusion_)
-    figures = {"": detection_figures(is_anomaly, fusion(errors), threshold_of(detector))}
+    errors, fusion = detector.view_errors(split.test), copy(detector.fusion_)
+    figures = {"": split.figures(fusion(errors), threshold_of(detector))}
     for fusion.rule in ("min", "max"):
-        figures[f"late_fusion={fusion.rule}"] = detection_figures(is_anomaly, fusion(errors))
-    for name, own, present in zip(test.names, errors.T, test.present.T, strict=True):
-        if len(np.unique(is_anomaly[present])) == 2:
-            figures[f"view={name}"] = detection_figures(is_anomaly[present], own[present])
+        figures[f"late_fusion={fusion.rule}"] = split.figures(fusion(errors))
+    for name, own, present in zip(split.test.names, errors.T, split.test.present.T, strict=True):
+        if len(np.unique(split.case.truth[present])) == 2:
+            figures[f"view={name}"] = split.figures(own, rows=present)
     return figures

@@ -1,6 +1,5 @@
 """manyview benchmark"""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,7 +20,7 @@ def benchmark(
     *,
     output: OptionalOutput = None,
     method: Annotated[Names, Parameter(alias="-m")] = (),
-    protocol: Literal["one-vs-rest", "split", "mismatch", "classify"] | None = None,
+    protocol: Literal["one-vs-rest", "split", "mismatch", "outliers", "classify"] | None = None,
     normal: Normal = (),
     analysis: Names = (),
     settings: Settings = (),
@@ -31,6 +30,11 @@ def benchmark(
     max_classes: int | None = None,
     max_train: int | None = None,
     max_test: int | None = None,
+    attribute_rate: float | None = None,
+    class_rate: float | None = None,
+    class_attribute_rate: float | None = None,
+    missing_rate: float | None = None,
+    test: Literal["student", "paired-t", "wilcoxon"] = "student",
     entry: Names = (),
     catalogue: bool = False,
     metric: str | None = None,
@@ -51,13 +55,18 @@ def benchmark(
         protocol: By default one-vs-rest, or split if --normal is given.
         normal: The label of the normal rows. Repeat it for several.
         analysis: single-view, late-fusion or sensitivity; for classify, single-view, convergence or t-sne.
-        settings: NAME=VALUE for every method that has this setting, such as epochs=50.
+        settings: NAME=VALUE for every method that has this setting, such as epochs=50 or scaling=standard.
         repeats: By default 10, or 1 if the data has its own training and test rows.
         seed: The first repeat's seed.
         min_class_size: One-vs-rest skips smaller classes, unless all are smaller. [default: 300]
         max_classes: One-vs-rest takes this many classes at most. [default: 10]
         max_train: Train on this many rows at most.
         max_test: Test on this many rows at most.
+        attribute_rate: For outliers, the share of rows that are random in every view. [default: 0.05]
+        class_rate: For outliers, the share that swap views with a row of another class. [default: 0.08]
+        class_attribute_rate: For outliers, the share with some views swapped and the others random. [default: 0.02]
+        missing_rate: For outliers, the share of rows that lose one view. [default: 0]
+        test: How each method is compared with the best. The paper's test, student, is unpaired.
         entry: The catalogue entry whose published figures to show, once per data set. By default, by file name.
         catalogue: List the papers' data sets, and stop.
         metric: The metric to print, by default auroc or accuracy. The output folder gets all of them.
@@ -69,7 +78,7 @@ def benchmark(
     """
     from manyview.benchmark import run
     from manyview.benchmark.datasets import load_datasets
-    from manyview.benchmark.metrics import check_metric
+    from manyview.benchmark.metrics import BY_KIND, check_metric
     from manyview.benchmark.tabulation import catalogue_table
     from manyview.benchmark.tabulation import tables as tables_of
     from manyview.io.results.kinds import BENCHMARK_RESULTS, JOURNAL
@@ -88,9 +97,13 @@ def benchmark(
         prepare_outputs(files if output.is_dir() else {JOURNAL: output}, inputs(data, given(tables)), force)
     check_metric(metric, protocol == "classify")
     limits = {"repeats": repeats, "seed": seed, "max_train": max_train, "max_test": max_test}
-    chosen = _protocol(protocol, normal, limits, {"min_class_size": min_class_size, "max_classes": max_classes})
-    if any(":" in name for name in method):
-        sys.path.append(str(Path.cwd()))  # so that a method may come from a file in this folder
+    rates = {"attribute_rate": attribute_rate, "class_rate": class_rate, "class_attribute_rate": class_attribute_rate}
+    own_options = {
+        "split": {"normal": normal or None},
+        "one-vs-rest": {"min_class_size": min_class_size, "max_classes": max_classes},
+        "outliers": rates | {"missing_rate": missing_rate},
+    }
+    chosen = _protocol(protocol or ("split" if normal else "one-vs-rest"), limits, own_options)
     datasets = load_datasets(data, **given(tables))
     results = run(
         datasets,
@@ -99,6 +112,7 @@ def benchmark(
         settings=dict(map(setting, settings)),
         analyses=analysis,
         entries=dict(zip(datasets, entry, strict=False)),
+        test=test,
         output=output,
         results_format=results_format,
         time_cap=time_cap,
@@ -106,20 +120,20 @@ def benchmark(
         n_jobs=jobs,
         scheduler=scheduler,
     )
-    show("\n".join(table.markdown() for table in tables_of(results, metric)).rstrip())
+    shown = [metric] if metric else [None, *(name for name in results.metrics if name in BY_KIND)]
+    show("\n".join(table.markdown() for name in shown for table in tables_of(results, name)).rstrip())
     if output:
         log.info(f"Wrote the results, tables and plots to {output}.")
 
 
-def _protocol(name: str | None, normal: tuple[str, ...], limits: dict[str, Any], classes: dict[str, Any]) -> Any:
-    from manyview.benchmark import Classification, GivenSplit, Mismatch, OneVsRest
+def _protocol(name: str, limits: dict[str, Any], own_options: dict[str, dict[str, Any]]) -> Any:
+    from manyview.benchmark import Classification, GivenSplit, Mismatch, OneVsRest, Outliers
 
-    name = name or ("split" if normal else "one-vs-rest")
-    classes = {option: value for option, value in classes.items() if value is not None}
-    if normal and name != "split":
-        raise InputError(f"--normal is for the split protocol, not {name}.")
-    if classes and name != "one-vs-rest":
-        raise InputError(f"--min-class-size and --max-classes are for the one-vs-rest protocol, not {name}.")
-    if name == "split":
-        return GivenSplit(normal, **limits)
-    return {"one-vs-rest": OneVsRest, "mismatch": Mismatch, "classify": Classification}[name](**limits, **classes)
+    chosen = dict(limits)
+    for owner, options in own_options.items():
+        for option, value in options.items():
+            if value is not None and owner != name:
+                raise InputError(f"--{option.replace('_', '-')} is for the {owner} protocol, not {name}.")
+            if value is not None:
+                chosen[option] = value
+    return {cls.name: cls for cls in (OneVsRest, GivenSplit, Mismatch, Outliers, Classification)}[name](**chosen)
