@@ -63,7 +63,8 @@ class Outliers(Protocol):
         present, count = data.views.present, len(data.views.names)
         if count < 2:
             raise InputError("The outliers protocol swaps views, so it takes at least two.")
-        rows = at_most(present.any(1), min(filter(None, [self.max_train, self.max_test]), default=None), rng)
+        most = min(filter(None, [self.max_train, self.max_test]), default=None)
+        rows = at_most(np.asarray(present.any(1)), most, rng)
         labels, present, kinds = labels[rows], present[rows], np.full(len(rows), "", "U15")
         donors, random = np.repeat(rows[:, None], count, axis=1), np.zeros_like(present)
         whole = present.all(1) & (labels != "")

@@ -58,10 +58,10 @@ def run_trial(data: Dataset, trial: Trial) -> list[Outcome]:
 
 
 def failed(trial: Trial, status: str, reason: str) -> list[Outcome]:
-    return [_outcome(status, " ".join(reason.split())[:500], np.nan, {}) for _ in trial.cases]
+    return [_outcome(status, " ".join(reason.split())[:500], None, {}) for _ in trial.cases]
 
 
-def _outcome(status: str, error: str, seconds: float, figures: Figures) -> Outcome:
+def _outcome(status: str, error: str, seconds: float | None, figures: Figures) -> Outcome:
     return {"status": status, "error": error, "seconds": seconds, "versions": _versions(), "figures": figures}
 
 

@@ -98,7 +98,7 @@ def benchmark(
     check_metric(metric, protocol == "classify")
     limits = {"repeats": repeats, "seed": seed, "max_train": max_train, "max_test": max_test}
     rates = {"attribute_rate": attribute_rate, "class_rate": class_rate, "class_attribute_rate": class_attribute_rate}
-    own_options = {
+    own_options: dict[str, dict[str, Any]] = {
         "split": {"normal": normal or None},
         "one-vs-rest": {"min_class_size": min_class_size, "max_classes": max_classes},
         "outliers": rates | {"missing_rate": missing_rate},
