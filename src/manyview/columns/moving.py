@@ -3,13 +3,15 @@
 Later rows lie beyond all that training saw of it, so as a feature it would make every one of them look new.
 """
 
+import re
+from collections import Counter
+
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array
 
+_DIGITS = re.compile("[0-9]+")
 _FEWEST_ROWS = 8
 _SAMPLE_ROWS = 2000
 # The rest may be wrong cells, or rows that came late.
@@ -30,19 +32,20 @@ def moves_on(values: Array) -> bool:
     return _keeps_pace(numbers) or _keeps_pace(numbers[::-1]) or _is_shuffled_serial(numbers)
 
 
-def serial_numbers(codes: pa.Array) -> Array:
-    """Return the number that each code's digits make, such as 7 for `L007`; NaN where it has none."""
-    digits = pc.replace_substring_regex(codes, "[^0-9]+", "")
-    return pc.if_else(pc.equal(digits, ""), None, digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
+def serial_number(text: str) -> float:
+    """Return a number as it is, and of a code what its digits make, such as 7 for `L007`. NaN if it has none."""
+    try:
+        return float(text)
+    except ValueError:
+        return float("".join(_DIGITS.findall(text)) or "nan")
 
 
 def _numbers_of_one_series(texts: Array) -> Array:
     """Return the serial numbers of codes that differ only in their digits, or none for any other text."""
     filled = texts[texts != ""]
-    sample = pa.array(filled[evenly_spaced(len(filled), _SAMPLE_ROWS)], pa.string())
-    counts = pc.value_counts(pc.replace_substring_regex(sample, "[0-9]+", "9")).field("counts").to_numpy()
-    is_series = counts.max(initial=0) >= _NEARLY_ALL * len(sample)
-    return serial_numbers(pa.array(filled, pa.string())) if is_series else np.empty(0)
+    sample = filled[evenly_spaced(len(filled), _SAMPLE_ROWS // 10)]
+    commonest = max(Counter(_DIGITS.sub("9", text) for text in sample).values(), default=0)
+    return np.fromiter(map(serial_number, filled if commonest >= _NEARLY_ALL * len(sample) else ()), float)
 
 
 def _keeps_pace(numbers: Array) -> bool:

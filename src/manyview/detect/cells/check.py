@@ -1,0 +1,119 @@
+"""The check that judges each cell by the rules of its own column."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from manyview.core.progress import log
+from manyview.core.records import Records
+from manyview.core.rows import Rows
+from manyview.core.stored import stored
+from manyview.core.text import counted
+from manyview.core.types import Array
+from manyview.detect.cells import keys
+from manyview.detect.cells.column import Column, Faults, Kind
+from manyview.detect.cells.rules import Filled, Lengths, Pace, Rule, Shapes, unread
+from manyview.detect.cells.spelling import Vocabulary
+from manyview.detect.check import Check, Evidence, Split
+from manyview.detect.explanation import Finding
+from manyview.extract.base import Memory
+
+# Where a cell breaks several, the first has the word.
+RULES: tuple[type[Rule], ...] = (Filled, Vocabulary, Shapes, Pace, Lengths)
+# The share of a column's training cells that may be wrong in one way.
+TRAINING_DIRT = 0.005
+# A wrong cell is a fact and no matter of degree, so it flags its row at any usual false-alarm rate.
+SURPRISE = 16.0
+_MOST_LISTED = 5
+
+
+@stored("detect.cells", kinds={str: str}, views=[[str]], rules={str: [Rule]}, keys=[str])
+class CellCheck(Check):
+    """Flags a row with a cell of the wrong type, shape, length or spelling, or a blank where there never is one.
+
+    Args:
+        kinds: The columns to check, and what each holds.
+        views: The columns of each view, if there are several. A view that is blank as a whole is absent, and no fault.
+    """
+
+    def __init__(self, kinds: Mapping[str, Kind], views: Sequence[Sequence[str]] = ()):
+        self.kinds, self.views = dict(kinds), [list(names) for names in views]
+        self.rules: dict[str, list[Rule]] = {}
+        self.keys: list[str] = []
+
+    @property
+    def shares(self) -> Mapping[str, float]:
+        return {"cells": 0.02}
+
+    def fit(self, rows: Rows, split: Split) -> Evidence:
+        columns = columns_of(rows.records, self.kinds)
+        for name, column in columns.items():
+            self.rules[name] = [rule for kind in RULES if (rule := kind.learn(column, TRAINING_DIRT))]
+        self.keys = [name for name, column in columns.items() if keys.is_key(column)]
+        _tell_set_aside([finding for faults in self._faults(columns) for finding in faults.values()])
+        # Those cells are errors, which must not raise the threshold, and no other breaks a rule.
+        return Evidence({"cells": np.zeros(len(split.held_out))})
+
+    def evidence(self, rows: Rows, memory: Memory) -> Evidence:
+        columns, strengths = columns_of(rows.records, self.kinds), np.zeros(len(rows))
+        for faults in self._faults(columns):
+            strengths[list(faults)] = SURPRISE
+        again = np.zeros((len(rows), len(self.keys)), bool)
+        for place, name in enumerate(self.keys):
+            if name in columns:
+                earlier = memory.get(name, np.empty(0, np.int64))
+                again[:, place], memory[name] = keys.repeated_lately(columns[name], earlier)
+        return Evidence({"cells": strengths}, noted=again.any(1), details={"again": again})
+
+    def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
+        columns, findings = columns_of(rows.records, self.kinds), [list[Finding]() for _ in range(len(rows))]
+        pairs = zip(self.keys, evidence.details["again"].T, strict=True)
+        for faults in (*self._faults(columns), *(keys.repeats(columns[k], again) for k, again in pairs if again.any())):
+            for row, finding in faults.items():
+                findings[row].append(finding)
+        return findings
+
+    def _faults(self, columns: dict[str, Column]) -> Iterator[Faults]:
+        """Yield the faults of each column that has any."""
+        for name, column in columns.items():
+            faults: Faults = {}
+            known = None
+            for rule in self.rules.get(name, ()):
+                broken = rule.faults(column)
+                if broken and isinstance(rule, Filled):
+                    broken = without(broken, in_absent_view(name, columns, self.views))
+                elif broken and known:  # A category's own values are right, whatever their shape.
+                    broken = without(broken, known.knows(column)[column.codes])
+                known = rule if isinstance(rule, Vocabulary) else known
+                faults = broken | faults
+            if faults := faults | unread(column):
+                yield faults
+
+
+def columns_of(records: Records, kinds: Mapping[str, Kind]) -> dict[str, Column]:
+    """Return those of the columns that the records have."""
+    return {name: column for name, kind in kinds.items() if (column := Column(records, name, kind)).is_there}
+
+
+def in_absent_view(name: str, columns: Mapping[str, Column], views: Sequence[Sequence[str]]) -> Array:
+    """Return a mask of the rows that lack a column's whole view. A column that is in no view may go with any."""
+    absent = np.zeros(len(columns[name]), bool)
+    if len(views) > 1:
+        for view in [view for view in views if name in view] or views:
+            if blanks := [columns[own].blank for own in view if own in columns]:
+                absent |= np.all(blanks, axis=0)
+    return absent
+
+
+def without(faults: Faults, rows: Array) -> Faults:
+    """Return the faults less those in a mask of rows."""
+    return {row: finding for row, finding in faults.items() if not rows[row]}
+
+
+def _tell_set_aside(findings: list[Finding]) -> None:
+    if findings:
+        counts = Counter(map(str, findings))
+        listed = [words + f" ({count:,} times)" * (count > 1) for words, count in counts.most_common(_MOST_LISTED)]
+        lines = [f"Set aside {counted(len(findings), 'bad cell')} of the training rows:", *listed]
+        log.info("\n  ".join(lines + ["and others, which `scan` lists"] * (len(counts) > _MOST_LISTED)))

@@ -1,0 +1,165 @@
+"""One column of a table, as the rules for cells see it."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from manyview.core import arrow
+from manyview.core.records import Records
+from manyview.core.text import shortened
+from manyview.core.types import Array
+from manyview.detect.explanation import Finding
+from manyview.io.tables.cells import MISSING_WORDS
+
+# The first four are features. An "id" names its row, and a "code" is any other column that is only carried.
+Kind: TypeAlias = Literal["number", "category", "date", "text", "id", "code", "moving"]
+# The wrong cells of one column, by row.
+Faults: TypeAlias = dict[int, Finding]
+
+_MISSING = frozenset(MISSING_WORDS)
+_WHOLE_FLOAT = re.compile(r"\d+\.0")
+# Below this many cells, Python is quicker than a call to Arrow.
+_WORTH_CODING = 200
+_MOST_QUOTED = 80
+
+
+class _Symbols(dict[int, str]):
+    """A table for `str.translate` that is filled as characters come."""
+
+    def __missing__(self, point: int) -> str:
+        character = chr(point)
+        self[point] = (
+            "9" if character.isdigit() else "A" if character.isupper() else "a" if character.isalpha() else character
+        )
+        return self[point]
+
+
+_SYMBOLS = _Symbols()
+
+
+def shape_of(text: str) -> str:
+    """Return a text with `A` for each capital, `a` for each other letter and `9` for each digit."""
+    return text.translate(_SYMBOLS)
+
+
+def quoted(text: str) -> str:
+    return f'"{shortened(text, _MOST_QUOTED)}"' if text else "blank"
+
+
+class Column:
+    """A column's distinct `values` and each row's position among them, so that work goes by values and not by rows.
+
+    The first value is "", which stands for every cell that is blank or is not of the column's type.
+    """
+
+    def __init__(self, records: Records, name: str, kind: Kind):
+        self.records, self.name, self.kind = records, name, kind
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def is_there(self) -> bool:
+        """Whether the table has the column. Later tables may lack those that are no features."""
+        written = self.records.written
+        if written is not None and written.schema.get_field_index(self.name) >= 0:
+            return True
+        return self.kind in ("number", "category") and self.name in self.records.columns
+
+    @property
+    def codes(self) -> Array:
+        return self._coded[0]
+
+    @property
+    def values(self) -> Array:
+        """Texts; or for a column of numbers, floats with NaN first."""
+        return self._coded[1]
+
+    @cached_property
+    def counts(self) -> Array:
+        """How many cells hold each value. Blanks count as none."""
+        counts = np.bincount(self.codes, minlength=len(self.values))
+        counts[0] = 0
+        return counts
+
+    @cached_property
+    def shapes(self) -> tuple[Array, list[str]]:
+        """Each value's position among the distinct shapes, and those."""
+        return _numbered(list(map(shape_of, self.values.tolist())))
+
+    @cached_property
+    def blank(self) -> Array:
+        if self.kind == "number":
+            empty = np.isnan(self.records.columns[self.name])
+        elif self.name in self.records.dates:
+            empty = np.isnan(self.records.dates[self.name][:, 0])
+        else:
+            empty = self.codes == 0
+        return np.asarray(empty & ~self.records.unread[self.name] if self.name in self.records.unread else empty)
+
+    @cached_property
+    def accepted(self) -> Array:
+        """A mask of the values that the user has vouched for."""
+        accepted = np.zeros(len(self.values), bool)
+        if self.records.accepted is not None:
+            accepted[self.codes[self.records.accepted]] = True
+        return accepted
+
+    def spelled(self, rows: Array) -> list[str]:
+        """Return some cells as the file spells them."""
+        written = self.records.written
+        if written is None or written.schema.get_field_index(self.name) < 0:
+            return [value if isinstance(value, str) else "" for value in self.values[self.codes[rows]]]
+        return list(arrow.texts_of(arrow.taken(written.column(self.name), rows)))
+
+    def faults(self, wrong: Array, finding: Callable[[int], Finding]) -> Faults:
+        """Return the faults of the cells that hold the `wrong` values. `finding` takes a value's position."""
+        if not wrong.any():
+            return {}
+        findings = {code: finding(code) for code in np.flatnonzero(wrong).tolist()}
+        rows = np.flatnonzero(wrong[self.codes])
+        return dict(zip(rows.tolist(), map(findings.__getitem__, self.codes[rows].tolist()), strict=True))
+
+    def finding(self, kind: str, text: str, why: str, p_value: float, expected: str = "") -> Finding:
+        words = f"{self.name} is {quoted(text)}{why}"
+        return Finding(self.name, text, expected=expected, kind=kind, words=words, p_value=float(p_value))
+
+    @cached_property
+    def _coded(self) -> tuple[Array, Array]:
+        if self.kind == "number":
+            numbers = self.records.columns[self.name]
+            values, codes = np.unique(np.where(np.isnan(numbers), -np.inf, numbers), return_inverse=True)
+            has_blank = values[0] == -np.inf
+            return (codes + (not has_blank)).astype(np.int32), np.r_[np.nan, values[int(has_blank) :]]
+        cells = self.records.columns[self.name] if self.kind == "category" else None
+        if len(self) < _WORTH_CODING:
+            codes, texts = np.arange(len(self)), self.records.texts(self.name) if cells is None else cells
+        else:
+            codes, texts = arrow.coded_texts(self._written() if cells is None else arrow.from_texts(cells))
+        merged, distinct = _numbered(["", *(texts.tolist() if cells is not None else map(_plain, texts.tolist()))])
+        codes = merged[1:][codes]
+        if self.name in self.records.unread:
+            codes[self.records.unread[self.name]] = 0
+        # A slice of a dictionary column still has all the values.
+        used = np.bincount(np.r_[0, codes], minlength=len(distinct)) > 0
+        return (np.cumsum(used, dtype=np.int32) - 1)[codes], np.array(distinct, object)[used]
+
+    def _written(self) -> arrow.Column:
+        assert self.records.written is not None
+        return self.records.written.column(self.name)
+
+
+def _plain(text: str) -> str:
+    """A frame writes whole numbers as `12.0` once their column has a blank."""
+    if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text):
+        return text[:-2]
+    return "" if text in _MISSING else text
+
+
+def _numbered(texts: list[str]) -> tuple[Array, list[str]]:
+    """Return each text's position among the distinct ones, and those, in the order in which they first come."""
+    places: dict[str, int] = {}
+    return np.array([places.setdefault(text, len(places)) for text in texts], np.int32), list(places)
