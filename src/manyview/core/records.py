@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from manyview.core.views import Views
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+# A "number" or "category" is a feature, and "text" is free text. An "id" names its row, a "moving" column goes on from
+# row to row, and a "code" is any other column that is only carried to the output.
+CellKind: TypeAlias = Literal["number", "category", "date", "text", "id", "moving", "code"]
 
 _WORTH_SHARING = 10_000
 _MOST_READINGS = 200
@@ -65,6 +69,7 @@ class Records(Samples):
     and the source's own types from others. It is None for what is no table. `unread` has, for each column in which
     some cell is not of the column's type, a mask of those cells. They are empty in `columns`.
     `dates` has each column of dates as rows x 2: seconds since 1970, NaN for none, and the zone as in `zones`.
+    `kinds` says what each column holds whose cells are to be checked: see `CellKind`.
     """
 
     columns: dict[str, Block]
@@ -77,6 +82,7 @@ class Records(Samples):
     written: "pa.Table | None" = None
     unread: dict[str, Array] = field(default_factory=dict)
     dates: dict[str, Array] = field(default_factory=dict)
+    kinds: dict[str, CellKind] = field(default_factory=dict)
 
     def __getitem__(self, rows: Any) -> Self:
         some = super().__getitem__(rows)

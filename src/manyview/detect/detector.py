@@ -82,8 +82,16 @@ class PlainDetector(BaseDetector):
         return find_gross_faults(np.hstack(list(map(ops.dense, numbers)), dtype=float)).rows
 
     def _fit(self, rows: Rows, groups: Array | None, checks: Sequence[Check] | None) -> Array:
-        scorer = Scorer(deepcopy([*(checks or self.default_checks(rows)), *self.checks]))
+        scorer = Scorer(deepcopy([*(checks or [*self.default_checks(rows), *_cell_checks(rows)]), *self.checks]))
         rng, n = self._generator(), len(rows)
         held_out = spread_over(n, n if scorer.remembers else max(MOST_HELD_OUT, 5 * self.n_landmarks), rng)
         self.scorer_ = scorer
         return scorer.fit(rows, Split(held_out, held_out_stretches(rows.views, groups), groups, rng)).scores
+
+
+def _cell_checks(rows: Rows) -> list[Check]:
+    if not rows.records.kinds:
+        return []
+    from manyview.detect.cells.check import CellCheck  # Arrays are scored without loading Arrow.
+
+    return [CellCheck()]

@@ -86,14 +86,16 @@ class _Categories(Encoder):
 
         def code(text: str) -> int:
             # Earlier models stored a value such as 1_20 as the number 120.
-            return known.get(_key(text), known.get(label_text(text), blank if _IS_MISSING(text) else new))
+            return known.get(category_key(text), known.get(label_text(text), blank if _IS_MISSING(text) else new))
 
         code_of = {text: code(text) for text in set(texts)}
         return np.fromiter(map(code_of.__getitem__, texts), int, len(texts))
 
     @cached_property
     def _code_of(self) -> dict[str, dict[str, int]]:
-        tables = {name: {_key(value): code for code, value in enumerate(seen)} for name, seen in self.values.items()}
+        tables = {
+            name: {category_key(value): code for code, value in enumerate(seen)} for name, seen in self.values.items()
+        }
         for codes in tables.values():
             if codes.keys() - {""} <= _TRUTH_VALUES.keys():
                 codes |= {_TRUTH_VALUES[key]: code for key, code in codes.items() if key} | codes
@@ -134,7 +136,7 @@ class OneHot(_Categories):
         return patterns.T.take(slots, axis=1).T
 
     def _slots(self, name: str) -> list[str]:
-        own = [_key(value) or "(blank)" for value in self.values[name][: self.most_own]]
+        own = [category_key(value) or "(blank)" for value in self.values[name][: self.most_own]]
         return [*own, *(["(rare)"] if self.values[name][self.most_own :] else []), "(known)"]
 
     @cached_property
@@ -153,7 +155,8 @@ def _spelling(text: str) -> str:
     return normalize("NFC", text) if "_" in text else label_text(text)
 
 
-def _key(text: str) -> str:
+def category_key(text: str) -> str:
+    """Return what all the spellings of one category have in common."""
     return " ".join(_spelling(text).casefold().split())
 
 
@@ -162,7 +165,7 @@ def _counts(cells: Array) -> tuple[Counter[str], dict[str, str]]:
     counts: Counter[str] = Counter()
     spellings: dict[str, str] = {}
     for text, count in Counter(cells.tolist()).most_common():
-        counts[key := _key(text)] += count
+        counts[key := category_key(text)] += count
         spellings.setdefault(key, _spelling(text))
     if counts[""] <= _USUALLY_BLANK * len(cells):
         del counts[""]

@@ -6,13 +6,16 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+import pyarrow as pa
 
+from manyview.core.arrow import from_texts
 from manyview.core.calibration import evenly_spaced
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.records import Records, row_numbers
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.cells.stand_ins import stand_ins
 from manyview.extract.encoding import Encoding
 
 _MOST_CELLS = 2**19
@@ -20,6 +23,7 @@ _FEWEST_ROWS, _MOST_ROWS = 1000, 20_000
 _STRETCHES_OF_A_LOG = 20
 _ROWS_PER_CATEGORY = 5
 _KEPT_FIELDS = ("groups", "times", "zones", "files", "labels", "accepted")
+_KEPT_TABLES = ("kinds", "unread", "dates")
 
 
 @stored("model.kept-rows", count=int, columns={str: object}, fields={str: object})
@@ -27,7 +31,8 @@ _KEPT_FIELDS = ("groups", "times", "zones", "files", "labels", "accepted")
 class KeptRows:
     """Records without their ids. Text, photographs and sounds are kept as their views, and never as themselves.
 
-    A column of categories is a pair: its distinct texts, and each row's position among them.
+    A column of categories is a pair: its distinct texts, and each row's position among them. Of the columns that are
+    no features, `fields` has stand-ins under "written", from which the checks of cells learn the same rules.
     """
 
     count: int
@@ -37,10 +42,15 @@ class KeptRows:
     @classmethod
     def of(cls, records: Records) -> "KeptRows":
         fields = {name: _packed(values) for name in _KEPT_FIELDS if (values := getattr(records, name)) is not None}
+        if records.kinds:
+            fields |= {name: dict(getattr(records, name)) for name in _KEPT_TABLES}
+            fields["written"] = {name: _packed(texts) for name, texts in stand_ins(records).items()}
         return cls(len(records), {name: _packed(column) for name, column in records.columns.items()}, fields)
 
     def records(self) -> Records:
         columns, fields = ({name: _unpacked(own) for name, own in part.items()} for part in (self.columns, self.fields))
+        if written := fields.pop("written", None):
+            fields["written"] = pa.table({name: from_texts(_unpacked(own)) for name, own in written.items()})
         return Records(ids=row_numbers(self.count), columns=columns, **fields)
 
 
@@ -94,7 +104,15 @@ def _seen_once(values: Array) -> Array:
 
 
 def rows_to_keep(records: Records, encoding: Encoding) -> Array:
-    """Return the rows of a bounded sample: a log's in unbroken stretches, and a table's with every category."""
+    """Return a bounded sample's rows, with every group: a log's in stretches, and a table's with every category."""
+    rows = _sample(records, encoding)
+    if records.groups is None or len(rows) == len(records):
+        return rows
+    sampled, first = set(records.groups[rows].tolist()), _first_of_each(records.groups)
+    return np.union1d(rows, first[[group not in sampled for group in records.groups[first].tolist()]][:_MOST_ROWS])
+
+
+def _sample(records: Records, encoding: Encoding) -> Array:
     n, most = len(records), int(np.clip(_MOST_CELLS // max(encoding.width, 1), _FEWEST_ROWS, _MOST_ROWS))
     if encoding.remembers:
         most = int(np.clip(_MOST_CELLS // len(records.columns), _FEWEST_ROWS, _MOST_ROWS))

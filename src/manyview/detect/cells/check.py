@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from manyview.core.progress import log
-from manyview.core.records import Records
+from manyview.core.records import CellKind, Records
 from manyview.core.rows import Rows
 from manyview.core.stored import stored
 from manyview.core.text import counted
 from manyview.core.types import Array
 from manyview.detect.cells import keys
-from manyview.detect.cells.column import Column, Faults, Kind
+from manyview.detect.cells.column import Column, Faults
 from manyview.detect.cells.rules import Filled, Lengths, Pace, Rule, Shapes, unread
 from manyview.detect.cells.spelling import Vocabulary
 from manyview.detect.check import Check, Evidence, Split
@@ -28,17 +28,20 @@ SURPRISE = 16.0
 _MOST_LISTED = 5
 
 
-@stored("detect.cells", kinds={str: str}, views=[[str]], rules={str: [Rule]}, keys=[str])
+@stored("cells.check", only_types=bool, kinds={str: str}, views=[[str]], rules={str: [Rule]}, keys=[str])
 class CellCheck(Check):
     """Flags a row with a cell of the wrong type, shape, length or spelling, or a blank where there never is one.
 
+    A repeated key is a finding too, but flags nothing, since a row's score must not depend on the other rows.
+
     Args:
-        kinds: The columns to check, and what each holds.
-        views: The columns of each view, if there are several. A view that is blank as a whole is absent, and no fault.
+        only_types: Check no more than that numbers and dates can be read, as suits a log with its own checks.
     """
 
-    def __init__(self, kinds: Mapping[str, Kind], views: Sequence[Sequence[str]] = ()):
-        self.kinds, self.views = dict(kinds), [list(names) for names in views]
+    def __init__(self, only_types: bool = False):
+        self.only_types = only_types
+        self.kinds: dict[str, CellKind] = {}
+        self.views: list[list[str]] = []
         self.rules: dict[str, list[Rule]] = {}
         self.keys: list[str] = []
 
@@ -47,10 +50,11 @@ class CellCheck(Check):
         return {"cells": 0.02}
 
     def fit(self, rows: Rows, split: Split) -> Evidence:
+        self.kinds, self.views = dict(rows.records.kinds), columns_by_view(rows)
         columns = columns_of(rows.records, self.kinds)
-        for name, column in columns.items():
-            self.rules[name] = [rule for kind in RULES if (rule := kind.learn(column, TRAINING_DIRT))]
-        self.keys = [name for name, column in columns.items() if keys.is_key(column)]
+        if not self.only_types:
+            self.rules = {name: _rules(column) for name, column in columns.items()}
+            self.keys = [name for name, column in columns.items() if keys.is_key(column)]
         _tell_set_aside([finding for faults in self._faults(columns) for finding in faults.values()])
         # Those cells are errors, which must not raise the threshold, and no other breaks a rule.
         return Evidence({"cells": np.zeros(len(split.held_out))})
@@ -62,8 +66,7 @@ class CellCheck(Check):
         again = np.zeros((len(rows), len(self.keys)), bool)
         for place, name in enumerate(self.keys):
             if name in columns:
-                earlier = memory.get(name, np.empty(0, np.int64))
-                again[:, place], memory[name] = keys.repeated_lately(columns[name], earlier)
+                again[:, place] = keys.repeated_lately(columns[name], memory)
         return Evidence({"cells": strengths}, noted=again.any(1), details={"again": again})
 
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
@@ -91,7 +94,16 @@ class CellCheck(Check):
                 yield faults
 
 
-def columns_of(records: Records, kinds: Mapping[str, Kind]) -> dict[str, Column]:
+def _rules(column: Column) -> list[Rule]:
+    return [rule for kind in RULES if (rule := kind.learn(column, TRAINING_DIRT))]
+
+
+def columns_by_view(rows: Rows) -> list[list[str]]:
+    """Return the names of the columns that each view is made of."""
+    return [[field.name for field in rows.views.fields.get(view, ())] for view in rows.views.names]
+
+
+def columns_of(records: Records, kinds: Mapping[str, CellKind]) -> dict[str, Column]:
     """Return those of the columns that the records have."""
     return {name: column for name, kind in kinds.items() if (column := Column(records, name, kind)).is_there}
 

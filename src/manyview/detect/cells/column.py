@@ -3,19 +3,17 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from manyview.core import arrow
-from manyview.core.records import Records
+from manyview.core.records import CellKind, Records
 from manyview.core.text import shortened
 from manyview.core.types import Array
 from manyview.detect.explanation import Finding
 from manyview.io.tables.cells import MISSING_WORDS
 
-# The first four are features. An "id" names its row, and a "code" is any other column that is only carried.
-Kind: TypeAlias = Literal["number", "category", "date", "text", "id", "code", "moving"]
 # The wrong cells of one column, by row.
 Faults: TypeAlias = dict[int, Finding]
 
@@ -55,7 +53,7 @@ class Column:
     The first value is "", which stands for every cell that is blank or is not of the column's type.
     """
 
-    def __init__(self, records: Records, name: str, kind: Kind):
+    def __init__(self, records: Records, name: str, kind: CellKind):
         self.records, self.name, self.kind = records, name, kind
 
     def __len__(self) -> int:
@@ -139,7 +137,7 @@ class Column:
             codes, texts = np.arange(len(self)), self.records.texts(self.name) if cells is None else cells
         else:
             codes, texts = arrow.coded_texts(self._written() if cells is None else arrow.from_texts(cells))
-        merged, distinct = _numbered(["", *(texts.tolist() if cells is not None else map(_plain, texts.tolist()))])
+        merged, distinct = _numbered(["", *map(_plain, texts.tolist())])
         codes = merged[1:][codes]
         if self.name in self.records.unread:
             codes[self.records.unread[self.name]] = 0

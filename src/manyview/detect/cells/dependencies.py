@@ -146,9 +146,9 @@ def _reports(columns: list[Column], agreement: Array, never_agree: Array) -> Arr
     has_groups = [np.sum(column.counts[column.counts >= _FEWEST_REPORTS]) >= 0.8 * len(column) for column in columns]
     is_particular = np.array([_alike_by_chance(column) < 1 / _FEWEST_SUBJECTS for column in columns])
     is_subject = is_particular & has_groups & never_agree.any(1)
-    reports = (agreement >= _LOOSE) & (agreement.T >= np.minimum(agreement, _POINTS_BACK)) & is_subject[:, None]
+    reports = (agreement >= _LOOSE) & (np.minimum(agreement, _POINTS_BACK) <= agreement.T) & is_subject[:, None]
     is_filled = np.array([2 * column.counts.sum() >= len(column) for column in columns])
-    disputed = reports & (agreement.T >= _POINTS_BACK) & is_filled & (agreement.max(0) < _STRICT)
+    disputed = reports & (agreement.T >= _POINTS_BACK) & is_filled & np.all(agreement < _STRICT, axis=0)
     return np.asarray(reports & is_particular & (disputed.sum(1) >= 2)[:, None])
 
 

@@ -1,15 +1,14 @@
 """Name the wrong cells of a table that has no clean part."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from manyview.core.records import Records
+from manyview.core.rows import Rows
 from manyview.core.types import Array
 from manyview.detect.cells import keys
-from manyview.detect.cells.check import columns_of, in_absent_view, without
-from manyview.detect.cells.column import Column, Faults, Kind
+from manyview.detect.cells.check import columns_by_view, columns_of, in_absent_view, without
+from manyview.detect.cells.column import Column, Faults
 from manyview.detect.cells.dependencies import Dependency, confirmed, dissenters, find_dependencies
 from manyview.detect.cells.rarity import share_of
 from manyview.detect.cells.rules import Filled, Lengths, Pace, Shapes, unread
@@ -51,11 +50,10 @@ class WrongCells:
         return findings
 
 
-def wrong_cells(
-    records: Records, kinds: Mapping[str, Kind], views: Sequence[Sequence[str]], rng: np.random.Generator
-) -> WrongCells:
-    """Judge a table's cells by rules that are learnt from that table. `kinds` and `views` are as for `CellCheck`."""
-    columns = columns_of(records, kinds)
+def wrong_cells(rows: Rows, rng: np.random.Generator) -> WrongCells:
+    """Judge a table's cells by rules that are learnt from that very table. Rows that are `accepted` have none."""
+    records, views = rows.records, columns_by_view(rows)
+    columns = columns_of(records, records.kinds)
     dependencies = find_dependencies([column for column in columns.values() if column.counts.max() > 1], rng)
     sure = {name: _misspelt(column, dependencies) | unread(column) for name, column in columns.items()}
     outvoted = dissenters(dependencies, {name: _mask(own, len(records)) for name, own in sure.items()})

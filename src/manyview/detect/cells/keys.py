@@ -9,13 +9,14 @@ from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array
 from manyview.detect.cells.column import Column, Faults
 from manyview.detect.cells.rarity import chance_wrong, share_of
+from manyview.extract.base import Memory
 
 # About this share of a key's cells may repeat by error.
 _REPEATS = 0.03
 _FEWEST_CELLS = 20
 _SAMPLE_VALUES = 500
 # How many rows back a repeat is noticed when scoring, so that memory stays bounded.
-REMEMBERED = 2**16
+REMEMBERED = 2**15
 
 
 def is_key(column: Column) -> bool:
@@ -41,16 +42,19 @@ def repeated(column: Column) -> Array:
     return np.asarray(~first & (column.codes > 0))
 
 
-def repeated_lately(column: Column, earlier: Array) -> tuple[Array, Array]:
-    """As `repeated`, within `REMEMBERED` rows. It takes the hashes of earlier rows' keys, and returns the latest too."""
+def repeated_lately(column: Column, memory: Memory) -> Array:
+    """As `repeated`, within a sequence's last `REMEMBERED` rows. `memory` keeps hashes of their keys."""
     digests = b"".join(blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in column.values)
-    hashes = np.frombuffer(digests, "<i8")[column.codes]
-    both = np.r_[earlier, hashes]
-    places = np.r_[np.flatnonzero(np.isin(earlier, hashes)), np.arange(len(earlier), len(both))]
-    places = places[np.argsort(both[places], kind="stable")]
-    again = np.zeros(len(both), bool)
-    again[places[1:]] = (np.diff(both[places]) == 0) & (np.diff(places) <= REMEMBERED)
-    return again[len(earlier) :] & (column.codes > 0), both[-REMEMBERED:]
+    hashes, again = np.frombuffer(digests, "<i8")[column.codes], np.zeros(len(column), bool)
+    for sequence, rows in column.records.sequences().items():
+        kept = memory.setdefault(sequence, {})
+        earlier = kept.get(column.name, hashes[:0])
+        both = np.concatenate([earlier, hashes[rows]])
+        places = np.flatnonzero(np.isin(both, hashes[rows]))
+        places = places[np.argsort(both[places], kind="stable")]
+        repeats = places[1:][(np.diff(both[places]) == 0) & (np.diff(places) <= REMEMBERED)] - len(earlier)
+        again[rows[repeats[repeats >= 0]]], kept[column.name] = True, both[-REMEMBERED:]
+    return np.asarray(again & (column.codes > 0))
 
 
 def repeats(column: Column, again: Array, p_value: float = float("nan")) -> Faults:

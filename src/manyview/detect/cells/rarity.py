@@ -11,7 +11,7 @@ MOST_NEW = 0.003
 
 
 def chance_wrong(share: float | Array, dirt: float) -> float | Array:
-    """Return the probability that cells of a sort are wrong, if `share` are of it and about `dirt` would be by error."""
+    """Return the probability that a sort of cell is wrong, if `share` are of it and about `dirt` are by error."""
     return dirt / (dirt + share)
 
 

@@ -161,7 +161,7 @@ class Lengths(Rule):
         fixed = [] if usual is None else np.flatnonzero(usual)
         # A number within a text varies in length by its nature, unless it is padded.
         most_fixed = 1 if "9" in shape_of(column.values[column.counts.argmax()]) else _MOST_FIXED_LENGTHS
-        if 0 < len(fixed) <= most_fixed and not _may_grow(column):
+        if 0 < len(fixed) <= most_fixed and column.kind != "text" and not _may_grow(column):
             shortest, longest = fixed[0], fixed[-1]
         else:
             low, high = np.cumsum(counts).searchsorted([min(dirt, 0.5) * cells, (1 - min(dirt, 0.5)) * cells])
@@ -211,7 +211,7 @@ class Pace(Rule):
     def learn(cls, column: Column, dirt: float) -> Self | None:
         if column.kind != "moving":
             return None
-        numbers = _serial_numbers(column)
+        numbers = serial_numbers(column)
         known = np.isfinite(numbers)
         if known.sum() < 2:
             return None
@@ -225,11 +225,12 @@ class Pace(Rule):
         return cls(*map(float, (first, last, max(low, 0) if first >= 0 else low, high)), share_of(0, len(cells)))
 
     def faults(self, column: Column) -> Faults:
-        numbers = _serial_numbers(column)
+        numbers = serial_numbers(column)
         why = f"; far from its course, which runs from about {number(self.first)} to {number(self.last)}"
         wrong = (numbers < self.low) | (numbers > self.high)
         return column.faults(wrong, lambda code: column.finding("pace", column.values[code], why, self.p_value))
 
 
-def _serial_numbers(column: Column) -> Array:
+def serial_numbers(column: Column) -> Array:
+    """Return the number of each of a moving column's values, or NaN."""
     return np.fromiter(map(serial_number, column.values), float, len(column.values))

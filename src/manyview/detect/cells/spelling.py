@@ -12,6 +12,7 @@ from manyview.core.types import Array
 from manyview.detect.cells.column import Column, Faults, quoted
 from manyview.detect.cells.rarity import MOST_NEW, share_of
 from manyview.detect.cells.rules import Rule
+from manyview.extract.categories import category_key
 
 _DIGITS = re.compile(r"\d+")
 # Only so many of the commonest values are compared with, so time grows linearly with a column's distinct values.
@@ -27,7 +28,7 @@ _MOST_MISSPELT, _FEWEST_RIGHT = 0.05, 3
 def nearest_spellings(texts: list[str], common: list[str]) -> Array:
     """Return for each text the position of the closest other text among the `common` ones, or -1 if none is near.
 
-    The first wins a tie. Case is no edit, and texts that differ in their digits alone, as `B17` and `B18`, are not near.
+    The first wins a tie. Case is no edit. Texts that differ in their digits alone, as `B17` and `B18`, are not near.
     """
     from rapidfuzz.distance import OSA
     from rapidfuzz.process import cdist
@@ -107,7 +108,9 @@ class Vocabulary(Rule):
 
     def knows(self, column: Column) -> Array:
         """Return a mask of the column's values that are the category's own."""
-        return np.array([value in self._known for value in column.values.tolist()])
+        return np.array(
+            [value in self._known or category_key(value) in self._known for value in column.values.tolist()]
+        )
 
     def faults(self, column: Column) -> Faults:
         new = np.flatnonzero(~self.knows(column))[1:]
@@ -119,4 +122,4 @@ class Vocabulary(Rule):
 
     @cached_property
     def _known(self) -> frozenset[str]:
-        return frozenset(self.values)
+        return frozenset([*self.values, *map(category_key, self.values)])

@@ -12,6 +12,7 @@ from manyview.model.own_methods import VARIABLE, import_allowed_methods
 _FAMILIES = {
     "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling", "core.views"],
     "detect": ["detect.detector"],
+    "cells": ["detect.cells.check"],
     "log": ["detect.log"],
     "dynamics": ["extract.dynamics"],
     "deep": ["detect.deep"],
