@@ -123,7 +123,7 @@ def test_a_record_with_text_is_updated_without_keeping_the_text(tmp_path):
 
 
 def test_a_large_models_sample_is_bounded_and_keeps_every_category(monkeypatch):
-    monkeypatch.setattr("manyview.model.kept_rows._MOST_ROWS", 1000)
+    monkeypatch.setattr("manyview.detect.kept._MOST_ROWS", 1000)
     table = pump(4000, 0).assign(mode=np.where(np.arange(4000) % 1001 == 1, "rare", "usual"))
     kept = mv.fit(table).kept.records()
     assert len(kept) < 1020 and (kept.columns["mode"] == "rare").sum() == 4

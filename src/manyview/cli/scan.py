@@ -21,7 +21,7 @@ def scan(
     tables: Tables = None,
     images: Images = None,
 ) -> None:
-    """Find the odd rows of data that has no clean part. No model is kept.
+    """Find the wrong cells and odd rows of data that has no clean part. No model is kept.
 
     Args:
         data: Tables, a log, recordings or images.
@@ -38,6 +38,7 @@ def scan(
     from manyview.io.results.kinds import EVENTS, FINDINGS, REPORT, SCORES
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model import scanning
+    from manyview.report.causes import tell_causes
 
     paths, options = as_paths(data), given(tables, images)
     output = None if output == STANDARD_STREAM else output
@@ -46,5 +47,6 @@ def scan(
     results = scanning.scan(paths, false_alarm_rate=false_alarm_rate, seed=seed, **options)
     results.model.normal = normal
     summary = write_all(results.model, results, paths, output, events, report, findings=findings, is_scan=True)
+    tell_causes(own for batch in results for own in batch.findings or ())
     if not summary.flagged:
         log.info("No row stands apart from the rest. Sort by anomaly_score to see the strangest, with their reasons.")

@@ -17,6 +17,7 @@ from manyview.core.text import counted, label_list
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.alarm import Alarm
+from manyview.detect.kept import KeptRows, rows_to_keep, with_media_encoded
 from manyview.errors import InputError, listing
 from manyview.estimator import classifies
 from manyview.extract.base import Memory
@@ -28,7 +29,6 @@ from manyview.model.events import EventTracker
 from manyview.model.findings import findings_table
 from manyview.model.fingerprints import TrainingRows
 from manyview.model.gross_faults import without_gross_faults
-from manyview.model.kept_rows import KeptRows, rows_to_keep, with_media_encoded
 from manyview.model.normal_label import which_is_normal
 from manyview.model.results import Results
 from manyview.model.scores import Scores, classifier_columns, detector_results, spread_findings, with_gaps

@@ -1,5 +1,6 @@
 """Scan one unlabelled file for its odd rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,18 +9,21 @@ import numpy as np
 from manyview.core.calibration import Calibrator, check_rate
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records
+from manyview.core.rows import Rows
 from manyview.core.seeds import generator
 from manyview.core.splitter import several_groups
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.cells.dirty import WrongCells, wrong_cells
 from manyview.detect.detector import PlainDetector
+from manyview.detect.explanation import Finding
 from manyview.detect.faults.sifting import sift
-from manyview.errors import InputError
+from manyview.errors import InputError, listing
 from manyview.extract.registry import table_encoding
 from manyview.model.fitting import new_model
 from manyview.model.model import Model
 from manyview.model.results import Results
-from manyview.model.scores import with_gaps
+from manyview.model.scores import spread_findings, with_gaps
 from manyview.model.sources.base import Training
 
 _FEWEST_ROWS = 20
@@ -59,9 +63,31 @@ def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None =
     # The rows that do not stand apart are the normal ones, by which p-values are set.
     normal = Calibrator(scores[~flagged])
     model.alarm = replace(model.alarm, calibrator=normal, rate=max(false_alarm_rate or 0, 1 / (len(normal.scores) + 1)))
-    reasons = np.where(explained, batch.columns["reason"][batch.scored], "")
-    batch.columns |= with_gaps(model.alarm.verdicts(scores) | {"reason": reasons}, batch.scored)
+    cells = wrong_cells(Rows(judge.records, judge.views)[judge.usable], generator(seed), model.encoding.remembers)
+    _tell_unchecked(cells)
+    surprises, named = cells.surprises(), cells.findings()
+    verdicts = model.alarm.verdicts(np.where(surprises > 0, np.maximum(scores, model.threshold + surprises), scores))
+    assert batch.findings is not None
+    findings = [
+        _cells_first(named.get(row, []), batch.findings[place] if explained[row] else ())
+        for row, place in enumerate(np.flatnonzero(batch.scored).tolist())
+    ]
+    reasons = np.array([" | ".join(map(str, own)) for own in findings], object)
+    batch.columns |= with_gaps(verdicts | {"reason": reasons}, batch.scored)
+    # A row that is only among the strangest has a reason, but no cell of it is called wrong.
+    stands_apart = model.alarm.flags(scores)
+    listed = [own if stands_apart[row] else named.get(row, ()) for row, own in enumerate(findings)]
+    batch.findings = spread_findings(listed, batch.scored)
     return Results(model, data, [batch])
+
+
+def _cells_first(cells: list[Finding], others: Sequence[Finding]) -> list[Finding]:
+    return cells + [one for one in others if all(one.name != cell.name for cell in cells)]
+
+
+def _tell_unchecked(cells: WrongCells) -> None:
+    for why in dict.fromkeys(cells.unchecked.values()):
+        log.info(f"Could not check {listing(name for name, own in cells.unchecked.items() if own == why)}: {why}.")
 
 
 class _Judge:

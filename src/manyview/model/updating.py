@@ -10,12 +10,13 @@ from manyview.core.files import privacy_of
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records, concatenate, row_numbers
 from manyview.core.text import counted
+from manyview.detect.kept import rows_to_keep
 from manyview.detect.log import LogDetector
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.anomalies import privacy_of_anomalies, read_anomalies
 from manyview.model.file.container import for_python
-from manyview.model.kept_rows import also_among, as_kept, rows_to_keep
+from manyview.model.kept_rows import also_among, as_kept
 from manyview.model.model import Model
 from manyview.model.sources.tables import TableSource
 

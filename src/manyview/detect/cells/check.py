@@ -67,7 +67,7 @@ class CellCheck(Check):
         for place, name in enumerate(self.keys):
             if name in columns:
                 again[:, place] = keys.repeated_lately(columns[name], memory)
-        return Evidence({"cells": strengths}, noted=again.any(1), details={"again": again})
+        return Evidence({"cells": strengths}, noted=np.asarray(again.any(1)), details={"again": again})
 
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
         columns, findings = columns_of(rows.records, self.kinds), [list[Finding]() for _ in range(len(rows))]

@@ -23,11 +23,11 @@ _MOST_MISSHAPEN = 3
 
 @dataclass
 class WrongCells:
-    """The wrong cells of `count` rows: each column's findings by row. `unchecked` columns keep no rule at all."""
+    """The wrong cells of `count` rows: each column's findings by row. `unchecked` says why a column was not."""
 
     count: int
     faults: dict[str, Faults]
-    unchecked: list[str]
+    unchecked: dict[str, str]
 
     def mask(self, name: str) -> Array:
         """Return a mask of one column's wrong cells."""
@@ -50,17 +50,22 @@ class WrongCells:
         return findings
 
 
-def wrong_cells(rows: Rows, rng: np.random.Generator) -> WrongCells:
-    """Judge a table's cells by rules that are learnt from that very table. Rows that are `accepted` have none."""
+def wrong_cells(rows: Rows, rng: np.random.Generator, only_types: bool = False) -> WrongCells:
+    """Judge a table's cells by rules that are learnt from that very table. Rows that are `accepted` have none.
+
+    `only_types` is as for `CellCheck`.
+    """
     records, views = rows.records, columns_by_view(rows)
     columns = columns_of(records, records.kinds)
+    if only_types:
+        return WrongCells(len(records), {name: unread(column) for name, column in columns.items()}, {})
     dependencies = find_dependencies([column for column in columns.values() if column.counts.max() > 1], rng)
     sure = {name: _misspelt(column, dependencies) | unread(column) for name, column in columns.items()}
     outvoted = dissenters(dependencies, {name: _mask(own, len(records)) for name, own in sure.items()})
     # Where most columns have shown errors, the others' rare shapes and blanks are likelier to be errors too.
     shown = [len(own.keys() | outvoted[name].keys()) / len(records) for name, own in sure.items()]
     dirt = float(np.clip(3 * np.median(shown or 0), _DIRT, _MOST_DIRT))
-    found, unchecked = {}, []
+    found, unchecked = {}, {}
     for name, column in columns.items():
         rules = [rule for kind in (Lengths, Pace, Shapes, Filled) if (rule := kind.learn(column, dirt))]
         faults, is_own = keys.repeats_within(column), _is_own_value(column, dependencies)
@@ -72,8 +77,10 @@ def wrong_cells(rows: Rows, rng: np.random.Generator) -> WrongCells:
         faults = without(faults, column.blank & in_absent_view(name, columns, views))
         if faults := faults if records.accepted is None else without(faults, records.accepted):
             found[name] = faults
-        elif not column.counts.any():
-            unchecked.append(name)
+        is_linked = any(column in (one.source, one.target) for one in dependencies)
+        is_free = column.kind == "code" and not (is_linked or any(isinstance(rule, Shapes) for rule in rules))
+        if column.blank.all() or is_free:
+            unchecked[name] = "empty" if column.blank.all() else "text of no fixed shape that seldom repeats"
     return WrongCells(len(records), found, unchecked)
 
 

@@ -158,7 +158,7 @@ class Lengths(Rule):
         lengths, cells = _lengths(column), int(column.counts.sum())
         counts = np.bincount(lengths, column.counts)
         usual = usual_classes(counts, cells, dirt)
-        fixed = [] if usual is None else np.flatnonzero(usual)
+        fixed = np.flatnonzero([] if usual is None else usual)
         # A number within a text varies in length by its nature, unless it is padded.
         most_fixed = 1 if "9" in shape_of(column.values[column.counts.argmax()]) else _MOST_FIXED_LENGTHS
         if 0 < len(fixed) <= most_fixed and column.kind != "text" and not _may_grow(column):
@@ -222,7 +222,8 @@ class Pace(Rule):
         )
         low = first - _SPANS_BEHIND * (last - first)
         high = last + min(known.sum(), _MOST_SPANS_AHEAD) * (last - first)
-        return cls(*map(float, (first, last, max(low, 0) if first >= 0 else low, high)), share_of(0, len(cells)))
+        low = max(low, 0) if first >= 0 else low
+        return cls(float(first), float(last), float(low), float(high), share_of(0, len(cells)))
 
     def faults(self, column: Column) -> Faults:
         numbers = serial_numbers(column)

@@ -1,0 +1,54 @@
+"""Findings grouped by their cause: one column, wrong in one way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from manyview.core.progress import log
+from manyview.core.text import counted, shortened
+from manyview.detect.explanation import Finding
+
+_MOST_TOLD = 20
+_NOUNS = {
+    "type": "unreadable cell",
+    "blank": "blank",
+    "shape": "misshapen cell",
+    "length": "odd length",
+    "spelling": "misspelling",
+    "key": "repeated key",
+    "pace": "far-off value",
+    "dependency": "conflict",
+    "number": "odd number",
+    "apart": "odd number",
+    "category": "unexpected value",
+    "new": "new value",
+    "view": "odd view",
+    "mismatch": "mismatched view",
+}
+
+
+@dataclass
+class Cause:
+    """`count` findings of one column and kind, of which `example` is the first."""
+
+    example: Finding
+    count: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.example.name}: {counted(self.count, _NOUNS.get(self.example.kind, 'finding'))}"
+
+
+def causes_of(findings: Iterable[Sequence[Finding]]) -> list[Cause]:
+    """Group the findings of some rows. The commonest cause comes first."""
+    causes: dict[tuple[str, str], Cause] = {}
+    for finding in (finding for own in findings for finding in own):
+        causes.setdefault((finding.name, _NOUNS.get(finding.kind, "")), Cause(finding)).count += 1
+    return sorted(causes.values(), key=lambda cause: -cause.count)
+
+
+def tell_causes(findings: Iterable[Sequence[Finding]]) -> None:
+    """Log a line for each cause, with an example."""
+    causes = causes_of(findings)
+    for cause in causes[:_MOST_TOLD]:
+        log.info(f"  {cause} ({shortened(cause.example, 160)})")
+    if others := causes[_MOST_TOLD:]:
+        log.info(f"  and {counted(sum(cause.count for cause in others), 'more finding')}, which `findings` lists.")
