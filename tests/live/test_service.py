@@ -1,15 +1,24 @@
 """manyview serve, as a real server on loopback."""
 
 import base64
+import json
+import re
+import shutil
 import signal
+import socket
+import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler
 from threading import Event
 
 import numpy as np
 import pytest
 from command_line import refusal, run
-from live_samples import json_lines, plant_rows, serving, wait_until
+from live_samples import PATIENCE, json_lines, plant_rows, serving, wait_until
+from loopback import on_loopback
 from prometheus_client.parser import text_string_to_metric_families
 from record_samples import hum, picture, save_picture, save_sound
 
@@ -164,3 +173,106 @@ def test_files_are_uploaded_and_never_opened_by_name(tmp_path, kind):
         for cell in (str(files[0]), files[0].as_uri(), {"path": str(files[0])}, [str(files[0])], "AAAA"):
             answer = client.post("/score", json=fields | {column: cell})
             assert answer.status_code == 422 and repr(column) in answer.text
+
+
+def stalled(client, start):
+    connection = socket.create_connection((client.base_url.host, client.base_url.port), PATIENCE)
+    connection.sendall(start)
+    return connection
+
+
+def is_closed(connection):
+    with suppress(ConnectionError):
+        while connection.recv(2**16):
+            pass
+    return True
+
+
+def test_stalled_connections_make_room_and_time_out(plant):
+    post = b"POST /score HTTP/1.1\r\nHost: localhost\r\nContent-Length: 900\r\n"
+    starts = [b"", b"GET /hea", post, post + b"\r\n[", post + f"Authorization: Bearer {TOKEN}\r\n\r\n[".encode()]
+    with serving(plant.path, MANYVIEW_TOKEN=TOKEN) as (client, _), ExitStack() as stack:
+        connections = [stack.enter_context(stalled(client, starts[i % 5])) for i in range(300)]
+        wait_until(lambda: client.get("/health").status_code == 200)
+        assert len(scored(client, json=plant.rows[:3], headers={"Authorization": f"Bearer {TOKEN}"})) == 3
+        with pytest.raises(ConnectionError):  # A byte now and then does not keep one open.
+            wait_until(lambda: not connections[-1].send(b" ") or time.sleep(0.2))
+        assert all(map(is_closed, connections))
+
+
+def allow_files_of(process, size):
+    """To the process, the disk is full once a file has this many bytes."""
+    resource = pytest.importorskip("resource")
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_on_a_full_disk_rows_are_stored_or_refused_and_it_says_so(plant, tmp_path):
+    options = ["--state", tmp_path / "state", "--events", tmp_path / "events.jsonl"]
+    with serving(plant.path, *options) as (client, process):
+        results = scored(client, json=plant.rows[:10])
+        allow_files_of(process, (tmp_path / ".state.journal").stat().st_size + 100)
+        for rows in (plant.rows[10:40], plant.rows[10:11]):
+            answer = client.post("/score", json=rows)
+            assert answer.status_code == 503 and "cannot write" in answer.json()["detail"]
+        assert (client.get("/health").status_code, metrics(client)["rows_total"]) == (503, 10)
+        allow_files_of(process, -1)
+        wait_until(lambda: client.get("/health").json() == {"status": "ok"})
+        results += scored(client, json=plant.rows[10:70])
+    with serving(plant.path, *options) as (client, _):
+        plant.assert_same_results(results + scored(client, json=plant.rows[70:]))
+        changes = json_lines((tmp_path / "events.jsonl").read_text())
+        plant.assert_same_events(changes, client.get("/events").json()["open"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_an_event_that_the_disk_did_not_take_is_written_after_a_kill(plant, tmp_path):
+    options = ["--state", tmp_path / "state", "--events", events := tmp_path / "events.jsonl"]
+    with serving(plant.path, *options) as (client, process):
+        results = scored(client, json=plant.rows[:40])
+        events.write_text(before := events.read_text().replace("}\n", " " * 10**5 + "}\n"))
+        allow_files_of(process, len(before.encode()) + 20)
+        results += scored(client, json=plant.rows[40:115])
+        assert client.post("/score", json=plant.rows[115:]).status_code == client.get("/health").status_code == 503
+    assert events.read_text().startswith(before) and len(events.read_text()) <= len(before) + 20
+    with serving(plant.path, *options) as (client, _):
+        plant.assert_same_results(results + scored(client, json=plant.rows[115:]))
+        plant.assert_same_events(json_lines(events.read_text()), client.get("/events").json()["open"])
+
+
+def test_chromium_logs_in_and_sends_the_form_through_a_proxy_that_rewrites_the_host(plant, tmp_path):
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    fill = f"rows.value = {json.dumps(json.dumps(plant.rows[:1]))}; send.click()"
+
+    class Proxy(BaseHTTPRequestHandler):
+        """It serves the service under /pump, and has its page press the button."""
+
+        def do_GET(self):
+            headers = {name: value for name, value in self.headers.items() if name != "Host"}
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            answer = client.request(self.command, self.path.removeprefix("/pump"), content=body, headers=headers)
+            self.send_response(answer.status_code)
+            for name, value in answer.headers.multi_items():
+                if name != "content-length":
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(answer.content.replace(b"</body>", f"<script>{fill}</script></body>".encode()))
+
+        do_POST = do_GET
+
+    with serving(plant.path, MANYVIEW_TOKEN=TOKEN) as (client, _), on_loopback(Proxy) as address:
+        flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--no-proxy-server"]
+        flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--user-data-dir={tmp_path}"]
+        command = [
+            browser,
+            *flags,
+            "--virtual-time-budget=5000",
+            "--dump-dom",
+            f"http://me:{TOKEN}@{address}/pump/docs",
+        ]
+        page = subprocess.run(command, capture_output=True, check=True, timeout=PATIENCE, text=True).stdout
+        assert re.search(r'<pre id="answer">200 \[.*"anomaly_score"', page, re.S), page[-1500:]
+        # Another site's page has to ask before it adds the form's header, and is not given leave.
+        asked = client.options("/score", headers={"Origin": "http://elsewhere.invalid"})
+        assert asked.status_code == 405 and "access-control-allow-origin" not in asked.headers

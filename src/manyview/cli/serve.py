@@ -26,6 +26,7 @@ def serve(
     token_file: Path | None = None,
     state: Path | None = None,
     events: Path | None = None,
+    notify: str | None = None,
     false_alarm_rate: float | None = None,
     max_megabytes: Annotated[float, _POSITIVE] = 16,
     max_rows: Annotated[int, _POSITIVE] = 10_000,
@@ -41,6 +42,7 @@ def serve(
         token_file: A file with the secret that callers must send. Or else set MANYVIEW_TOKEN.
         state: Keep windows and open events in this file, and go on from it after a restart.
         events: Add each event to a .csv or .jsonl file, when it opens and when it closes.
+        notify: Post each event to this URL of Alertmanager or a chat webhook, or to the URL in this file.
         false_alarm_rate: The share of normal rows to flag, in place of the model's.
         max_megabytes: The largest body of a request.
         max_rows: The most rows in a request.
@@ -55,11 +57,12 @@ def serve(
     from manyview.io.results.live_files import live_writer
     from manyview.io.results.outputs import prepare_outputs
     from manyview.model.thresholds import set_false_alarm_rate
+    from manyview.notify import Webhook
 
     def open_to_serve(path: Path) -> "Model":
         fitted = open_model(path, {})
-        if events:
-            fitted.check_has_events("`events`")
+        if events or notify:
+            fitted.check_has_events("`events`" if events else "`notify`")
         set_false_alarm_rate(fitted, false_alarm_rate)
         return fitted
 
@@ -67,11 +70,14 @@ def serve(
         raise InputError(f"There is no file {token_file}.")
     token = token_file.read_text("utf-8", "replace").strip() if token_file else os.environ.get(TOKEN_VARIABLE) or None
     check_exposure(host, token)
+    webhook = None if notify is None else Webhook(notify)
     prepare_outputs({STATE: state, EVENTS: events}, [model], force)
     limits = Limits(body_bytes=int(max_megabytes * 2**20), rows=max_rows, groups=max_groups)
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
         write = stack.enter_context(live_writer(events, EVENTS, append=True)) if events else None
-        service = Service(model, open_to_serve, stack, limits=limits, state=state, write_events=write, force=force)
+        service = Service(
+            model, open_to_serve, stack, limits=limits, state=state, write_events=write, webhook=webhook, force=force
+        )
         with hangup_as_termination():
             run(new_app(service, token), listener)

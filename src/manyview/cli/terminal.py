@@ -8,7 +8,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TextIO
 
 from manyview.core.progress import log
@@ -76,9 +76,9 @@ class _Messages(logging.Handler):
             self.told[message] = None
             if len(self.told) > _MOST_REMEMBERED:
                 del self.told[next(iter(self.told))]
-            show(
-                printable(("Warning: " if record.levelno >= logging.WARNING else "") + as_options(message)), sys.stderr
-            )
+            text = ("Warning: " if record.levelno >= logging.WARNING else "") + as_options(message)
+            with suppress(OSError):  # A log on a full disk must not fail the work that it tells of.
+                show(printable(text), sys.stderr)
 
 
 @contextmanager

@@ -24,12 +24,12 @@ from manyview.errors import InputError
 from manyview.io.results.json_rows import as_json
 from manyview.model.stream import TooManyGroupsError
 from manyview.serve.bodies import form_rows, raw_rows
-from manyview.serve.guard import bounded_body, check_caller
+from manyview.serve.connections import MOST_CONNECTIONS, TimedConnection
+from manyview.serve.guard import CHALLENGES, bounded_body, check_caller
 from manyview.serve.openapi import describe
-from manyview.serve.service import Service
+from manyview.serve.service import Service, StorageError
 
 RELOAD_SECONDS = 0.5
-MOST_CONNECTIONS = 256
 # Larger requests are scored in a thread, so that /health answers meanwhile. For small ones that would cost more.
 _INLINE_BYTES = 2**14
 _FILE_TYPES = ("image/", "audio/", "application/octet-stream")
@@ -57,6 +57,9 @@ class _Paths:
             except InputError as error:
                 status = 429 if isinstance(error, TooManyGroupsError) else 422
                 return self.refusal(request, HTTPException(status, str(error)))
+            except StorageError as error:
+                detail = f"{error} No row of the request is taken: send it again later."
+                return self.refusal(request, HTTPException(503, detail, {"Retry-After": "5"}))
             except RecursionError:
                 return self.refusal(request, HTTPException(422, "A row is nested too deeply."))
             except ClientDisconnect:
@@ -66,7 +69,10 @@ class _Paths:
 
     def refusal(self, _: Request, error: Any) -> Response:
         self.service.metrics.refusals.labels(error.status_code).inc()
-        return _json({"detail": error.detail}, error.status_code, error.headers)
+        response = _json({"detail": error.detail}, error.status_code, error.headers)
+        for challenge in CHALLENGES if error.status_code == 401 else ():
+            response.headers.append("WWW-Authenticate", challenge)
+        return response
 
     async def score(self, request: Request) -> Response:
         service, start = self.service, time.perf_counter()
@@ -95,7 +101,9 @@ class _Paths:
             return _json({"open": self.service.stream.open_events, "recent": recent})
 
     async def health(self, _: Request) -> Response:
-        return _json({"status": "ok"} | ({"warning": self.service.problem} if self.service.problem else {}))
+        if problem := self.service.storage_problem:
+            return _json({"status": "failing", "warning": problem}, 503)
+        return _json({"status": "ok"} | ({"warning": problem} if (problem := self.service.model_problem) else {}))
 
     async def metrics(self, _: Request) -> Response:
         async with self.turn:
@@ -122,8 +130,8 @@ class _Paths:
                         await run_in_threadpool(self.service.switch_to, *changed)
                 if self.service.wants_saving():
                     async with self.turn:
-                        await run_in_threadpool(self.service.save)
-            except (OSError, InputError) as error:
+                        await run_in_threadpool(self.service.try_to_save)
+            except InputError as error:
                 log.warning(f"The state cannot be saved: {error}")
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), RELOAD_SECONDS)
@@ -169,10 +177,10 @@ def run(app: Starlette, listener: socket.socket) -> None:
         access_log=False,
         ws="none",
         loop="asyncio",
-        http="httptools",
+        http=TimedConnection,
         proxy_headers=False,
         server_header=False,
-        limit_concurrency=MOST_CONNECTIONS,
+        limit_concurrency=MOST_CONNECTIONS + 1,
         timeout_graceful_shutdown=30,
     )
     server = uvicorn.Server(config)

@@ -33,6 +33,13 @@ def json_rows(body: bytes, file_columns: Collection[str], most_rows: int) -> lis
     return [_with_files(row, file_columns) for row in rows] if file_columns else rows
 
 
+def json_body(rows: list[Row], body: bytes | None) -> bytes:
+    """Return the rows as JSON in UTF-8, which `json_rows` reads back. That is their `body`, if it is such JSON."""
+    if body is not None and b"\0" not in body[:4]:
+        return body
+    return json.dumps(rows, default=lambda content: base64.b64encode(content).decode()).encode()
+
+
 async def form_rows(headers: Headers, body: bytes, file_columns: Collection[str], most_rows: int) -> list[Row]:
     """Return a row per uploaded file. A field that is given once holds for every row."""
 

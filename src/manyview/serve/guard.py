@@ -15,6 +15,8 @@ from manyview.errors import InputError
 
 TOKEN_VARIABLE = "MANYVIEW_TOKEN"
 SHORTEST_TOKEN = 16
+# Each goes in a header of its own, since Chromium reads only the first in a header.
+CHALLENGES = ("Bearer", 'Basic realm="manyview"')
 
 
 @dataclass(kw_only=True)
@@ -47,9 +49,11 @@ def check_caller(headers: Headers, token: str | None) -> None:
     if token is None and not is_loopback(_host_name(f"//{host}")):
         raise HTTPException(403, "Without a token, the service answers only under a loopback address or localhost.")
     if token is not None and not hmac.compare_digest(_offered(headers.get("authorization", "")), token.encode()):
-        challenge = {"WWW-Authenticate": 'Bearer, Basic realm="manyview"'}
-        raise HTTPException(401, "Send the token as 'Authorization: Bearer TOKEN'.", challenge)
-    if (origin := headers.get("origin")) is not None and origin.partition("://")[2] != host:
+        raise HTTPException(401, "Send the token as 'Authorization: Bearer TOKEN'.")
+    # Behind a proxy, `Host` may not be the page's. A browser lets another site's page add a header only if the service
+    # agrees beforehand, which it never does.
+    is_own_page = "x-requested-with" in headers
+    if (origin := headers.get("origin")) is not None and origin.partition("://")[2] != host and not is_own_page:
         raise HTTPException(403, "Requests from other sites' pages are refused.")
 
 

@@ -5,8 +5,14 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from manyview.notify import Notifier
+
 RECENT_ROWS = 1000
 _LATENCIES = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+def _unsent(notifier: Notifier | None) -> int:
+    return notifier.unsent if notifier else 0
 
 
 class Metrics:
@@ -28,6 +34,7 @@ class Metrics:
             "promised_flag_rate": ("The share of normal rows that the model is set to flag.", service.promised_rate),
             "open_events": ("Events that are open.", lambda: len(service.stream.open_events)),
             "groups": ("Groups whose past is kept.", lambda: service.stream.groups),
+            "unsent_notifications": ("Changes of events that wait to be posted.", lambda: _unsent(service.notifier)),
         }
         for name, (meaning, value) in gauges.items():
             Gauge(name, meaning, **where).set_function(value)

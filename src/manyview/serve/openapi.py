@@ -31,7 +31,7 @@ _CLASSIFIER_RESULT = {
 }
 _OTHER_PATHS = {
     "/events": "The open events, and the latest openings and closings; with ?after=NUMBER, those since that one.",
-    "/health": "Whether the service is up. It needs no token.",
+    "/health": "Whether the service can take rows: if not, the status is 503. It needs no token.",
     "/metrics": "Counts, latency and flag rates, for Prometheus.",
 }
 
@@ -52,6 +52,7 @@ def describe(columns: dict[str, InputColumn], classifies: bool, limits: Limits, 
         "413": f"Over {limits.body_bytes:,} bytes or {limits.rows:,} rows.",
         "422": "A row is bad. The message names its column, and no row of the request is taken.",
         "429": f"Over {limits.groups:,} groups.",
+        "503": "The disk is full, or there are too many connections. No row of the request is taken.",
     }
     answer = {
         "description": "A result per row, in order.",
