@@ -6,7 +6,7 @@ A webhook's URL is its password, so no part of it is ever put into a message or 
 import re
 import time
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Sequence
 from copy import deepcopy
 from datetime import UTC, datetime
 from http.client import HTTPException
@@ -20,8 +20,9 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from manyview.core.progress import log
 from manyview.core.text import counted, shortened
+from manyview.core.types import Array
 from manyview.errors import InputError
-from manyview.io.results.json_rows import as_json
+from manyview.io.results.json_rows import as_json, row_dicts
 from manyview.model.events import Event
 from manyview.model.live_events import change_text
 
@@ -103,6 +104,11 @@ class Notifier:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if not self._is_ending:
+            self.close()
+
+    def close(self) -> None:
+        """Deliver what is left, unless the receiver goes on failing."""
         with self._changed:
             self._is_ending = True
             self._changed.notify()
@@ -123,8 +129,15 @@ class Notifier:
         with self._changed:
             return {"unsent": list(self._unsent), "firing": dict(self._firing), "refreshed_at": self._refreshed_at}
 
-    def send(self, changes: Iterable[Event]) -> None:
+    def check_none_lost(self, has_state: bool) -> None:
+        """Once closed, raise if somebody has not been told and no later run will tell them."""
+        if lost := self.dropped + (0 if has_state else self.unsent):
+            raise InputError(f"The results are written, but `notify` did not deliver {counted(lost, 'message')}.")
+
+    def send(self, changes: Sequence[Event]) -> None:
         """Queue events that each have a `status`, and return at once."""
+        if not changes:
+            return
         with self._changed:
             self._unsent += changes
             if (excess := self.unsent - MOST_UNSENT) > 0:
@@ -164,7 +177,8 @@ class Notifier:
     def _post(self, change: Event) -> int | str | None:
         key, now = as_json(_identity(change)), time.time()
         # Alertmanager knows an alert by its labels, so a later severity cannot change them.
-        alert = self._firing.get(key, {"labels": _labels(change, self._name), "since": now}) | {"change": change}
+        new: dict[str, Any] = {"labels": _labels(change, self._name), "since": now}
+        alert = self._firing.get(key, new) | {"change": change}
         is_alert, is_over = self._webhook.is_alertmanager, change["status"] == "closed"
         until = max(now, alert["since"] + _SHORTEST_SECONDS) if is_over else now + _LIFE_SECONDS
         failure = self._webhook.post([_alert(alert, until)] if is_alert else _chat_message(change, self._name))
@@ -194,6 +208,13 @@ class Notifier:
         if (failure := self._webhook.post([_alert(alert, until) for alert in self._firing.values()])) is None:
             self._refreshed_at = now
         return failure
+
+
+def notify_of_table(webhook: Webhook, name: str, events: dict[str, Array]) -> Notifier:
+    """Post the opening and the end of each event of a whole file, and return the closed notifier."""
+    with Notifier(webhook, name) as notifier:
+        notifier.send([{"status": status} | event for event in row_dicts(events) for status in ("open", "closed")])
+    return notifier
 
 
 def _described(failure: int | str) -> str:

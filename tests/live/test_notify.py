@@ -10,7 +10,8 @@ from threading import Event
 from types import SimpleNamespace
 
 import pytest
-from live_samples import PATIENCE, serving, wait_until
+from command_line import attempt, run
+from live_samples import PATIENCE, as_csv, serving, wait_until
 from loopback import on_loopback
 
 from manyview import notify
@@ -140,3 +141,29 @@ def test_the_service_scores_while_the_receiver_hangs_and_sends_everything_after_
             client.post("/score", json=plant.rows[100:])
             wait_until(lambda: "unsent_notifications 0" in client.get("/metrics").text)
             plant.assert_same_events([message["event"] for message in chat.taken], client.get("/events").json()["open"])
+
+
+def test_runs_with_a_state_deliver_each_change_once_through_an_outage(plant, tmp_path):
+    with receiver() as chat:
+        for rows, chat.status in [(40, 200), (80, 503), (115, 503), (115, 200), (115, 200)]:
+            (tmp_path / "log.csv").write_text(as_csv(plant.rows[:rows]))
+            ran = run("score", plant.path, tmp_path / "log.csv", "--state", tmp_path / "state", "--notify", chat.url)
+            assert SECRET not in ran.err and SECRET.encode() not in (tmp_path / "state").read_bytes()
+    whole = run(
+        "score", plant.path, tmp_path / "log.csv", "--state", tmp_path / "other", "--events=-", "-o", tmp_path / "o.csv"
+    )
+    told, expected = [message["event"] for message in chat.taken], whole.rows
+    assert len(expected) >= 4
+    assert sorted((e["start"], e["status"]) for e in told) == sorted((e["start"], e["status"]) for e in expected)
+
+
+def test_a_whole_file_tells_of_each_event_or_fails_after_writing_its_results(plant):
+    with receiver() as chat:
+        command = ["score", plant.path, plant.path.with_name("log.csv"), "--notify", chat.url]
+        run(*command)
+        plant.assert_same_events([message["event"] for message in chat.taken])
+        chat.status = 404
+        failed = attempt(*command)
+    assert (
+        (failed.status, len(failed.rows)) == (2, 120) and "did not deliver" in failed.err and SECRET not in failed.err
+    )

@@ -276,3 +276,13 @@ def test_chromium_logs_in_and_sends_the_form_through_a_proxy_that_rewrites_the_h
         # Another site's page has to ask before it adds the form's header, and is not given leave.
         asked = client.options("/score", headers={"Origin": "http://elsewhere.invalid"})
         assert asked.status_code == 405 and "access-control-allow-origin" not in asked.headers
+
+
+def test_one_off_names_never_shut_out_a_machine_or_cost_it_its_past(plant):
+    with serving(plant.path, "--max-groups", 8) as (client, _):
+        results = scored(client, json=plant.rows[:1])
+        for start in range(0, 40, 4):
+            scored(client, json=[plant.rows[0] | {"machine": f"once {i}"} for i in range(start, start + 4)])
+        results += scored(client, json=plant.rows[1:])
+        assert metrics(client)["groups"] == 8
+    plant.assert_same_results([row | {"id": number} for number, row in enumerate(results, 1)])

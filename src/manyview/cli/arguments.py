@@ -22,6 +22,14 @@ Output = Annotated[Path, Parameter(alias="-o")]
 OptionalOutput = Annotated[Path | None, Parameter(alias="-o")]
 Force = Annotated[bool, Parameter(help="Replace a file that is not of the kind that the command writes.")]
 Normal = Annotated[tuple[str, ...], Parameter(show_default=False)]
+ReportPictures = Annotated[
+    tuple[Path, ...],
+    Parameter(
+        metavar="FOLDER",
+        show_default=False,
+        help="A folder whose pictures the report may show, beside the table's own and the training pictures'.",
+    ),
+]
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]
 Anomalies = Annotated[
     tuple[str, ...],

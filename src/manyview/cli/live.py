@@ -31,6 +31,7 @@ from manyview.model.live_input import TableRows
 from manyview.model.model import Model
 from manyview.model.state_file import StateFile
 from manyview.model.stream import Stream
+from manyview.notify import Notifier, Webhook
 
 # Saving the state takes at most a tenth of a busy run's time.
 _SAVING_SHARE = 0.1
@@ -46,6 +47,8 @@ class LiveOutputs:
     state: Path | None
     form: str
     force: bool
+    webhook: Webhook | None = None
+    model_name: str = ""
 
 
 def score_live(model: Model, paths: list[Path], follow: bool, outputs: LiveOutputs) -> "LiveRun":
@@ -85,6 +88,10 @@ class LiveRun:
         self._pending = saved.get("pending", {})
         self._write_scores = self._writer("scores", outputs.scores, SCORES, outputs, stack)
         self._write_events = outputs.events and self._writer("events", outputs.events, EVENTS, outputs, stack)
+        self._unsent = saved.get("notifier")
+        self.notifier = outputs.webhook and stack.enter_context(
+            Notifier(outputs.webhook, outputs.model_name, self._unsent)
+        )
         self._is_saved, self._save_after = True, 0.0
         self.rows = self.flagged = self.refused = self.events = 0
 
@@ -117,6 +124,9 @@ class LiveRun:
             self._save(now=True)
             # Once more without the pending text, which a file that is emptied later would otherwise get again.
             self._is_saved = not self._pending
+            self._save(now=True)
+        if self.notifier:
+            self.notifier.close()
             self._save(now=True)
         flagged = "" if self.stream.model.classifies else f", and flagged {self.flagged:,}"
         log.info(f"Scored {counted(self.rows, 'row')}{flagged}.")
@@ -208,16 +218,20 @@ class LiveRun:
     def _report(self, changes: list[Event]) -> None:
         if changes and self._write_events:
             self._write_events(change_columns(changes))
+        if self.notifier:
+            self.notifier.send(changes)
         for change in changes:
             log.info(change_text(change))
 
     def _save(self, now: bool) -> None:
+        if self.notifier and (unsent := self.notifier.state) != self._unsent:
+            self._unsent, self._is_saved = unsent, False
         if not self._state or self._is_saved or not (now or time.monotonic() >= self._save_after):
             return
         start = time.monotonic()
         places = {"bookmarks": self._bookmarks.state, "whole_files": self._whole_files, "header": self._parser.header}
         self._pending = {name: text for name, held in self._held.items() if (text := held.pending())}
-        self._state.save(self.stream, part_read=self._part_read, pending=self._pending, **places)
+        self._state.save(self.stream, part_read=self._part_read, pending=self._pending, notifier=self._unsent, **places)
         for held in self._held.values():
             held.release()
         self._is_saved, self._save_after = True, start + (time.monotonic() - start) / _SAVING_SHARE

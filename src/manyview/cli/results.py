@@ -30,6 +30,7 @@ def write_all(
     report: Path | None,
     *,
     findings: Path | None = None,
+    picture_folders: Iterable[Path] = (),
     form: str = "csv",
     model_name: str = "",
     is_scan: bool = False,
@@ -58,7 +59,8 @@ def write_all(
     if report:
         from manyview.report.page import title_for, write_report
 
-        write_report(summary, report, title_for(paths), model_name)
+        folders = [*(path if path.is_dir() else path.parent for path in paths), *picture_folders]
+        write_report(summary, report, title_for(paths), model_name, folders)
     if written := [str(path) for path in (output, findings, events, report) if path]:
         log.info(f"Wrote {', '.join(written)}.")
     return summary

@@ -2,7 +2,18 @@
 
 from pathlib import Path
 
-from manyview.cli.arguments import STANDARD_STREAM, Force, Images, Normal, OptionalOutput, Seed, Tables, given, inputs
+from manyview.cli.arguments import (
+    STANDARD_STREAM,
+    Force,
+    Images,
+    Normal,
+    OptionalOutput,
+    ReportPictures,
+    Seed,
+    Tables,
+    given,
+    inputs,
+)
 from manyview.core.progress import log
 
 
@@ -12,6 +23,7 @@ def scan(
     *,
     output: OptionalOutput = None,
     report: Path | None = None,
+    report_pictures: ReportPictures = (),
     findings: Path | None = None,
     events: Path | None = None,
     false_alarm_rate: float | None = None,
@@ -46,7 +58,17 @@ def scan(
     check_suffixes(output, events, report, findings)
     results = scanning.scan(paths, false_alarm_rate=false_alarm_rate, seed=seed, **options)
     results.model.normal = normal
-    summary = write_all(results.model, results, paths, output, events, report, findings=findings, is_scan=True)
+    summary = write_all(
+        results.model,
+        results,
+        paths,
+        output,
+        events,
+        report,
+        findings=findings,
+        picture_folders=report_pictures,
+        is_scan=True,
+    )
     tell_causes(own for batch in results for own in batch.findings or ())
     if not summary.flagged:
         log.info("No row stands apart from the rest. Sort by anomaly_score to see the strangest, with their reasons.")

@@ -13,6 +13,7 @@ from manyview.cli.arguments import (
     NewVideo,
     Normal,
     OptionalOutput,
+    ReportPictures,
     given,
     inputs,
     open_model,
@@ -36,8 +37,10 @@ def score(
     *,
     output: OptionalOutput = None,
     report: Path | None = None,
+    report_pictures: ReportPictures = (),
     findings: Path | None = None,
     events: Path | None = None,
+    notify: str | None = None,
     annotate: Path | None = None,
     follow: bool = False,
     state: Path | None = None,
@@ -60,6 +63,7 @@ def score(
         report: Write an HTML page of the findings.
         findings: Write a row for each wrong cell, with what was expected, to a .csv, .jsonl or .parquet file.
         events: Write the runs of flagged rows of a log or video to a .csv, .jsonl or .parquet file.
+        notify: Post each event to this URL of Alertmanager or a chat webhook, or to the URL in this file.
         annotate: Write a copy of the video, with the flagged objects boxed, to an .mp4 file.
         follow: Keep reading the file as it grows or is rotated.
         state: Go on from where the last run with this file stopped, and add to its outputs.
@@ -93,6 +97,12 @@ def score(
     prepare_outputs(outputs, inputs([model, *paths], given(fitted.options)), force)
     if fail_on_event:
         fitted.check_has_events("`fail_on_event`")
+    webhook = None
+    if notify is not None:
+        from manyview.notify import Webhook
+
+        fitted.check_has_events("`notify`")
+        webhook = Webhook(notify)
     if is_live:
         from manyview.cli.live import LiveOutputs, score_live
 
@@ -100,11 +110,18 @@ def score(
         if names := [name for name, value in (whole | {"scheduler": scheduler}).items() if value is not None]:
             raise InputError(f"`{names[0]}` takes whole files, and not standard input, --follow or --state.")
         set_false_alarm_rate(fitted, false_alarm_rate)
-        run = score_live(fitted, data, follow, LiveOutputs(output or STANDARD_STREAM, live_events, state, form, force))
+        run = score_live(
+            fitted,
+            data,
+            follow,
+            LiveOutputs(output or STANDARD_STREAM, live_events, state, form, force, webhook, model.name),
+        )
         if fail_on_event and run.events:
             return _EVENT_STATUS
         if run.refused:
             raise InputError(f"{counted(run.refused, 'line')} could not be read. The others were scored.")
+        if run.notifier:
+            run.notifier.check_none_lost(has_state=state is not None)
         return 0
     check_suffixes(output, events, report, findings)
     if annotate and not hasattr(fitted, "annotating"):
@@ -122,8 +139,24 @@ def score(
         set_false_discovery_rate(fitted, scores(), false_discovery_rate)
     batches = fitted.annotating(scores(), annotate) if annotate else scores()  # type: ignore[attr-defined]
     summary = write_all(
-        fitted, batches, paths, output, events, report, findings=findings, form=form, model_name=model.name
+        fitted,
+        batches,
+        paths,
+        output,
+        events,
+        report,
+        findings=findings,
+        picture_folders=report_pictures,
+        form=form,
+        model_name=model.name,
     )
     if annotate:
         log.info(f"Wrote {annotate}.")
-    return _EVENT_STATUS if fail_on_event and summary.events and len(summary.events["rows"]) else 0
+    has_failed = fail_on_event and summary.events and len(summary.events["rows"])
+    if webhook and summary.events:
+        from manyview.notify import notify_of_table
+
+        notifier = notify_of_table(webhook, model.name, summary.events)
+        if not has_failed:
+            notifier.check_none_lost(has_state=False)
+    return _EVENT_STATUS if has_failed else 0

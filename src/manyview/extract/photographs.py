@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from hashlib import sha256
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
@@ -44,6 +45,7 @@ _MEASURED, _FOR_DICTIONARIES = 24, 200
     side=int,
     extractor_=object,
     widths_={str: int},
+    folders_=[str],
 )
 class Photographs(FileEncoder):
     """Photographs, as a view per pretrained network or descriptor. A lone one is `VIEW`, and others `VIEW.NAME`.
@@ -59,6 +61,7 @@ class Photographs(FileEncoder):
     Attributes:
         extractor_: The fitted `Backbones` or `Descriptors`.
         widths_: The number of features in each of its views.
+        folders_: The `folder_digest` of each folder that a training photograph lay in.
     """
 
     suffixes = tuple(IMAGE_SUFFIXES)
@@ -105,6 +108,8 @@ class Photographs(FileEncoder):
             raise self._none_readable(faults)
         # A dictionary fits its own images too well, and the threshold would be too low. Mirror images are new to it.
         self.extractor_ = extractor.fit([image[:, ::-1] for image in images])
+        folders = {cell.parent for cell in cells if isinstance(cell, Path) and os.path.isfile(cell)}  # noqa: PTH113
+        self.folders_ = sorted(set(map(folder_digest, folders)))
         views = self.extractor_.transform(images[:1])
         self.widths_ = dict(zip(views.names, views.widths, strict=True))
         return self
@@ -183,6 +188,11 @@ class Photographs(FileEncoder):
         if pixels.dtype != np.uint8:
             return pixels[:: round(shrink), :: round(shrink)].copy()
         return resized(rgb(pixels), (max(1, round(pixels.shape[0] / shrink)), max(1, round(pixels.shape[1] / shrink))))
+
+
+def folder_digest(folder: Path) -> str:
+    """Return a key that recognises a folder, so that a model file need not hold its path."""
+    return sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
 
 
 def _jpeg(pixels: Array, levels: Any) -> Array:

@@ -1,7 +1,9 @@
 """What the page says of each of the strangest rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from manyview.io.labels import label_texts
 from manyview.report.embedded import picture_url, plot_url
 from manyview.report.moved import has_readable_features
 from manyview.report.plots import plot_trace
-from manyview.report.record import WholeRecord, whole_record
+from manyview.report.record import PictureFolders, WholeRecord, whole_record
 from manyview.report.summary import Notable, Summary, event_span
 
 _MOST_PICTURES = 9
@@ -60,17 +62,19 @@ class Case:
     traces: list[tuple[str, str]] = field(default_factory=list)
 
 
-def cases(summary: Summary) -> list[Case]:
-    return [_case(summary, notable) for notable in summary.notable()]
+def cases(summary: Summary, picture_folders: Sequence[Path]) -> list[Case]:
+    # In a scan, the training pictures are just those that the table names.
+    allowed = PictureFolders(picture_folders, with_training=not summary.is_scan)
+    return [_case(summary, notable, allowed) for notable in summary.notable()]
 
 
-def _case(summary: Summary, notable: Notable) -> Case:
+def _case(summary: Summary, notable: Notable, allowed: PictureFolders) -> Case:
     model, samples = summary.model, notable.scores.samples
     values = {name: column[0] for name, column in notable.scores.columns.items()}
     title = str(values["id"]) if "id" in values else f"{values['video']}, frame {values['frame']}"
     whole, shown = WholeRecord(), []
     if isinstance(samples, Records) and notable.scores.views is not None:
-        whole = whole_record(model, samples, notable.scores.views)
+        whole = whole_record(model, samples, notable.scores.views, allowed)
         shown = (model.source.pictures(model, samples) + whole.pictures)[:_MOST_PICTURES]
     carried = [str(column[0]) for name, column in samples.carried.items() if name not in whole.cells]
     subtitle = ", ".join(carried[:3]) if "id" in values and model.source.name != "sound" else ""

@@ -31,8 +31,13 @@ _WIDE, _HALF = 9.6, 4.6
 _LETTERS_ACROSS = 110
 
 
-def write_report(summary: Summary, path: PathLike, title: str = "", model_name: str = "") -> None:
-    """Write the page for a `Summary(model, for_report=True)` that has been given all its batches."""
+def write_report(
+    summary: Summary, path: PathLike, title: str = "", model_name: str = "", picture_folders: Sequence[Path] = ()
+) -> None:
+    """Write the page for a `Summary(model, for_report=True)` that has been given all its batches.
+
+    A picture that a table names is shown only if it lies under `picture_folders` or a training picture's folder.
+    """
     model, labelled = summary.model, summary.outcomes.for_testing()
     measured = figures(model, labelled) if len(labelled) and (model.classifies or model.normal) else None
     sections = _classifier_sections if model.classifies else _detector_sections
@@ -53,7 +58,7 @@ def write_report(summary: Summary, path: PathLike, title: str = "", model_name: 
         summary=summary,
         unit=summary.unit,
         figures=measured,
-        cases=cases(summary),
+        cases=cases(summary, picture_folders),
         # By now `normal` may be the scored data's label, and not the one that the model was fitted on.
         facts=list(describe_model(model, with_label=False).items())[:_MOST_FACTS],
         **(sections(summary, labelled if measured else None) if summary.scored else {}),

@@ -1,5 +1,6 @@
 """One record whole: its cells, its photographs and its recordings' spectra."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -8,10 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, NullFormatter
 
+from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.core.text import shortened
 from manyview.core.views import Views
-from manyview.extract.photographs import Photographs
+from manyview.extract.photographs import Photographs, folder_digest
 from manyview.extract.sound import Sound
 from manyview.extract.sound.encoder import Spectrum
 from manyview.extract.text import Text
@@ -33,7 +35,19 @@ class WholeRecord:
     spectra: list[tuple[str, str]] = field(default_factory=list)
 
 
-def whole_record(model: Model, record: Records, views: Views) -> WholeRecord:
+class PictureFolders:
+    """Where a report may take pictures from. A table from elsewhere could name any picture on this machine."""
+
+    def __init__(self, folders: Iterable[Path], with_training: bool):
+        self._digests, self._with_training = {folder_digest(folder) for folder in folders}, with_training
+
+    def hold(self, picture: Path, encoder: Photographs) -> bool:
+        """Links are followed, so one that leads out of the folders does not count."""
+        allowed = self._digests.union(encoder.folders_ if self._with_training else ())
+        return not allowed.isdisjoint(map(folder_digest, picture.resolve().parents))
+
+
+def whole_record(model: Model, record: Records, views: Views, allowed: PictureFolders) -> WholeRecord:
     """Return what there is to show of one row. It is empty unless the row has text, a photograph or a recording."""
     whole, encoders = WholeRecord(), model.encoding.encoders
     if not any(isinstance(encoder, Text | Photographs | Sound) for encoder in encoders):
@@ -44,8 +58,15 @@ def whole_record(model: Model, record: Records, views: Views) -> WholeRecord:
             # A reader elsewhere has no need to know the folder.
             whole.cells[name] = _cell_text(path.name)
         if isinstance(encoder, Photographs):
-            if (pixels := encoder.thumbnail(record.columns[name][0])) is not None:
+            if (pixels := encoder.thumbnail(cell := record.columns[name][0])) is None:
+                continue
+            if not isinstance(cell, Path) or allowed.hold(cell, encoder):
                 whole.pictures.append(Picture(name, pixels))
+            else:
+                log.warning(
+                    f"The report leaves out pictures in {name!r} that lie outside the table's folder and those of the "
+                    "training pictures. To show them, name their folder with `report_pictures`."
+                )
         elif isinstance(encoder, Sound):
             whole.spectra += [(one.name, plot_url(partial(_draw, one), 3.5, 1.8)) for one in encoder.spectra(views)]
         else:

@@ -18,7 +18,10 @@ class TimedConnection(HttpToolsProtocol):
     Each byte of a body puts the deadline off a little, so a client that trickles runs out of time too.
     """
 
-    def connection_made(self, transport: Any) -> None:  # type: ignore[override]
+    _stalls_at: float
+    _unread: int
+
+    def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._renew()
         self._timer = self.loop.call_at(self._stalls_at, self._check)
@@ -44,8 +47,8 @@ class TimedConnection(HttpToolsProtocol):
         super().on_response_complete()
 
     def _renew(self) -> None:
-        self._stalls_at: float = self.loop.time() + STALL_SECONDS
-        self._unread: int = self.transport.get_write_buffer_size()
+        self._stalls_at = self.loop.time() + STALL_SECONDS
+        self._unread = self.transport.get_write_buffer_size()
 
     def _is_being_answered(self) -> bool:
         """Whether a whole request has come, and it is the client that waits."""

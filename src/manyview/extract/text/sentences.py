@@ -12,7 +12,7 @@ import numpy as np
 
 from manyview.core.devices import scoring_device
 from manyview.core.progress import track
-from manyview.core.stored import Added, state_of, stored
+from manyview.core.stored import state_of, stored
 from manyview.core.types import Array
 from manyview.errors import InputError, loading_network, needs_extra
 
@@ -33,7 +33,7 @@ _PROBE = "A blue cotton shirt with 2 pockets, größe M"
 @stored(
     "text.sentences",
     name=str,
-    revision=Added((str, None), None),
+    revision=(str, None),
     config=str,
     tokenizer=str,
     weights=({str: "any[...]"}, None),

@@ -81,6 +81,17 @@ def _video_pipeline(state: State, version: int) -> tuple[str, int]:
     return "video.pipeline", version
 
 
+def _photographs(state: State, version: int) -> tuple[str, int]:
+    if "widths_" in state:
+        state.setdefault("folders_", [])
+    return "photographs.encoder", version
+
+
+def _sentences(state: State, version: int) -> tuple[str, int]:
+    state.setdefault("revision", None)
+    return "text.sentences", version
+
+
 # Each function changes a part's state in place, and returns the kind and version that it then has.
 _CONVERTED: dict[str, Callable[[State, int], tuple[str, int]]] = {
     "deep.detector": _deep_detector,
@@ -88,5 +99,7 @@ _CONVERTED: dict[str, Callable[[State, int], tuple[str, int]]] = {
     "log.detector": _log_detector,
     "model.alarm": _alarm,
     "model.pipeline": _pipeline,
+    "photographs.encoder": _photographs,
+    "text.sentences": _sentences,
     "video.pipeline": _video_pipeline,
 }
