@@ -126,6 +126,7 @@ def without(faults: Faults, rows: Array) -> Faults:
 def _tell_set_aside(findings: list[Finding]) -> None:
     if findings:
         counts = Counter(map(str, findings))
-        listed = [words + f" ({count:,} times)" * (count > 1) for words, count in counts.most_common(_MOST_LISTED)]
-        lines = [f"Set aside {counted(len(findings), 'bad cell')} of the training rows:", *listed]
-        log.info("\n  ".join(lines + ["and others, which `scan` lists"] * (len(counts) > _MOST_LISTED)))
+        some = f" (the commonest {_MOST_LISTED}; manyview scan lists all)" * (len(counts) > _MOST_LISTED)
+        log.info(f"Set aside {counted(len(findings), 'bad cell')} of the training rows{some}:")
+        for words, count in counts.most_common(_MOST_LISTED):
+            log.info(f"  {words}" + f" ({count:,} times)" * (count > 1))

@@ -44,7 +44,7 @@ def shape_of(text: str) -> str:
 
 
 def quoted(text: str) -> str:
-    return f'"{shortened(text, _MOST_QUOTED)}"' if text else "blank"
+    return f"'{shortened(text, _MOST_QUOTED)}'" if text else "blank"
 
 
 class Column:

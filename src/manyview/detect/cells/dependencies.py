@@ -68,7 +68,7 @@ class Dependency:
         # Where one value is nearly everywhere, few cells can go against it, and each weighs more.
         chance = 1 - rate / 2 if are_reports else chance_wrong(rate / (1 - _alike_by_chance(target)), _DIRT)
         # A small majority may itself be the exception.
-        outvoted &= (chance * votes / (votes + 1))[groups] > 0.5
+        outvoted &= np.asarray(chance * votes / (votes + 1) > 0.5)[groups]
         return cls(source, target, agree, outvoted, split, votes, voters, example, float(chance), are_reports)
 
     def faults(self, rows: Array, column: Column) -> Faults:

@@ -103,7 +103,7 @@ class Vocabulary(Rule):
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         values, cells = column.values[order].tolist(), int(counts.sum())
         # Honest values that come once show how often a new one will lie near another.
-        near = np.count_nonzero(nearest_spellings(column.values[counts == 1].tolist(), values[:_MOST_COMMON]) >= 0)
+        near = int(np.sum(nearest_spellings(column.values[counts == 1].tolist(), values[:_MOST_COMMON]) >= 0))
         return cls(values, share_of(near, cells) if near <= MOST_NEW * cells else 1.0)
 
     def knows(self, column: Column) -> Array:
