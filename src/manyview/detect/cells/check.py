@@ -81,14 +81,14 @@ class CellCheck(Check):
         """Yield the faults of each column that has any."""
         for name, column in columns.items():
             faults: Faults = {}
-            known = None
-            for rule in self.rules.get(name, ()):
+            rules = self.rules.get(name, ())
+            known = next((rule for rule in rules if isinstance(rule, Vocabulary)), None)
+            for rule in () if known and known.knows_all(column) else rules:
                 broken = rule.faults(column)
                 if broken and isinstance(rule, Filled):
                     broken = without(broken, in_absent_view(name, columns, self.views))
                 elif broken and known:  # A category's own values are right, whatever their shape.
                     broken = without(broken, known.knows(column)[column.codes])
-                known = rule if isinstance(rule, Vocabulary) else known
                 faults = broken | faults
             if faults := faults | unread(column):
                 yield faults

@@ -17,7 +17,7 @@ from manyview.io.tables.cells import MISSING_WORDS
 # The wrong cells of one column, by row.
 Faults: TypeAlias = dict[int, Finding]
 
-_MISSING = frozenset(MISSING_WORDS)
+_MISSING = frozenset(MISSING_WORDS) - {""}
 _WHOLE_FLOAT = re.compile(r"\d+\.0")
 # Below this many cells, Python is quicker than a call to Arrow.
 _WORTH_CODING = 200
@@ -62,10 +62,11 @@ class Column:
     @property
     def is_there(self) -> bool:
         """Whether the table has the column. Later tables may lack those that are no features."""
-        written = self.records.written
-        if written is not None and written.schema.get_field_index(self.name) >= 0:
-            return True
-        return self.kind in ("number", "category") and self.name in self.records.columns
+        return self.name in self.records.columns if self.kind in ("number", "category") else self._is_written
+
+    @property
+    def _is_written(self) -> bool:
+        return self.records.written is not None and self.records.written.schema.get_field_index(self.name) >= 0
 
     @property
     def codes(self) -> Array:
@@ -86,7 +87,9 @@ class Column:
     @cached_property
     def shapes(self) -> tuple[Array, list[str]]:
         """Each value's position among the distinct shapes, and those."""
-        return _numbered(list(map(shape_of, self.values.tolist())))
+        # One call for all is several times quicker, unless a value holds the separator.
+        shapes = shape_of("\0".join(self.values.tolist())).split("\0")
+        return _numbered(shapes if len(shapes) == len(self.values) else list(map(shape_of, self.values)))
 
     @cached_property
     def blank(self) -> Array:
@@ -108,10 +111,9 @@ class Column:
 
     def spelled(self, rows: Array) -> list[str]:
         """Return some cells as the file spells them."""
-        written = self.records.written
-        if written is None or written.schema.get_field_index(self.name) < 0:
+        if not self._is_written:
             return [value if isinstance(value, str) else "" for value in self.values[self.codes[rows]]]
-        return list(arrow.texts_of(arrow.taken(written.column(self.name), rows)))
+        return list(arrow.texts_of(arrow.taken(self._written(), rows)))
 
     def faults(self, wrong: Array, finding: Callable[[int], Finding]) -> Faults:
         """Return the faults of the cells that hold the `wrong` values. `finding` takes a value's position."""
@@ -137,12 +139,13 @@ class Column:
             codes, texts = np.arange(len(self)), self.records.texts(self.name) if cells is None else cells
         else:
             codes, texts = arrow.coded_texts(self._written() if cells is None else arrow.from_texts(cells))
-        merged, distinct = _numbered(["", *map(_plain, texts.tolist())])
+        merged, distinct = _numbered(["", *_plain(texts.tolist())])
         codes = merged[1:][codes]
         if self.name in self.records.unread:
             codes[self.records.unread[self.name]] = 0
         # A slice of a dictionary column still has all the values.
-        used = np.bincount(np.r_[0, codes], minlength=len(distinct)) > 0
+        used = np.bincount(codes, minlength=len(distinct)) > 0
+        used[0] = True
         return (np.cumsum(used, dtype=np.int32) - 1)[codes], np.array(distinct, object)[used]
 
     def _written(self) -> arrow.Column:
@@ -150,14 +153,17 @@ class Column:
         return self.records.written.column(self.name)
 
 
-def _plain(text: str) -> str:
-    """A frame writes whole numbers as `12.0` once their column has a blank."""
-    if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text):
-        return text[:-2]
-    return "" if text in _MISSING else text
+def _plain(texts: list[str]) -> list[str]:
+    """Return "" for words that mean blank, and `12` for the `12.0` that a frame writes if a column has blanks."""
+    if _MISSING.isdisjoint(texts) and ".0\n" not in "\n".join([*texts, ""]):
+        return texts
+    return ["" if text in _MISSING else text[:-2] if _WHOLE_FLOAT.fullmatch(text) else text for text in texts]
 
 
 def _numbered(texts: list[str]) -> tuple[Array, list[str]]:
     """Return each text's position among the distinct ones, and those, in the order in which they first come."""
-    places: dict[str, int] = {}
-    return np.array([places.setdefault(text, len(places)) for text in texts], np.int32), list(places)
+    distinct = list(dict.fromkeys(texts))
+    if len(distinct) == len(texts):
+        return np.arange(len(texts), dtype=np.int32), distinct
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    return np.fromiter(map(places.__getitem__, texts), np.int32, len(texts)), distinct

@@ -106,6 +106,10 @@ class Vocabulary(Rule):
         near = int(np.sum(nearest_spellings(column.values[counts == 1].tolist(), values[:_MOST_COMMON]) >= 0))
         return cls(values, share_of(near, cells) if near <= MOST_NEW * cells else 1.0)
 
+    def knows_all(self, column: Column) -> bool:
+        """Return whether every cell is one of the values as it stands, which is quick to tell."""
+        return self._known.issuperset(column.records.columns[column.name].tolist())
+
     def knows(self, column: Column) -> Array:
         """Return a mask of the column's values that are the category's own."""
         return np.array(
