@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "errors": ["InputError"],
     "core.views": ["Views"],
-    "detect": ["Detector", "Explanation"],
+    "detect": ["Detector", "Explanation", "Finding", "Check", "Evidence"],
     "detect.deep": ["DeepDetector"],
     "classify": [
         "Classifier",

@@ -133,8 +133,6 @@ def test_update_refuses_what_it_cannot_do(tmp_path):
     pump(100, 0).to_csv(rows := tmp_path / "rows.csv", index=False)
     mv.save(mv.Detector().fit(pump(100, 1)), bare := tmp_path / "bare.mv")
     assert "keeps no training rows" in refusal("update", bare, "--accept", rows)
-    run("fit", rows, "-o", model := tmp_path / "pump.mv")
-    assert "--accept" in refusal("update", model)
 
 
 @pytest.mark.parametrize("start", [None, "2024-01-01"], ids=["table", "log"])

@@ -124,7 +124,7 @@ class Pictured(Source):
 def test_a_million_rows_make_a_small_page_in_little_memory(tmp_path):
     rng, size = np.random.default_rng(0), 100_000
     model = mv.Model(mv.Detector().fit(rng.normal(size=(50, 40))), Pictured(TableOptions()))
-    model.alarm = Alarm(gap_rows=0, least_rows=9)
+    model.alarm = Alarm(calibrator=model.alarm.calibrator, gap_rows=0, least_rows=9)
     model.normal, summary = ["0"], Summary(model, for_report=True)
     views = mv.Views([rng.normal(size=(size, 40)).astype("f4")])
     tracemalloc.start()

@@ -23,6 +23,8 @@ def update(
 ) -> None:
     """Teach a detector more normal rows, or known faults, without its training file.
 
+    With neither, it is fitted again by today's method.
+
     Args:
         model: A file from manyview fit.
         accept: A file of rows to count as normal from now on, such as a new way of running. Repeat it for several.

@@ -13,6 +13,7 @@ Each keyword is a key in the file, and its value says what the key may hold:
 | `[rule]`, `{rule: rule}` | A list or tuple, or a dict |
 | `(rule, rule)` | Either. With `ABSENT` among them, the attribute need not exist |
 | `Added(rule, value)` | A key that was added later. Older files get `value` |
+| `Fitted(rule)` | What depends on the default method. It is not read from a file of an older method |
 
 Within one part, axes of the same name have the same length. `_` is any length, and `[...]` is any shape.
 Keys that end in an underscore are fitted state: all are there, or none is.
@@ -50,6 +51,13 @@ class Added:
 
 
 @dataclass
+class Fitted:
+    """A key that holds what the default method learnt, and that a new fit on what the user gave can make again."""
+
+    rule: Any
+
+
+@dataclass
 class Part:
     """One stored class's declaration. With `rules` of None, every attribute is kept and none is checked."""
 
@@ -59,6 +67,10 @@ class Part:
     version: int = 1
     upgrade: Callable[[State, int], State] | None = None
     attributes: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def fitted_keys(self) -> list[str]:
+        return [key for key, rule in (self.rules or {}).items() if isinstance(rule, Fitted)]
 
     def state(self, instance: object) -> State:
         """What the file keeps of an instance, by key."""
@@ -175,6 +187,8 @@ def _follows(value: Any, rule: Any, axes: dict[str, int]) -> bool:
     """Whether a value follows a rule. `axes` gathers the lengths of the named axes."""
     if isinstance(rule, Added):
         return _follows(value, rule.rule, axes)
+    if isinstance(rule, Fitted):
+        return value is ABSENT or _follows(value, rule.rule, axes)
     if isinstance(rule, tuple):
         return any(_follows(value, choice, axes) for choice in rule)
     if value is ABSENT or rule is None:

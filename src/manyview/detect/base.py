@@ -91,8 +91,10 @@ class BaseDetector(MultiViewEstimator, ABC):
         fitted.set_aside_ = fitted._gross_faults(rows.views)
         if len(fitted.set_aside_):
             rows, groups = _subset(rows, groups, np.delete(np.arange(len(rows)), fitted.set_aside_))
+        faults = None if anomalies is None else fitted._new_rows(anomalies)
         fitted._learn(rows, groups)
-        fitted._take_feedback(rows, anomalies, anomaly_labels)
+        fitted._take_feedback(rows, faults, anomaly_labels)
+        fitted._keep(rows, groups, faults, anomaly_labels)
         return self._become(fitted)
 
     def fit_vetted(
@@ -111,7 +113,7 @@ class BaseDetector(MultiViewEstimator, ABC):
         """
         fitted, rows = self._started(X)
         fitted._learn(rows, groups, checks, alarm)
-        fitted._take_feedback(rows, anomalies, anomaly_labels)
+        fitted._take_feedback(rows, None if anomalies is None else fitted._new_rows(anomalies), anomaly_labels)
         return self._become(fitted)
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> Array:
@@ -134,6 +136,7 @@ class BaseDetector(MultiViewEstimator, ABC):
 
         _, flagged = sift(rows.views, judge, fitted.magnitudes, fitted._generator())
         learn(~flagged)
+        fitted._keep(rows[~flagged], None if codes is None else several_groups(codes[~flagged]))
         self._become(fitted)
         return np.where(flagged, -1, 1)
 
@@ -251,6 +254,9 @@ class BaseDetector(MultiViewEstimator, ABC):
         """Return the positions of the training rows to set aside."""
         return np.empty(0, int)
 
+    def _keep(self, rows: Rows, groups: Any, faults: Rows | None = None, labels: Any = None) -> None:
+        """Keep what it takes to fit again without the user's data, if a later version may have to."""
+
     def _learn(
         self, rows: Rows, groups: Any, checks: Sequence[Check] | None = None, alarm: Alarm | None = None
     ) -> None:
@@ -269,16 +275,15 @@ class BaseDetector(MultiViewEstimator, ABC):
             self.alarm_.calibrator = Calibrator(normal_scores)
             self.alarm_.calibrator.warn_if_too_few(self.false_alarm_rate)
 
-    def _take_feedback(self, rows: Rows, anomalies: Any, names: Any) -> None:
+    def _take_feedback(self, rows: Rows, faults: Rows | None, names: Any) -> None:
         """Learn from the rows that the user has vouched for, and from known faults."""
         accepted, calibrator = rows.records.accepted, self.alarm_.calibrator
         if accepted is not None and calibrator and accepted.any() and (~accepted).sum() > 1:
             shown, others = normal_sample(rows[accepted]), normal_sample(rows[~accepted])
             scores = self.scorer_.judge(shown, {}).scores
             self.accepted_ = AcceptedRows(others.views, shown.views, scores, calibrator.scores, self._generator())
-        if anomalies is None:
+        if faults is None:
             return
-        faults = self._new_rows(anomalies)
         names = np.full(len(faults), UNNAMED_FAULT) if names is None else np.asarray(names)
         if names.shape != (len(faults),):
             raise InputError(f"anomaly_labels must have one name for each of the {len(faults)} anomalies.")

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,24 +11,41 @@ from manyview.core import blocks as ops
 from manyview.core.calibration import MOST_HELD_OUT
 from manyview.core.rows import Rows
 from manyview.core.splitter import held_out_stretches
-from manyview.core.stored import stored
+from manyview.core.stored import Fitted, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect import METHOD_VERSION
 from manyview.detect.base import BaseDetector
 from manyview.detect.check import Check, Split
 from manyview.detect.default.sample import spread_over
 from manyview.detect.default.summed_odds import SummedOdds
+from manyview.detect.faults.accepted import AcceptedRows
 from manyview.detect.faults.fences import find_gross_faults
+from manyview.detect.faults.known import KnownFaults
+from manyview.detect.given import Given, kept_sample, rows_of
 from manyview.detect.scorer import Scorer
 
 _WIDEST_CHECKED = 100
 
 
-@stored("detect.detector", scorer_=Scorer)
+@stored(
+    "detect.detector",
+    method_=(int, None),
+    given_=(Given, None),
+    scorer_=Fitted(Scorer),
+    known_faults_=Fitted((KnownFaults, None)),
+    accepted_=Fitted((AcceptedRows, None)),
+)
 class PlainDetector(BaseDetector):
-    """All that `Detector` does, which explains the parameters, but with no need of scikit-learn."""
+    """All that `Detector` does, which explains the parameters, but with no need of scikit-learn.
+
+    `method_` is the version of the method that fitted it, or None if its checks are a past release's own code.
+    `given_` is what it can be fitted on again. It is None in a `Model`, which keeps that itself.
+    """
 
     takes_category_codes = True
+    method_: int | None
+    given_: Given | None
 
     def __init__(
         self,
@@ -60,6 +78,30 @@ class PlainDetector(BaseDetector):
     def found_views_(self) -> list[list[str]]:
         return self.scorer_.checks[0].found_views()  # type: ignore[attr-defined]
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it comes from a file of an older method, and so lacks its scorer."""
+        return hasattr(self, "method_") and not hasattr(self, "scorer_")
+
+    def refitted(self) -> Self:
+        """Return a detector that today's method has fitted on what this one was given."""
+        assert self.given_
+        normal, faults = rows_of(self.given_.normal), self.given_.faults and rows_of(self.given_.faults)
+        new = self.unfitted().fit_vetted(
+            normal, normal.records.groups, anomalies=faults, anomaly_labels=faults and faults.records.labels
+        )
+        if self.given_.calibration:
+            new.calibrate(rows_of(self.given_.calibration), force=True)
+        for name in ("given_", "set_aside_", "table_views_", "frame_columns_", "n_features_in_"):
+            setattr(new, name, getattr(self, name))
+        return new
+
+    def calibrate(self, X: Any, *, force: bool = False) -> Self:
+        super().calibrate(rows := self._new_rows(X), force=force)
+        if self.given_:
+            self.given_ = replace(self.given_, calibration=kept_sample(rows))
+        return self
+
     def default_checks(self, rows: Rows) -> list[Check]:
         """Return the unfitted checks for rows that stand alone, as those of a table do."""
         return [SummedOdds(self.n_landmarks, self.scaling)]
@@ -81,11 +123,14 @@ class PlainDetector(BaseDetector):
             return np.empty(0, int)
         return find_gross_faults(np.hstack(list(map(ops.dense, numbers)), dtype=float)).rows
 
+    def _keep(self, rows: Rows, groups: Any, faults: Rows | None = None, labels: Any = None) -> None:
+        self.given_ = Given(kept_sample(rows, groups), faults and kept_sample(faults, labels=labels))
+
     def _fit(self, rows: Rows, groups: Array | None, checks: Sequence[Check] | None) -> Array:
         scorer = Scorer(deepcopy([*(checks or [*self.default_checks(rows), *_cell_checks(rows)]), *self.checks]))
         rng, n = self._generator(), len(rows)
         held_out = spread_over(n, n if scorer.remembers else max(MOST_HELD_OUT, 5 * self.n_landmarks), rng)
-        self.scorer_ = scorer
+        self.scorer_, self.method_, self.given_ = scorer, METHOD_VERSION, None
         return scorer.fit(rows, Split(held_out, held_out_stretches(rows.views, groups), groups, rng)).scores
 
 

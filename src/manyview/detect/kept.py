@@ -68,6 +68,11 @@ def with_media_encoded(records: Records, views: Views, encoding: Encoding) -> Re
     return replace(records, columns=records.columns | media, carried={})
 
 
+def most_kept(width: int) -> int:
+    """Return how many rows of so many numbers a model keeps."""
+    return int(np.clip(_MOST_CELLS // max(width, 1), _FEWEST_ROWS, _MOST_ROWS))
+
+
 def rows_to_keep(records: Records, encoding: Encoding) -> Array:
     """Return a bounded sample's rows, with every group: a log's in stretches, and a table's with every category."""
     rows = _sample(records, encoding)
@@ -78,9 +83,9 @@ def rows_to_keep(records: Records, encoding: Encoding) -> Array:
 
 
 def _sample(records: Records, encoding: Encoding) -> Array:
-    n, most = len(records), int(np.clip(_MOST_CELLS // max(encoding.width, 1), _FEWEST_ROWS, _MOST_ROWS))
+    n, most = len(records), most_kept(encoding.width)
     if encoding.remembers:
-        most = int(np.clip(_MOST_CELLS // len(records.columns), _FEWEST_ROWS, _MOST_ROWS))
+        most = most_kept(len(records.columns))
         order, length = np.concatenate(list(records.sequences().values())), most // _STRETCHES_OF_A_LOG
         if n <= most:
             return np.arange(n)

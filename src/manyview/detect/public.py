@@ -27,6 +27,7 @@ class Detector(PlainDetector, OutlierMixin, ScikitEstimator):
         threshold_: The anomaly score above which a sample is flagged. `offset_` is its negative.
         set_aside_: The positions of the few training rows that were left out as gross faults.
         known_faults_: What was learnt from `anomalies`, or None.
+        method_: The version of the method that fitted it. None for a file of model format 1 or 2.
         view_names_: The names of the views.
         view_contributions_: Each view's share of the weight in a sample's novelty, the largest first.
         geometries_: How each view's rows are compared, the main way first: `standard`, `unit` (by direction) or

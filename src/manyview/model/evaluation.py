@@ -92,8 +92,8 @@ class Outcomes:
         return min(len(self), round(model.trained_on.count_among(self.columns["fingerprint"])))
 
 
-def outcomes_for(model: Model, data: Any) -> Outcomes:
-    outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in model.score(data))
+def outcomes_of(model: Model, batches: Iterable[Scores]) -> Outcomes:
+    outcomes = Outcomes.join(Outcomes.of(model, batch) for batch in batches)
     if not len(outcomes):
         why = "meets the conditions of `only`" if getattr(model.options, "only", None) else "has values to score"
         raise InputError(f"No row of the data {why}.")
@@ -102,7 +102,7 @@ def outcomes_for(model: Model, data: Any) -> Outcomes:
 
 def evaluate(model: Model, data: Any, normal: Sequence[str] = ()) -> dict[str, Any]:
     """Score the data, and return its `figures`: on the labelled rows, or on the test split if there is one."""
-    everything = outcomes_for(model, data)
+    everything = outcomes_of(model, model.score(data))
     outcomes = everything.for_testing()
     if not len(outcomes):
         raise InputError("There are no labels to evaluate against: give `label`, `labels`, `masks` or class folders.")

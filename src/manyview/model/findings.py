@@ -10,8 +10,13 @@ from manyview.detect.explanation import Finding
 BOX_COLUMNS = ("left", "top", "right", "bottom")
 
 
-def findings_table(ids: Array, findings: Sequence[Sequence[Finding]], with_boxes: bool = False) -> dict[str, Array]:
-    """Return the columns of the table, given each row's id and findings. A finding with no place has NaN for a box."""
+def findings_table(
+    ids: Array, p_values: Array, findings: Sequence[Sequence[Finding]], with_boxes: bool
+) -> dict[str, Array]:
+    """Return the columns of the table, given each row's id, p-value and findings.
+
+    A finding with no p-value of its own has its row's, and one with no place has NaN for a box.
+    """
     rows = np.repeat(np.arange(len(findings)), [len(own) for own in findings])
     found = [finding for own in findings for finding in own]
     texts = {
@@ -22,7 +27,8 @@ def findings_table(ids: Array, findings: Sequence[Sequence[Finding]], with_boxes
         "reason": [str(one) for one in found],
     }
     table = {"id": ids[rows], **{name: np.array(cells, object) for name, cells in texts.items()}}
-    table["p_value"] = np.array([one.p_value for one in found], float)
+    own = np.array([one.p_value for one in found], float)
+    table["p_value"] = np.where(np.isnan(own), p_values[rows], own)
     if with_boxes:
         boxes = np.array([one.box or (np.nan,) * 4 for one in found], float).reshape(-1, 4)
         table |= dict(zip(BOX_COLUMNS, boxes.T, strict=True))

@@ -45,6 +45,7 @@ from manyview.model.stream import Stream
     trained_on=(TrainingRows, None),
     kept=Added((KeptRows, None), None),
     kept_faults=Added((KeptRows, None), None),
+    kept_calibration=Added((KeptRows, None), None),
 )
 class Model:
     """How the input is read, the encoders that make its views, an estimator, and the rule for alarms.
@@ -60,6 +61,7 @@ class Model:
         normal: The labels of the rows that were trained on as normal.
         trained_on: Hashes by which training rows are known again.
         kept, kept_faults: A sample of the training rows, and the known faults, from which `mv.update` fits again.
+        kept_calibration: A sample of the rows that `calibrate` set the threshold from.
 
     Example:
         >>> rows = [{"flow": 30 + i * 7 % 5, "mode": "run"} for i in range(100)]
@@ -76,6 +78,7 @@ class Model:
         self.trained_on: TrainingRows | None = None
         self.kept: KeptRows | None = None
         self.kept_faults: KeptRows | None = None
+        self.kept_calibration: KeptRows | None = None
 
     @property
     def options(self) -> Any:
@@ -236,7 +239,7 @@ class Model:
         """Return a batch's findings as columns. Those of a model that reads pictures have a box."""
         kinds = {field.kind for fields in (batch.views.fields.values() if batch.views else ()) for field in fields}
         with_boxes = self.source.name in ("images", "video") or "image" in kinds
-        return findings_table(batch.samples.ids, batch.findings or (), with_boxes)
+        return findings_table(batch.samples.ids, batch.columns["p_value"], batch.findings or (), with_boxes)
 
     def check_detects(self, asked_by: str) -> None:
         """Refuse what was asked of a classifier."""

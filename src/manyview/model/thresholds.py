@@ -9,10 +9,13 @@ from manyview.core.calibration import NEVER, check_rate, discoveries, fewest_row
 from manyview.core.files import Paths
 from manyview.core.progress import log
 from manyview.core.recalibration import check_recalibration
+from manyview.core.records import Records, concatenate
 from manyview.core.text import numbers
+from manyview.core.types import Array
+from manyview.detect.kept import KeptRows, most_kept, rows_to_keep, with_media_encoded
 from manyview.errors import InputError, listing
 from manyview.model.budget import settled
-from manyview.model.evaluation import outcomes_for
+from manyview.model.evaluation import outcomes_of
 from manyview.model.model import Model
 from manyview.model.scores import Scores
 
@@ -51,7 +54,9 @@ def calibrate(
     Rows that score as faults do are refused, unless `force` is given.
     """
     _check_detects(model)
-    outcomes = outcomes_for(model, paths)
+    shown = _Shown(model)
+    outcomes = outcomes_of(model, map(shown.add, model.score(paths)))
+    outcomes.columns["position"] = np.arange(len(outcomes))
     labels = np.unique(outcomes.labels)
     if normal or len(labels) > 1 or (model.normal and (labels != "").any()):
         outcomes = outcomes[outcomes.is_normal(model, normal)]
@@ -79,10 +84,50 @@ def calibrate(
     set_false_alarm_rate(model, rate)
     if "sequence" in unseen.columns:
         model.alarm = settled(model.alarm, unseen.columns["anomaly_score"], unseen.columns["sequence"])
+    model.kept_calibration = shown.kept(unseen.columns["position"])
     if NEVER not in (before, model.threshold):
         log.info(
             f"{len(unseen):,} normal rows move the threshold from {' to '.join(numbers(before, model.threshold))}."
         )
+
+
+def calibrate_on_kept(model: Model) -> None:
+    """Set a model that was fitted again to the threshold of the rows that it was calibrated on, if there were any."""
+    if model.kept_calibration:
+        records = model.kept_calibration.records()
+        batch = model.score_records(records, {})
+        scores, groups = batch.columns["anomaly_score"][batch.scored], batch[batch.scored].samples.groups
+        model.set_normal_scores(scores)
+        if model.alarm.budget:
+            model.alarm = settled(model.alarm, scores, groups)
+
+
+class _Shown:
+    """A bounded sample of the rows that go by, with their positions among the scored ones."""
+
+    def __init__(self, model: Model):
+        self.model, self.scored, self.parts = model, 0, list[Records]()
+
+    def add(self, batch: Scores) -> Scores:
+        model, rows = self.model, np.flatnonzero(batch.scored)
+        if model.kept and len(rows) and isinstance(records := batch.samples, Records) and batch.views:
+            records = model.source.keepable(with_media_encoded(records, batch.views, model.encoding)) or records
+            self.parts.append(replace(records[rows], positions=self.scored + np.arange(len(rows)), labels=None))
+            if sum(map(len, self.parts)) > 2 * most_kept(model.encoding.width):
+                self.parts = [self._thinned(concatenate(self.parts))]
+        self.scored += len(rows)
+        return batch
+
+    def kept(self, positions: Array) -> KeptRows | None:
+        """Return those of the sample's rows that are at these positions."""
+        if not self.parts:
+            return None
+        records = concatenate(self.parts)
+        records = records[np.isin(np.asarray(records.positions), positions)]
+        return KeptRows.of(self._thinned(records)) if len(records) else None
+
+    def _thinned(self, records: Records) -> Records:
+        return records[rows_to_keep(records, self.model.encoding)]
 
 
 def _flag_share(model: Model, rate: float) -> None:

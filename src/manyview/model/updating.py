@@ -19,18 +19,19 @@ from manyview.model.file.container import for_python
 from manyview.model.kept_rows import also_among, as_kept
 from manyview.model.model import Model
 from manyview.model.sources.tables import TableSource
+from manyview.model.thresholds import calibrate_on_kept
 
 
 def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
     """Return a new model, fitted on the rows that this one keeps and on the feedback. `model` stays as it is.
+
+    With no feedback, it is only fitted again by today's method.
 
     Args:
         model: A detector of tables, logs or arrays, from `fit`.
         accept: Rows to count as normal from now on, in any form that `score` takes.
         anomalies: Rows that are known to be faulty, as for `fit`.
     """
-    if accept is None and anomalies is None:
-        raise InputError("Give rows to `accept` as normal, or known `anomalies`.")
     if not isinstance(model, Model) or model.kept is None:
         raise InputError(
             "This model keeps no training rows, so it cannot be updated: fit again with all the data. "
@@ -48,12 +49,13 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
         normal = _mixed(normal[~again], sample, model.encoding.remembers)
         count += len(accepted) - int(again.sum())
     updated = refitted(model, normal, concatenate(_as_separate_files(faults)) if faults else None)
+    calibrate_on_kept(updated)
     updated.privacy |= privacy_of(accept) | privacy_of_anomalies(anomalies)
     if updated.trained_on:
         updated.trained_on.count += count - len(normal)
     if accepted is not None:
         _tell_accepted(model, updated, accepted)
-    return updated
+    return for_python(updated)
 
 
 def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
@@ -65,7 +67,7 @@ def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
     with quietly():
         new.fit_records(normal, faults, vetted=True)
     new.options = model.options
-    return for_python(new)
+    return new
 
 
 def _standing(faults: Records, feedback: list[Records]) -> list[Records]:

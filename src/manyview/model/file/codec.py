@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 from datetime import date, datetime
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect import METHOD_VERSION
 from manyview.errors import InputError
 from manyview.model.file.registry import part_of, restore
 from manyview.model.file.released import format1, format2
@@ -32,6 +34,8 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
 
     if isinstance(value, np.datetime64 | np.timedelta64):
         return {"item": each([np.array(value)])}
+    if isinstance(value, float | np.floating) and not isfinite(value):  # JSON has no words for these.
+        return {"non-finite": [np.asarray(value).dtype.name if isinstance(value, np.floating) else None, str(value)]}
     if isinstance(value, np.number):
         # NumPy and Python numbers promote arrays differently, so the type is kept.
         return {"number": [value.dtype.name, value.item()]}
@@ -62,7 +66,9 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(value, np.random.RandomState | np.random.Generator | np.random.SeedSequence):
         return None  # Its draws are already in the fitted attributes.
     part = part_of(value)
-    return {"part": [part.kind, part.version, {key: encode(item, arrays) for key, item in part.state(value).items()}]}
+    state = {key: encode(item, arrays) for key, item in part.state(value).items()}
+    fitted = {key: state.pop(key) for key in part.fitted_keys if key in state}
+    return {"part": [part.kind, part.version, state, *([fitted] if fitted else [])]}
 
 
 def _encode_array(array: Array, arrays: dict[str, Array]) -> Any:
@@ -83,7 +89,7 @@ class Decoder:
     def __init__(self, arrays: dict[str, Array], format_version: int):
         self.arrays = arrays
         self.restore = format2.restore if format_version <= 2 else restore
-        self.text_bytes = 0
+        self.text_bytes, self.has_outdated = 0, False
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -93,10 +99,11 @@ class Decoder:
         ((kind, content),) = node.items()
         if kind == "array":
             return self.arrays.pop(content)
-        if kind in ("part", "object"):
-            *name, state = content
-            build: Any = self.restore if kind == "part" else format1.convert
-            return build(*name, {key: self.decode(item) for key, item in state.items()})
+        if kind == "part":
+            return self._part(*content)
+        if kind == "object":
+            name, attributes = content
+            return format1.convert(name, self._state(attributes))
         builders: dict[str, Any] = {
             "tuple": lambda *items: items,
             "dict": lambda keys, values: dict(zip(_listed(keys), values, strict=True)),
@@ -104,6 +111,7 @@ class Decoder:
             "range": _range,
             "path": Path,
             "number": _number,
+            "non-finite": lambda dtype, text: _number(dtype, float(text)) if dtype else float(text),
             "objects": _objects,
             "text": self._text,
             "byte text": lambda items, shape: self._text(items, shape, bytes),
@@ -116,6 +124,21 @@ class Decoder:
             "csr": _csr,
         }
         return builders[kind](*_listed(self.decode(content)))
+
+    def _part(self, kind: str, version: int, given: dict[str, Any], fitted: dict[str, Any] | None = None) -> Any:
+        """What an older method fitted is passed over, so today's code need not know its kinds."""
+        if fitted and (method := given["method_"]) not in (None, METHOD_VERSION):
+            if method > METHOD_VERSION:
+                raise InputError(
+                    f"The model is of method {method}, and this manyview has {METHOD_VERSION}: upgrade it."
+                )
+            fitted = None
+        part = self.restore(kind, version, self._state(given | (fitted or {})))
+        self.has_outdated |= getattr(part, "is_outdated", False)
+        return part
+
+    def _state(self, nodes: dict[str, Any]) -> dict[str, Any]:
+        return {key: self.decode(node) for key, node in nodes.items()}
 
     def _text(self, items: list[Any], shape: list[int], kind: Any = str) -> Array:
         # Every item is padded to the longest.

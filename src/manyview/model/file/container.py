@@ -33,7 +33,11 @@ def load(path: PathLike) -> Any:
 
 def load_plain(path: PathLike) -> Any:
     """As `load`, but a default detector comes without scikit-learn's methods, which saves importing it."""
-    saved = _read(path, "model")
+    decoder, saved = _read(path, "model")
+    if decoder.has_outdated:
+        from manyview.model.refitting import brought_up_to_date
+
+        saved = brought_up_to_date(saved, path)
     if hasattr(saved, "privacy"):
         saved.privacy = privacy_of(path)
     return saved
@@ -61,7 +65,7 @@ def save_state(tree: Any, path: PathLike) -> None:
 
 def load_state(path: PathLike) -> Any:
     """Return what `save_state` was given."""
-    return _read(path, "state")
+    return _read(path, "state")[1]
 
 
 def _write(value: Any, path: PathLike, content: str) -> None:
@@ -77,10 +81,10 @@ def _write(value: Any, path: PathLike, content: str) -> None:
         content: description,
     }
     with atomic_output(path, getattr(value, "privacy", PUBLIC)) as temporary:
-        temporary.write_bytes(serialise(arrays, {_KEY: json.dumps(header, separators=(",", ":"))}))
+        temporary.write_bytes(serialise(arrays, {_KEY: json.dumps(header, separators=(",", ":"), allow_nan=False)}))
 
 
-def _read(path: PathLike, content: str) -> Any:
+def _read(path: PathLike, content: str) -> tuple[Decoder, Any]:
     if not Path(path).is_file():
         raise InputError(f"There is no {content} file {path}.")
     try:
@@ -89,7 +93,8 @@ def _read(path: PathLike, content: str) -> Any:
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
         if checksum(header[content], arrays) != header["sha256"]:
             raise InputError(f"The {content} file {path} is damaged: its checksum does not match.")
-        return Decoder(arrays, header["format_version"]).decode(header[content])
+        decoder = Decoder(arrays, header["format_version"])
+        return decoder, decoder.decode(header[content])
     except InputError:
         raise
     except StateError as error:

@@ -44,6 +44,7 @@ def _default_detector(state: State, version: int) -> tuple[str, int]:
         own |= {key: state[key] for key in ("n_landmarks", "scaling", "schema_", "normal_ranges_")}
         checks = [restore("detect.summed-odds-check", 1, own)]
         state["scorer_"] = restore("detect.scorer", 1, {"checks": checks, "scales": []})
+        state |= {"method_": None, "given_": None}
     return "detect.detector", 1
 
 
