@@ -9,7 +9,7 @@ from live_samples import plant_rows
 
 import manyview as mv
 from manyview.io.results.json_rows import row_dicts
-from manyview.io.tables.frame import FrameTable
+from manyview.io.tables.frame import read_frame
 from manyview.model.clocks import LATE_CALLS_TO_RESET
 from manyview.model.file import load_state, save_state
 from manyview.model.live_events import event_changes
@@ -39,7 +39,7 @@ cells = (
 def test_the_quick_reader_agrees_with_the_frames(plant, pairs):
     rows = [row | {"flow": flow, "machine": machine} for row, (flow, machine) in zip(plant.rows, pairs, strict=False)]
     try:
-        (expected,) = plant.model.read(FrameTable(rows, plant.model.options))
+        (expected,) = plant.model.read(read_frame(rows, plant.model.options))
     except mv.InputError:
         with pytest.raises(mv.InputError, match="'flow'"):
             plant.model.stream().reader.read(rows)
@@ -48,17 +48,19 @@ def test_the_quick_reader_agrees_with_the_frames(plant, pairs):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [
-        {"flow": "much"},
-        {"flow": float("inf")},
-        {"flow": 10**400},
-        {"flow": [1, "a"]},
-        {"time": "noon"},
-        {"head": ...},
-        {"machine": ...},
-    ],
+    "change", [{"flow": "much"}, {"flow": float("inf")}, {"flow": 10**400}, {"flow": [1, "a"]}, {"time": "noon"}]
 )
+def test_a_bad_cell_is_marked_and_its_row_scored(plant, change):
+    stream = plant.model.stream()
+    for rows in ([plant.rows[20] | change], [plant.rows[21], plant.rows[22] | change]):
+        unread = stream.reader.read(rows).unread
+        assert {name: mask.tolist() for name, mask in unread.items()} == {
+            name: [False, True][-len(rows) :] for name in change
+        }
+        assert len(stream.score(rows)) == len(rows)
+
+
+@pytest.mark.parametrize("change", [{"head": ...}, {"machine": ...}])
 def test_a_bad_row_is_named_and_changes_nothing(plant, change):
     stream = plant.model.stream()
     results = row_dicts(stream.score(plant.rows[:20]).columns)

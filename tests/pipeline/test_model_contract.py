@@ -127,8 +127,8 @@ def test_errors_name_the_column(fitted, kind):
     model, new = fitted[kind]
     for table, message in (
         (new.rename(columns={"weight": "wieght"}), "lacks the column 'weight'"),
-        (new.assign(weight=np.inf), "'weight'.*infinite"),
-        (new.assign(weight="heavy"), "'weight' holds 'heavy'"),
+        (new.assign(weight=np.inf), "'weight' is a number; one is 'inf'"),
+        (new.assign(weight="heavy"), "'weight' is a number; one is 'heavy'"),
         (new[:0], "no rows"),
     ):
         with pytest.raises(mv.InputError, match=message):

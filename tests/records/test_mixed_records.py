@@ -13,7 +13,7 @@ from record_samples import COLOURS, RATE, hum, listings, picture, save_picture, 
 
 import manyview as mv
 from manyview.io import image_pixels
-from manyview.io.tables.frame import FrameTable
+from manyview.io.tables.frame import read_frame
 
 TONES = {"red": 300, "blue": 1200}
 
@@ -85,7 +85,7 @@ def test_bytes_arrays_and_images_score_as_their_files_do(model, shop):
 def test_a_table_without_a_folder_opens_no_path(model, shop):
     loaded, row = mv.load(model), pd.read_csv(shop).iloc[0].to_dict()
     row |= {name: str(shop.parent / row[name]) for name in ("photo", "mic")}
-    (scores,) = loaded.score_batches(loaded.read(FrameTable(row, loaded.options, folder=None)))
+    (scores,) = loaded.score_batches(loaded.read(read_frame(row, loaded.options, folder=None)))
     assert not scores.views.select(["photo.gist", "mic.levels"]).present.any()
 
 

@@ -63,10 +63,9 @@ def test_what_only_looks_like_an_id_or_a_counter_is_a_feature(tmp_path):
 
 
 def test_readings_among_many_copies_of_a_word_are_not_categories(tmp_path):
-    with pytest.raises(mv.InputError, match="line 2: the column 'x' holds 'OFF'"):
-        mv.read(
-            save_rows(tmp_path, [["x", "y"], *([i / 7 if i > 400 and i % 2 else "OFF", i % 3] for i in range(500))])
-        )
+    cells = [i / 7 if i > 400 and i % 2 else "OFF" for i in range(500)]
+    data = mv.read(save_rows(tmp_path, [["x", "y"], *([cell, i % 3] for i, cell in enumerate(cells))]))
+    np.testing.assert_array_equal(data.views["table"][:, 0], [np.nan if cell == "OFF" else cell for cell in cells])
 
 
 def test_numeric_codes_as_categories(table):

@@ -15,7 +15,7 @@ from manyview.options.tables import TableOptions
 
 def cells(path, **options):
     table = open_table(path, TableOptions(**options))
-    return table.names, table.whole([1], [0]).texts[:, 0].tolist()
+    return table.names, table.load().texts(table.names[0]).tolist()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
@@ -30,9 +30,9 @@ def test_unicode_is_read_as_written(tmp_path, word, encoding):
 def test_a_first_accent_late_in_a_large_file(tmp_path, encoding, name):
     content = ("place,x\n" + f"{'Bern' * 50},1.5\n" * 25_000 + "Zürich €,2\n").encode(encoding)
     (path := tmp_path / name).write_bytes(gzip.compress(content, 1) if name.endswith("gz") else content)
-    batches = list(open_table(path, TableOptions()).batches([1], [0]))
+    batches = list(open_table(path, TableOptions()).batches())
     assert len(batches) > 1
-    assert batches[-1].texts[-1, 0] == "Zürich €"
+    assert batches[-1]["place"][-1].as_py() == "Zürich €"
 
 
 @pytest.mark.parametrize(("encoding", "word"), [("cp1251", "насос"), ("shift_jis", "ポンプ"), ("utf-16-le", "✓")])

@@ -14,7 +14,6 @@ from table_files import NAMES, VALUES, as_text, save, save_rows, save_workbook
 
 import manyview as mv
 from manyview.io.tables import parquet, text, text_file
-from manyview.io.tables.cells import CellReader
 
 ROWS = [NAMES, *VALUES.tolist()]
 CLEAN = as_text(ROWS)
@@ -30,7 +29,6 @@ def values_of(path, **options):
 @pytest.fixture
 def tiny_chunks(monkeypatch):
     """Send small files through Arrow, in many chunks."""
-    monkeypatch.setattr(text, "FAST_FROM_BYTES", 0)
     monkeypatch.setattr(text_file, "CHUNK_BYTES", 40)
 
 
@@ -112,14 +110,6 @@ def test_names_that_look_like_data(tmp_path, names):
         ("a;b\n1,234;5\n2,500;6\n", "`decimal", {"decimal": "."}, [[1234, 5], [2500, 6]]),
         ("a\n1,5\n2,25\n", "`sep", {"sep": ";"}, [[1.5], [2.25]]),
         ("1,2,3,4\n4,1,1,2\n2,3,4,4\n", "`header", {"header": 1}, [[4, 1, 1, 2], [2, 3, 4, 4]]),
-        (
-            "a,b\n1,2\n3,ERR\n5,6\n",
-            "line 3: the column 'b' holds 'ERR'",
-            {"missing": "ERR"},
-            [[1, 2], [3, np.nan], [5, 6]],
-        ),
-        ("a,b\nERR,2\n3,4\n5,6\n", "line 2: the column 'a'", {"ignore": "a"}, [[2], [4], [6]]),
-        ("a,b\n1,inf\n3,4\n", "line 2.*infinite", {"missing": "inf"}, [[1, np.nan], [3, 4]]),
     ],
 )
 def test_an_open_question_names_the_option_that_settles_it(tmp_path, content, message, options, expected):
@@ -150,11 +140,25 @@ def test_a_cut_off_last_line_is_left_out_with_a_warning(tmp_path, caplog):
     assert "last line, 7" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("content", "note", "expected"),
+    [
+        ("a,b\n1,2\n3,ERR\n5,6\n", "'ERR', first in row 2", [[1, 2], [3, np.nan], [5, 6]]),
+        ("a,b\nERR,2\n3,4\n5,6\n", "'ERR', first in row 1", [[np.nan, 2], [3, 4], [5, 6]]),
+        ("a,b\n1,inf\n3,4\n", "'inf', first in row 1", [[1, np.nan], [3, 4]]),
+        ("a,b\n1,5\n2,∞\n3,4\n", "'∞', first in row 2", [[1, 5], [2, np.nan], [3, 4]]),
+    ],
+)
+def test_a_cell_that_is_no_number_is_named_and_set_aside(tmp_path, content, note, expected):
+    data = mv.read(save(tmp_path, content))
+    np.testing.assert_array_equal(data.views["table"], expected)
+    assert note in " ".join(data.notes)
+
+
 def test_late_surprises_in_a_large_file(tmp_path):
     whole = "a,b,c\n" + "".join(f"{i % 7},{i % 11},\n" for i in range(100_000))
     assert values_of(save(tmp_path, whole + "32.6,n/a,1.5\n"))[-1].tolist()[::2] == [32.6, 1.5]
-    with pytest.raises(mv.InputError, match="line 100002: the column 'b' holds 'OVER'"):
-        mv.read(save(tmp_path, whole + "1,OVER,\n1,2,\n"))
+    assert "'OVER', first in row 100,001" in " ".join(mv.read(save(tmp_path, whole + "1,OVER,\n1,2,\n")).notes)
 
 
 def test_empty_cells_and_codes_for_them(tmp_path):
@@ -171,8 +175,11 @@ def test_a_transposed_file_is_noticed(tmp_path):
     assert values_of(tmp_path / "data.csv", transpose=False).shape == (4, 30)
 
 
+NO_MISSING_CODES = st.floats(-90, 90) | st.floats(1e11, 1e12) | st.floats(-1e12, -1e11)
+
+
 @given(
-    values=st.lists(st.lists(st.floats(-1e12, 1e12) | st.just(np.nan), min_size=3, max_size=3), min_size=1, max_size=6),
+    values=st.lists(st.lists(NO_MISSING_CODES | st.just(np.nan), min_size=3, max_size=3), min_size=1, max_size=6),
     sep=st.sampled_from([",", ";", "\t"]),
     comma=st.booleans(),
     end=st.sampled_from(["\n", "\r\n"]),
@@ -185,9 +192,10 @@ def test_random_tables_read_the_same_by_every_parser(tmp_path_factory, values, s
     mark = "," if comma and sep != "," else "."
     cells = [["" if np.isnan(x) else repr(x).replace(".", mark) for x in row] + [f'"{word}"'] for row in values]
     path = save(tmp_path_factory.mktemp("random"), title + as_text([[*NAMES, "id"], *cells], sep, end))
-    for fast_from in (0, 10**9):
+    for line_by_line in (False, True):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(text, "FAST_FROM_BYTES", fast_from)
+            if line_by_line:
+                patch.setattr(text, "_parse_regular", lambda *_: None)
             patch.setattr(text_file, "CHUNK_BYTES", chunk)
             data = mv.read(path, id="id")
         np.testing.assert_array_equal(data.views["table"], values)
@@ -205,9 +213,8 @@ def test_any_text_is_read_or_refused_clearly(tmp_path_factory, content, transpos
 
 
 def test_arrow_reads_regular_text():
-    batch = text.read_regular_text(b"1.5,NA,3\nn/a,,2\n", ",", 3, CellReader(), [0, 2], [1])
-    np.testing.assert_array_equal(batch.numbers, [[1.5, 3], [np.nan, 2]])
-    assert batch.texts.ravel().tolist() == ["NA", ""]
+    cells = text._parse_regular(b"1.5,NA,3\nn/a,,2\n", ",", ["a", "b", "c"])
+    assert cells.to_pydict() == {"a": ["1.5", "n/a"], "b": ["NA", None], "c": ["3", "2"]}
 
 
 def test_workbook_with_notes_title_and_numbers_as_text(tmp_path):
@@ -242,8 +249,7 @@ def test_parquet_in_batches_with_lists_and_numbers_as_text(tmp_path, monkeypatch
     assert data.views.columns["table"] == ['a"b', "v_1", "v_2", "n"]
     np.testing.assert_array_equal(data.views["table"], np.c_[VALUES, [1, np.nan, 9, 4, 4]])
     pl.DataFrame({"x": [1, 2, np.inf]}, strict=False).write_parquet(path)
-    with pytest.raises(mv.InputError, match=r"row 3.*infinite"):
-        mv.read(path)
+    assert "'inf', first in row 3" in " ".join(mv.read(path).notes)
 
 
 def test_reading_imports_no_heavy_library(tmp_path):

@@ -97,7 +97,6 @@ def test_arff_dates_text_and_what_a_sparse_row_leaves_out(tmp_path):
     [
         ("a.jsonl", JSON_LINES + '{"level": 3\n' + JSON_LINES, "line 6, is not valid JSON"),
         ("a.jsonl", JSON_LINES + "[1, 2]\n", "line 6, is not an object"),
-        ("a.jsonl", JSON_LINES + '{"level": "high"}\n', "line 6: the column 'level' holds 'high'"),
         ("a.json", '{"flow": [1, 2], "level": [3, 4]}', "is not an object"),
         ("a.json", "[]", "no rows"),
         ("a.json", "[" * 10**5, "not valid JSON"),

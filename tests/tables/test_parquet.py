@@ -16,13 +16,13 @@ from manyview.options.tables import TableOptions
 
 def opened(folder, **columns):
     pq.write_table(pa.table(columns), folder / "a.parquet")
-    return open_table(folder / "a.parquet", TableOptions())
+    return open_table(folder / "a.parquet", TableOptions()).load()
 
 
 @pytest.mark.parametrize("unit", ["ms", "us", "ns"])
 def test_durations_are_seconds_whatever_their_unit(tmp_path, unit):
     waits = pa.array([timedelta(seconds=1.5), None, timedelta(days=2)], pa.duration(unit))
-    np.testing.assert_array_equal(opened(tmp_path, wait=waits).whole([0], []).numbers[:, 0], [1.5, np.nan, 172800])
+    np.testing.assert_array_equal(opened(tmp_path, wait=waits).numbers("wait").values, [1.5, np.nan, 172800])
 
 
 @pytest.mark.parametrize(
@@ -48,12 +48,12 @@ def test_durations_are_seconds_whatever_their_unit(tmp_path, unit):
     ],
 )
 def test_cells_as_text(tmp_path, values, dtype, expected):
-    assert opened(tmp_path, a=pa.array(values, dtype)).whole([], [0]).texts[:, 0].tolist() == expected
+    assert opened(tmp_path, a=pa.array(values, dtype)).texts("a").tolist() == expected
 
 
 def test_an_interval_is_seconds_too():
     cells = [np.array([0, 2, 1500], "<u4").tobytes(), None]
-    np.testing.assert_array_equal(parquet._seconds(pa.array(cells, pa.binary(12)))[:, 0], [172801.5, np.nan])
+    np.testing.assert_array_equal(parquet._seconds(pa.array(cells, pa.binary(12))), [172801.5, np.nan])
 
 
 def test_any_column_name_structs_and_null_lists(tmp_path, monkeypatch):
@@ -69,13 +69,13 @@ def test_any_column_name_structs_and_null_lists(tmp_path, monkeypatch):
     assert table.names == ["file_row_number", "pump.flow", "pump.inlet.bar", "v_1", "v_2", "price", "code"]
     nan = np.nan
     expected = [[7, 1.5, 2, 1, nan, 0.1, 5], [3, nan, nan, nan, nan, nan, 5], [9, 2.5, nan, 3, 4, 30.03, 6]]
-    np.testing.assert_array_equal(table.whole(list(range(7)), []).numbers, expected)
+    np.testing.assert_array_equal(np.transpose([table.numbers(name).values for name in table.names]), expected)
 
 
 def test_a_long_text_that_repeats_is_held_once(tmp_path):
     notes = pa.DictionaryArray.from_arrays(np.zeros(50_000, "i4"), ["x" * 10**5])
     pq.write_table(pa.table({"note": notes}), tmp_path / "a.parquet", store_schema=False)
-    texts = open_table(tmp_path / "a.parquet", TableOptions()).whole([], [0]).texts[:, 0]
+    texts = open_table(tmp_path / "a.parquet", TableOptions()).load().texts("note")
     assert len(texts[-1]) == 10**5
     assert len(set(map(id, texts))) == 1
 
@@ -83,8 +83,7 @@ def test_a_long_text_that_repeats_is_held_once(tmp_path):
 def test_a_word_among_numbers_is_placed_in_a_later_batch(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_BYTES", 1000)
     table = opened(tmp_path, x=[*map(str, range(400)), "OVER"])
-    with pytest.raises(mv.InputError, match="row 401: the column 'x' holds 'OVER'"):
-        table.whole([0], [])
+    assert table.numbers("x").unread.tolist() == [400]
 
 
 def test_a_partitioned_folder_keeps_its_columns(tmp_path):

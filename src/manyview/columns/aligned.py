@@ -1,8 +1,10 @@
 """Logs that are a view each and have clocks of their own, side by side as one table."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from manyview.columns.join import JoinedTable, id_key, key_columns
+from manyview.columns.join import Joined, beside, id_key, join_on_id_or_order, key_columns
 from manyview.columns.times import local_times
 from manyview.columns.timing import (
     Timing,
@@ -20,7 +22,7 @@ from manyview.errors import InputError
 from manyview.io.selection import name_key, position_of
 from manyview.io.tables import names as looks
 from manyview.io.tables.stamps import match_stamp
-from manyview.io.tables.table import Batch, Table
+from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
 
@@ -28,14 +30,12 @@ class _Clock:
     """One file's time columns, its rows' times, and the rows of each group; the group is None where it has none."""
 
     def __init__(self, table: Table, options: TableOptions, style: str):
-        self.table = table
-        group = position_of(options.group or "", table.names)
-        at = [j for j in time_candidates(table, options) if j != group]
-        cells = table.whole([], at + ([] if group is None else [group])).texts
-        texts = {table.names[j]: column for j, column in zip(at, cells.T, strict=False)}
+        self.table = table.load()
+        group = None if (at := position_of(options.group or "", table.names)) is None else table.names[at]
+        texts = {name: table.texts(name) for name in time_candidates(table, options) if name != group}
         self.columns = time_columns(table, texts, options)
         if self.columns:
-            codes, groups = coded(cells[:, -1]) if group is not None else (np.zeros(len(cells), int), [])
+            codes, groups = coded(table.texts(group)) if group is not None else (np.zeros(len(table), int), [])
             self.runs = {id_key(groups[code]) if groups else None: run for code, run in runs_of(codes).items()}
             self.stamps = stamps_of(table, texts, self.columns)
             self.times = seconds_of(table, self.stamps, options, max(self.runs.values(), key=len), style)
@@ -50,21 +50,21 @@ class _Clock:
         return gaps_of(np.sort(self.times[run]) for run in self.runs.values())
 
 
-def side_by_side(tables: dict[str, Table], options: TableOptions) -> tuple[JoinedTable, Timing | None]:
-    """Join training files: on their ids, else on their times, else by row order. Returns the timing of the second."""
+def side_by_side(tables: dict[str, Table], options: TableOptions) -> Joined:
+    """Join training files: on their ids, else on their times, else by row order."""
     clocks = _clocks(tables, options, "")
     if clocks and _keep_time(list(clocks.values())):
         gaps = {view: clock.gaps for view, clock in clocks.items()}
         grouped = [view for view, clock in clocks.items() if None not in clock.runs] or list(clocks)
         timing = Timing.of(min(grouped, key=lambda view: np.round(np.log(np.median(gaps[view])), 1)), gaps)
-        return AlignedTable(clocks, timing, options), timing
-    return JoinedTable(tables, options), None
+        return _join_on_time(clocks, timing, options)
+    return join_on_id_or_order(tables, options)
 
 
 def side_by_side_like(tables: dict[str, Table], options: TableOptions, timing: Timing | None, style: str) -> Table:
     """Join later files as the training files were."""
     clocks = timing and _clocks(tables, options, style)
-    return AlignedTable(clocks, timing, options) if clocks and timing else JoinedTable(tables, options)
+    return (_join_on_time(clocks, timing, options) if clocks and timing else join_on_id_or_order(tables, options)).table
 
 
 def _clocks(tables: dict[str, Table], options: TableOptions, style: str) -> dict[str, _Clock] | None:
@@ -93,35 +93,34 @@ def _keep_time(clocks: list[_Clock]) -> bool:
     return same_kind or len({len(clock.times) for clock in clocks}) > 1
 
 
-class AlignedTable(JoinedTable):
-    """Has the rows of the file with the pace. Another file gives its latest row at that time, unless that is stale."""
+def _join_on_time(clocks: dict[str, _Clock], timing: Timing, options: TableOptions) -> Joined:
+    """The rows are those of the file with the pace. Another gives its latest row at that time, unless that is stale."""
+    paced = clocks[timing.pace]
+    joined = beside(
+        {view: clock.table for view, clock in clocks.items()},
+        [_latest(clock, paced, view, timing) for view, clock in clocks.items()],
+        options,
+        "times",
+        skipped={view: clock.columns for view, clock in clocks.items() if clock is not paced},
+        must_agree=all(np.array_equal(clock.times, paced.times) for clock in clocks.values()),
+    )
+    joined.table.notes.append(f"Joined the files on time, with a row per row of {paced.table.path.name}.")
+    return replace(joined, time=paced.columns, timing=timing)
 
-    def __init__(self, clocks: dict[str, _Clock], timing: Timing, options: TableOptions):
-        self._clocks, self._timing, paced = clocks, timing, clocks[timing.pace]
-        skipped = {view: clock.columns for view, clock in clocks.items() if clock is not paced}
-        super().__init__({view: clock.table for view, clock in clocks.items()}, options, skipped)
-        self.time = paced.columns
-        self.must_agree = all(np.array_equal(clock.times, paced.times) for clock in clocks.values())
-        self.how = f"on time, with a row per row of {paced.table.path.name}"
-        self.unit = "times"
 
-    def _sources(self, batches: list[Batch]) -> list[Array]:
-        return list(map(self._latest, self._clocks))
-
-    def _latest(self, view: str) -> Array:
-        clock, paced = self._clocks[view], self._clocks[self._timing.pace]
-        if np.array_equal(clock.times, paced.times) and all(
-            group is None or np.array_equal(run, paced.runs.get(group, ())) for group, run in clock.runs.items()
-        ):
-            return np.arange(len(paced.times))
-        found = np.full(len(paced.times), -1)
-        for group, rows in paced.runs.items():
-            if (run := clock.runs.get(group, clock.runs.get(None))) is not None:
-                run = run[np.argsort(clock.times[run], kind="stable")]
-                found[rows] = np.append(run, -1)[self._timing.latest(view, clock.times[run], paced.times[rows])]
-        if (found < 0).all():
-            raise InputError(
-                f"{clock.table.path} has no reading for any row of {paced.table.path}: its times run from "
-                f"{clock.stamps[0]} to {clock.stamps[-1]}, and theirs from {paced.stamps[0]} to {paced.stamps[-1]}."
-            )
-        return found
+def _latest(clock: _Clock, paced: _Clock, view: str, timing: Timing) -> Array:
+    if np.array_equal(clock.times, paced.times) and all(
+        group is None or np.array_equal(run, paced.runs.get(group, ())) for group, run in clock.runs.items()
+    ):
+        return np.arange(len(paced.times))
+    found = np.full(len(paced.times), -1)
+    for group, rows in paced.runs.items():
+        if (run := clock.runs.get(group, clock.runs.get(None))) is not None:
+            run = run[np.argsort(clock.times[run], kind="stable")]
+            found[rows] = np.append(run, -1)[timing.latest(view, clock.times[run], paced.times[rows])]
+    if (found < 0).all():
+        raise InputError(
+            f"{clock.table.path} has no reading for any row of {paced.table.path}: its times run from "
+            f"{clock.stamps[0]} to {clock.stamps[-1]}, and theirs from {paced.stamps[0]} to {paced.stamps[-1]}."
+        )
+    return found

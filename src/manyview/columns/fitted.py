@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from manyview.columns.conditions import Condition
 from manyview.columns.pivot import Pivot
 from manyview.columns.timing import Timing
+from manyview.core.records import CellKind
 from manyview.core.stored import Added, stored
 from manyview.errors import InputError, listing
 from manyview.io.selection import name_key, select_one
 from manyview.io.tables.header import unnamed
+from manyview.io.tables.numbers import NumberFormat
 from manyview.io.tables.table import Table
 
 # Kinds of feature that a later table may lack.
@@ -36,13 +38,19 @@ FILE_KINDS = ("image", "sound")
     timing=Added((Timing, None), None),
     pivot=Added((Pivot, None), None),
     raw_durations=Added(bool, True),
+    types=Added({str: str}, {}),
+    formats=Added(({str: NumberFormat}, None), None),
+    date_styles=Added({str: [(str, None)]}, {}),
 )
 @dataclass(kw_only=True)
 class Columns:
     """Columns by name. `names` is all of them, and `files` gives each view's own names where it was a file.
 
     `kinds` says of each feature which encoder takes it: "number", "category", "date", "blank" (empty in training), or
-    another of the registry's kinds.
+    another of the registry's kinds. `types` says what each column holds whose cells are checked, feature or not.
+
+    `formats` says how numbers are written where that is not plainly, and is None in a released model's columns.
+    `date_styles` has the format and the order of day and month of each column of dates other than the `time`.
     """
 
     names: list[str]
@@ -64,6 +72,9 @@ class Columns:
     pivot: Pivot | None = None
     # Models of format 1 learnt Parquet's durations as counts of the file's own unit.
     raw_durations: bool = False
+    types: dict[str, CellKind] = field(default_factory=dict)
+    formats: dict[str, NumberFormat] | None = field(default_factory=dict)
+    date_styles: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
     @property
     def features(self) -> list[str]:
@@ -75,13 +86,6 @@ class Columns:
     def numeric(self) -> list[str]:
         """The columns to read as numbers."""
         return list(dict.fromkeys(self.of_kind("number") + [one.column for one in self.only if one.compares_numbers]))
-
-    @property
-    def textual(self) -> list[str]:
-        """The columns to read as text."""
-        features = [name for name, kind in self.kinds.items() if kind != "number"]
-        compared = [one.column for one in self.only if not one.compares_numbers]
-        return [*features, *self.carried, *compared, *([self.id] if self.id else [])]
 
     @property
     def reads_together(self) -> bool:
@@ -99,11 +103,13 @@ class Columns:
     def of_kind(self, kind: str) -> list[str]:
         return [name for name in self.features if self.kinds[name] == kind]
 
-    def locate(self, table: Table, label: str | None) -> tuple[dict[str, int], int | None]:
-        """The positions of the known columns that the table has, and of its labels. All features must be there."""
-        new_label = None if label in (None, self.label) else select_one(label or "", table.names, "label")
-        by_name = table.has_header and self.has_header
-        found = match_names(self.names, table.names) if by_name else self._by_position(table, new_label)
+    def locate(self, table: Table, label: str | None) -> tuple[dict[str, str], str | None]:
+        """Return the table's names for the known columns that it has, and for its labels. It must have all features."""
+        new_label = None if label in (None, self.label) else table.names[select_one(label or "", table.names, "label")]
+        if table.has_header and self.has_header:
+            found = {name: table.names[j] for name, j in match_names(self.names, table.names).items()}
+        else:
+            found = self._by_position(table, new_label)
         if absent := [name for name in (*self.features, *(one.column for one in self.only)) if name not in found]:
             raise InputError(f"{table.path} lacks the column {listing(absent, 5)}; it has {listing(table.names)}.")
         if new_label is None:
@@ -112,14 +118,13 @@ class Columns:
             raise InputError(
                 f"The model uses {label!r} as a feature, so it cannot be the label: fit again with `label`."
             )
-        return {name: j for name, j in found.items() if j != new_label or self.kinds.get(name) != "blank"}, new_label
+        return {name: own for name, own in found.items() if own != new_label or name in self.carried}, new_label
 
-    def _by_position(self, table: Table, new_label: int | None) -> dict[str, int]:
+    def _by_position(self, table: Table, new_label: str | None) -> dict[str, str]:
         without_label = [name for name in self.names if name != self.label]
-        others = [j for j in range(len(table.names)) if j != new_label]
-        for names, positions in ((self.names, range(len(table.names))), (without_label, others)):
-            if len(names) == len(positions):
-                return dict(zip(names, positions, strict=True))
+        for names, own in ((self.names, table.names), (without_label, [n for n in table.names if n != new_label])):
+            if len(names) == len(own):
+                return dict(zip(names, own, strict=True))
         raise InputError(
             f"{table.path} has {len(table.names)} columns and the training table had {len(self.names)}, and without "
             "a header in both they are matched by position: check the file, `header`, `label` and `transpose`."

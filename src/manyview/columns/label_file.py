@@ -100,12 +100,12 @@ def _from_arrays(path: Path, name: str | None) -> Array:
 
 def _from_table(path: Path, column: str | None) -> tuple[Array, dict[str, Array]]:
     """The labels, and the other columns by name."""
-    table = open_table(path, TableOptions())
-    columns = dict(zip(table.names, table.whole([], list(range(len(table.names)))).texts.T, strict=True))
+    table = open_table(path, TableOptions()).load()
+    columns = {name: table.texts(name) for name in table.names}
     repeating = [name for name, texts in columns.items() if len(set(texts)) < len(texts)]
     named = [[name for name in table.names if is_label_name(name)], [n for n in table.names if not is_id_name(n)]]
     named += [repeating] if len(columns) == 2 else []
     if not (column := column or next((names[0] for names in named if len(names) == 1), None)):
         raise InputError(f"Say which of {listing(table.names)} holds the labels, as `labels={path}:COLUMN`.")
-    position = select_one(column, table.names, "labels")
-    return table.without_missing(columns.pop(table.names[position]), position), columns
+    del columns[chosen := table.names[select_one(column, table.names, "labels")]]
+    return table.without_missing(chosen), columns

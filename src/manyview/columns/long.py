@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, cached_property
 
 import numpy as np
@@ -17,12 +16,14 @@ from manyview.columns.timing import (
     time_columns,
     usual_gaps,
 )
+from manyview.columns.types import check_decimal_mark
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_text
 from manyview.io.selection import name_key, position_of, select_one
 from manyview.io.tables import names as looks
 from manyview.io.tables.cells import Kind
+from manyview.io.tables.numbers import PLAIN, NumberFormat
 from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
@@ -55,7 +56,7 @@ _ENOUGH = 3
 class Readings:
     """The rows of long tables with the same columns, end to end. `files` has each row's table.
 
-    `values` has NaN for a word, and `words` has the cells as text if any is a word. `texts` has the other columns.
+    `values` has NaN for a word, and `words` has that. `texts` has the other columns.
     """
 
     def __init__(self, tables: Sequence[Table], tag: str, value: str, options: TableOptions, style: str = ""):
@@ -65,17 +66,24 @@ class Readings:
         parts = [_read(table, value, names) for table in tables]
         self.files = np.repeat(np.arange(len(parts)), [len(values) for values, _, _ in parts])
         self.values = np.concatenate([values for values, _, _ in parts])
-        self.words = np.concatenate([np.full(len(v), "", object) if w is None else w for v, w, _ in parts])
-        self.texts = dict(zip(names, np.concatenate([texts for _, _, texts in parts]).T, strict=True))
+        self.words = np.concatenate([words for _, words, _ in parts])
+        self.texts = {name: np.concatenate([texts[name] for _, _, texts in parts]) for name in names}
         codes, tags = coded(self.texts[tag])
         self.texts[tag] = np.array([" ".join(text.split()) for text in tags], object)[codes]
-        self.timelike = [n for j in time_candidates(first, options) if (n := first.names[j]) not in (tag, value)]
+        self.timelike = [name for name in time_candidates(first, options) if name not in (tag, value)]
         self.time = time_columns(first, {name: self.texts[name] for name in self.timelike}, options)
         # A time in plain numbers is found by its order, which the readings need not be in.
         self.time = self.time or list(filter(looks.hints_at_steps, self.timelike))[:1]
         # Each of many files asks for these again.
         self.coded, self.key, self.decides = cache(self._coded), cache(self._key), cache(self._decides)
         self.commonest = cache(self._commonest)
+
+    def qualify(self, names: Sequence[str]) -> None:
+        """Name each series by its tag and by these columns too, as in `temperature.kitchen`."""
+        parts = zip(*(self.texts[name] for name in (self.tag, *names)), strict=True)
+        self.texts[self.tag] = np.array([".".join(filter(None, own)) for own in parts], object)
+        for remembered in (self.coded, self.key, self.decides):
+            remembered.cache_clear()
 
     def _coded(self, name: str) -> tuple[Array, list[str]]:
         return coded(self.texts[name])
@@ -112,20 +120,18 @@ class Readings:
         return int((np.diff(keys[:, np.lexsort(keys)]) == 0).all(axis=0).sum())
 
 
-def _read(table: Table, value: str, names: list[str]) -> tuple[Array, Array | None, Array]:
-    """Return the values as numbers, as text if some are words, and the other columns."""
-    at, others = select_one(value, table.names, "value"), [select_one(name, table.names, "tag") for name in names]
-    with suppress(InputError):
-        batch = table.whole([at], others)
-        return batch.numbers[:, 0], None, batch.texts
-    texts, reader = table.whole([], [at, *others]).texts, table.cell_reader
-    codes, cells = coded(texts[:, 0])
-    kinds = [reader.kind(cell) for cell in cells]
-    is_word = np.array([kind in (Kind.WORD, Kind.TIME) for kind in kinds])
-    numbers = [cell if kind == Kind.NUMBER else "" for cell, kind in zip(cells, kinds, strict=True)]
-    values = reader.numbers(numbers, lambda _: f"{table.path}: the column {value!r}")
-    values[np.isin(values, reader.missing_numbers)] = np.nan
-    return values[codes], np.where(is_word[codes], texts[:, 0], ""), texts[:, 1:]
+def _read(table: Table, value: str, names: list[str]) -> tuple[Array, Array, dict[str, Array]]:
+    """Return the values as numbers, those that are words, and the other columns."""
+    own = table.load().names[select_one(value, table.names, "value")]
+    values, unread = table.numbers(own)
+    if len(unread) and np.isnan(values).all():
+        values, unread = table.numbers(own, written := NumberFormat(table.cell_reader.shared_unit(table.texts(own))))
+        check_decimal_mark(table, own, written)
+    elif len(unread):
+        check_decimal_mark(table, own, PLAIN)
+    words = np.full(len(values), "", object)
+    words[unread] = table.texts(own)[unread] if len(unread) else []
+    return values, words, {name: table.texts(table.names[select_one(name, table.names, "tag")]) for name in names}
 
 
 def is_quality(name: str) -> bool:
@@ -136,6 +142,10 @@ def is_status(name: str) -> bool:
     return is_quality(name) or bool(_STATUS.fullmatch(name_key(name)))
 
 
+def names_machine(name: str) -> bool:
+    return bool(_MACHINE.fullmatch(name_key(name)))
+
+
 def named(patterns: Sequence[str | None], names: Sequence[str]) -> list[str]:
     """Return the columns that these options' values name outright."""
     parts = (part for pattern in patterns if pattern for part in (pattern, *pattern.split(",")))
@@ -144,16 +154,16 @@ def named(patterns: Sequence[str | None], names: Sequence[str]) -> list[str]:
 
 def tag_and_value(table: Table, options: TableOptions) -> tuple[str, str] | None:
     """Return the columns that would be the tag and the value, if their names leave that possible."""
-    names, kinds = table.names, dict(zip(table.names, table.kinds, strict=True))
+    names, kinds = table.names, table.kinds
     if options.tag is None and (len(names) > _MOST_COLUMNS or named(options.categorical, names)):
         return None
     taken = named([options.id, options.label, options.group, *options.ignore], names)
-    times = [names[j] for j in time_candidates(table, options)]
+    times = time_candidates(table, options)
     free = [name for name in names if name not in taken + times and not is_status(name)]
     values = [name for name in free if _VALUE.fullmatch(name_key(name))]
     values.sort(key=lambda name: (kinds[name] != Kind.NUMBER, name_key(name) != "value"))
     tags = [name for name in free if name not in values[:1] and (_tag_evidence(name) or kinds[name] == Kind.WORD)]
-    tags = [name for name in tags if not _MACHINE.fullmatch(name_key(name)) and not looks.is_label_name(name)]
+    tags = [name for name in tags if not names_machine(name) and not looks.is_label_name(name)]
     tags.sort(key=lambda name: (-_tag_evidence(name), kinds[name] != Kind.WORD, looks.is_id_name(name)))
     if options.tag is not None:
         tags = [names[select_one(options.tag, names, "tag")]]
@@ -181,7 +191,7 @@ def _name_evidence(table: Table, tag: str, value: str) -> int:
 
 def _names_quantities(table: Table, tag: str) -> bool:
     """Whether the column's first values are words such as `flow` and `oil_temp`, and not all the same quantity."""
-    cells = set(next(table.batches([], [table.names.index(tag)])).texts[:, 0].tolist())
+    cells = set(table.texts(tag).tolist())
     quantities = [match[0].lower() for cell in cells if (match := _QUANTITY.search(cell))]
     return len(quantities) > len(cells) / 2 and len(set(quantities)) > 1
 
@@ -202,13 +212,14 @@ def machine_columns(readings: Readings) -> list[str]:
     taken = [*readings.timelike, *named([options.label, options.id, *options.ignore], table.names)]
     free = [n for n in readings.texts if n not in taken and not is_status(n) and not looks.is_label_name(n)]
     repeats = readings.repeats([readings.tag, *machine])
-    for name in sorted(free, key=lambda name: not _MACHINE.fullmatch(name_key(name))):
+    # A series' number comes last, as the next export may number them otherwise.
+    for name in sorted(free, key=lambda name: (not names_machine(name), table.kinds[name] == Kind.NUMBER)):
         if name in (readings.tag, *machine) or readings.decides(readings.tag, name):
             continue
         if len(readings.coded(name)[1]) > len(readings.values) / 5 or any(readings.decides(m, name) for m in machine):
             continue
         fewer = readings.repeats([readings.tag, *machine, name])
-        if (not machine and _MACHINE.fullmatch(name_key(name))) or repeats - fewer > len(readings.values) / 10:
+        if (not machine and names_machine(name)) or repeats - fewer > len(readings.values) / 10:
             if options.tag is None and readings.decides(name, readings.tag):
                 readings.tag = name
             else:
@@ -228,7 +239,7 @@ def is_long(readings: Readings, machine: list[str], named_tag: str) -> bool:
     given = named([options.label, options.id, *options.ignore], table.names)
     for name in readings.texts.keys() - {tag, *machine, *readings.timelike, *given}:
         explained = _describes_reading(name) or _VALUE.fullmatch(name_key(name)) or readings.decides(tag, name)
-        is_remark = evidence >= _ENOUGH and table.kinds[table.names.index(name)] != Kind.NUMBER
+        is_remark = evidence >= _ENOUGH and table.kinds[name] != Kind.NUMBER
         if not (explained or is_remark or any(readings.decides(own, name) for own in machine)):
             return False
     tags = list(runs_of(readings.coded(tag)[0]).values())
@@ -256,15 +267,14 @@ def are_tags(tables: Sequence[Table], options: TableOptions) -> bool:
     spans: list[Array] = []
     values = []
     for table in tables:
-        times = [table.names[j] for j in time_candidates(table, options)]
+        times = time_candidates(table, options)
         others = [name for name in table.names if name not in times and not is_status(name)]
         if not times or len(others) != 1 or not _VALUE.fullmatch(name_key(others[0])):
             return False
-        numbers, _, cells = _read(table, others[0], times)
-        texts = dict(zip(times, cells.T, strict=True))
+        numbers, _, texts = _read(table, others[0], times)
         if not (time := time_columns(table, texts, options)):
             return False
-        seconds = seconds_of(table, stamps_of(table, texts, time), options, np.arange(len(cells)))
+        seconds = seconds_of(table, stamps_of(table, texts, time), options, np.arange(len(numbers)))
         spans.append(np.array([seconds.min(), seconds.max()]))
         if spans[-1][0] >= spans[0][1] or spans[-1][1] <= spans[0][0]:
             return False

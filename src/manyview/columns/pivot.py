@@ -1,13 +1,11 @@
 """A long table as an ordinary one, with a column per tag and a row per reading of the most frequent tag."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from manyview.columns.long import (
     Readings,
@@ -17,33 +15,43 @@ from manyview.columns.long import (
     is_status,
     machine_columns,
     named,
+    names_machine,
     tag_and_value,
 )
+from manyview.columns.quality import NO_READING, good_code, is_bad, is_code, is_opc
 from manyview.columns.timing import Timing, coded, gaps_of, runs_of, unfolded
-from manyview.core.stored import stored
+from manyview.core import arrow
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_text
 from manyview.io.selection import name_key
 from manyview.io.tables import names as looks
-from manyview.io.tables.cells import Kind
 from manyview.io.tables.header import unique_names
-from manyview.io.tables.table import Batch, Table
+from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
-# A status such as "high" or "fail" describes the process, and must not hide its reading.
-_BAD = re.compile(
-    r"bad|invalid|time ?out|no.?data|comm\w*.?(fail|err|loss)|not.?conn|offline|out.?of.?serv|schlecht", re.I
+# InfluxDB names a series by this column together with its tags.
+_INFLUX_FIELD = "_field"
+
+
+@stored(
+    "tables.pivot",
+    tag=str,
+    value=str,
+    machine=[str],
+    tags=[str],
+    good={str: str},
+    one_log=bool,
+    timing=Timing,
+    qualifiers=Added([str], []),
 )
-_OPC_GOOD = range(192, 220)
-
-
-@stored("tables.pivot", tag=str, value=str, machine=[str], tags=[str], good={str: str}, one_log=bool, timing=Timing)
 @dataclass(kw_only=True)
 class Pivot:
-    """How the training tables were pivoted. `good` has the usual code of each column of qualities.
+    """How the training tables were pivoted. `good` has what marks a good reading in each column of qualities.
 
-    `one_log` says that the files held different tags of the same rows, and were not more rows.
+    `one_log` says that the files held different tags of the same rows, and were not more rows. The `qualifiers`
+    are the columns that name a series together with the tag.
     """
 
     tag: str
@@ -53,14 +61,19 @@ class Pivot:
     good: dict[str, str]
     one_log: bool
     timing: Timing
+    qualifiers: list[str] = field(default_factory=list)
 
 
 def pivoted(
-    tables: Sequence[Table], options: TableOptions, known: Pivot | None = None, style: str = ""
+    tables: Sequence[Table],
+    options: TableOptions,
+    known: Pivot | None = None,
+    style: str = "",
+    kinds: Mapping[str, str] | None = None,
 ) -> tuple[list[Table], Pivot | None]:
     """Return the tables with the long ones pivoted, and how; or the tables as they are, and None.
 
-    `known` is the training tables' pivot, and `style` how their dates were written.
+    `known` is the training tables' pivot, `style` how their dates were written, and `kinds` what their tags held.
     """
     found = [(table, columns) for table in tables if (columns := _columns(table, options, known))]
     if not found:
@@ -72,6 +85,10 @@ def pivoted(
     try:
         readings = Readings(long, *columns, options, style)
         machine = named(known.machine, first.names) if known else machine_columns(readings)
+        qualifiers = named(known.qualifiers, first.names) if known else _qualifiers(readings, machine)
+        if qualifiers:
+            readings.qualify(qualifiers)
+            machine = [name for name in machine if name not in qualifiers]
         if not (is_sure or is_long(readings, machine, columns[0])):
             return list(tables), None
     except InputError:
@@ -81,13 +98,20 @@ def pivoted(
         return list(tables), None
     if known and len(machine) < len(known.machine) and readings.repeats([readings.tag]) > len(readings.values) / 10:
         raise InputError(f"{first.path} lacks the column {listing(known.machine)}, which keeps machines apart.")
-    pivot = known or _learn(readings, machine, beside_others=len(long) < len(tables))
+    pivot = known or replace(_learn(readings, machine, beside_others=len(long) < len(tables)), qualifiers=qualifiers)
     parts = [np.arange(len(readings.values))] if pivot.one_log else list(runs_of(readings.files).values())
+    sources = [readings.tables[readings.files[rows[0]]] for rows in parts]
     wide = {
-        (source := readings.tables[readings.files[rows[0]]]): PivotedTable(source, readings, rows, machine, pivot)
-        for rows in parts
+        source: _Pivoter(source, readings, rows, machine, pivot).table(kinds or {})
+        for source, rows in zip(sources, parts, strict=True)
     }
     return [wide.get(table, table) for table in tables if table in wide or table not in long], pivot
+
+
+def _qualifiers(readings: Readings, machine: list[str]) -> list[str]:
+    """Return the tags of an InfluxDB export that name neither a machine nor the user's `group`."""
+    group = named([readings.options.group], machine)
+    return [name for name in machine if readings.tag == _INFLUX_FIELD and not names_machine(name) and name not in group]
 
 
 def _columns(table: Table, options: TableOptions, known: Pivot | None) -> tuple[str, str] | None:
@@ -129,37 +153,32 @@ def _learn(readings: Readings, machine: list[str], beside_others: bool) -> Pivot
     if not any(map(len, gaps.values())):
         raise InputError(f"{readings.tables[0].path} has no tag with readings at two times.")
     ignored = named(readings.options.ignore, list(readings.texts))
-    qualities = [name for name in readings.texts if is_quality(name) and name not in ignored]
+    good = {name: _good_code(readings, name) for name in readings.texts if is_status(name) and name not in ignored}
     return Pivot(
         tag=readings.tag,
         value=readings.value,
         machine=machine,
         tags=list(runs),
-        good={name: readings.commonest(name) for name in qualities},
+        good={name: code for name, code in good.items() if code is not None},
         one_log=one_log,
         timing=Timing.of(max(gaps, key=lambda tag: len(gaps[tag])), gaps),
     )
 
 
-def _is_code(text: str) -> bool:
-    return text.isdecimal() or text in ("true", "false")
-
-
-def _is_bad(quality: str, good_code: str | None) -> bool:
-    if good_code is None or not _is_code(quality):
-        return bool(_BAD.search(quality))
-    return quality != good_code and not (quality.isdigit() and int(quality) in _OPC_GOOD)
+def _good_code(readings: Readings, name: str) -> str | None:
+    return good_code(readings.coded(name)[1], readings.commonest(name), is_quality(name))
 
 
 def _bad_readings(readings: Readings, rows: Array, pivot: Pivot) -> Array:
-    """Return a mask. A quality in words says that it is bad, and one in codes is bad if it is not the usual code."""
+    """Return a mask. Codes are read as in training, unless these rows show that they are OPC's."""
     options, bad = readings.options, np.zeros(len(rows), bool)
     taken = named([options.label, *options.ignore], list(readings.texts))
-    usual = {name_key(name): code for name, code in pivot.good.items() if _is_code(code)}
+    known = {name_key(name): code for name, code in pivot.good.items() if is_opc(code) or is_code(code)}
     for name in filter(is_status, readings.texts.keys() - taken):
         codes, texts = readings.coded(name)
-        good = usual.get(name_key(name), readings.commonest(name)) if is_quality(name) else None
-        bad |= np.array([_is_bad(label_text(text).casefold(), good) for text in texts])[codes[rows]]
+        trained, own = known.get(name_key(name)), _good_code(readings, name)
+        good = own if trained is None or (is_opc(own) and not is_opc(trained)) else trained
+        bad |= np.array([is_bad(text, good) for text in texts])[codes[rows]]
     return bad
 
 
@@ -187,12 +206,12 @@ def _row_readings(times: Array, series: dict[str, Array], timing: Timing) -> Arr
     return np.asarray(everything[np.searchsorted(moments, ends, "right") - 1])
 
 
-class PivotedTable(Table):
+class _Pivoter:
     """Each cell has its tag's latest reading at the row's time, and is empty if that is stale or of bad quality."""
 
     def __init__(self, source: Table, readings: Readings, rows: Array, machine: list[str], pivot: Pivot):
-        super().__init__(source.path, readings.options)
-        self.cell_reader, self._timing, self._source = source.cell_reader, pivot.timing, source
+        self.path, self._timing, self._source = source.path, pivot.timing, source
+        self._readings, self._pivot = readings, pivot
         self._times, series = _series(readings, rows, machine)
         present = list(dict.fromkeys(tag for own in series.values() for tag in own))
         known = {name_key(tag): tag for tag in pivot.tags}
@@ -209,7 +228,7 @@ class PivotedTable(Table):
 
         bad = _bad_readings(readings, rows, pivot)
         codes, words = coded(readings.words[rows])
-        bad |= np.array([bool(_BAD.search(word)) for word in words])[codes]
+        bad |= np.array([bool(NO_READING.search(word)) for word in words])[codes]
         self._values = np.append(np.where(bad, np.nan, readings.values[rows]), np.nan)
         self._words = np.append(np.where(bad, "", readings.words[rows]), "")
 
@@ -224,47 +243,45 @@ class PivotedTable(Table):
             ):
                 self._described[name] = self._labels(readings.texts[name][rows])
         self._tags = list(dict.fromkeys([*pivot.tags, *named([readings.options.label], list(spelled.values()))]))
-        self.names = unique_names([*self._described, *self._tags])
-        self.kinds = [self.cell_reader.column_kind(texts[:300]) for texts in self._described.values()]
-        self.kinds += map(self._kind, self._tags)
-        self._take_notes(readings, pivot, [tag for tag in present if spelled[tag] not in self._tags], int(bad.sum()))
+        self._new_tags, self._bad = [tag for tag in present if spelled[tag] not in self._tags], int(bad.sum())
 
-    def folder_of(self, column: int) -> Path | None:
-        return self._source.folder_of(0)
+    def table(self, kinds: Mapping[str, str]) -> Table:
+        """Return the wide table. `kinds` says of the tags that training had which are numbers."""
+        numeric = [tag for tag in self._tags if (kinds[tag] == "number" if tag in kinds else self._holds_numbers(tag))]
+        columns = [*map(arrow.from_texts, self._described.values())]
+        for tag in self._tags:
+            values = self._values[self._latest(tag)] if tag in numeric else None
+            columns.append(arrow.from_texts(self._texts(tag)) if values is None else arrow.from_numbers(values))
+        cells = pa.Table.from_arrays(columns, unique_names([*self._described, *self._tags]))
+        return Table(self.path, cells, self._source.cell_reader, folder=self._source.folder, notes=self._notes(numeric))
 
     def _readings_of(self, tag: str) -> Array:
         return np.concatenate([own.get(tag, np.empty(0, int)) for own in self._series])
 
-    def _kind(self, tag: str) -> Kind:
+    def _holds_numbers(self, tag: str) -> bool:
         own = self._readings_of(tag)
         numbers, words = self._values[own][~np.isnan(self._values[own])], self._words[own][self._words[own] != ""]
-        if len(words) > len(numbers) and len(set(numbers.tolist())) < 5 * len(set(words.tolist())):
-            return Kind.WORD
-        return Kind.NUMBER if len(numbers) else Kind.EMPTY
+        return len(words) <= len(numbers) or len(set(numbers.tolist())) >= 5 * len(set(words.tolist()))
 
-    def _take_notes(self, readings: Readings, pivot: Pivot, new_tags: list[str], bad: int) -> None:
-        used = {readings.tag, *pivot.machine, *self._described}
+    def _notes(self, numeric: list[str]) -> list[str]:
+        readings, pivot, new_tags, bad = self._readings, self._pivot, self._new_tags, self._bad
+        used = {readings.tag, *pivot.machine, *pivot.qualifiers, *self._described}
         unused = [name for name in readings.texts if name not in used and not is_status(name)]
-        numeric = [
-            tag for tag, kind in zip(self._tags, self.kinds[len(self._described) :], strict=True) if kind == Kind.NUMBER
-        ]
         words = {word for tag in numeric for word in self._words[self._readings_of(tag)].tolist()} - {""}
         repeats = sum(int((np.diff(self._times[run]) == 0).sum()) for own in self._series for run in own.values())
-        self.notes = [
-            note for table in readings.tables if pivot.one_log or table.path == self.path for note in table.notes
-        ]
-        self.notes.append(
+        notes = [note for table in readings.tables if pivot.one_log or table.path == self.path for note in table.notes]
+        notes.append(
             f"Each {readings.tag!r} is a column, with a row per reading of {pivot.timing.pace!r}. "
             f"To keep one row per reading, pass {readings.tag!r} to `categorical`."
         )
         findings = {
             f"Left out {listing(unused)}: they describe single readings.": unused,
             f"{self.path.name}: left out the tags {listing(new_tags, 5)}, which training did not have.": new_tags,
-            f"{self.path.name}: {bad:,} readings are marked as bad, and are empty.": bad,
+            f"{self.path.name}: {bad:,} readings are marked as bad or uncertain, and are empty.": bad,
             f"{self.path.name}: {listing(sorted(words), 5)} among a tag's numbers is read as empty.": words,
             f"{self.path.name}: {repeats:,} readings repeat a tag and a time; the last of each counts.": repeats,
         }
-        self.notes += [note for note, found in findings.items() if found]
+        return notes + [note for note, found in findings.items() if found]
 
     def _labels(self, texts: Array) -> Array:
         """Return the rarest label among the readings since the row before, so that one faulty tag marks the row."""
@@ -285,24 +302,9 @@ class PivotedTable(Table):
             found.append(np.append(run, -1)[self._timing.latest(tag, self._times[run], self._times[rows])])
         return np.asarray(np.concatenate(found)[self._order])
 
-    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        described = list(self._described.values())
-        batch = Batch.empty(len(self._order), len(numbers), len(texts))
-        for k, j in enumerate(numbers):
-            if j < len(described):
-                batch.numbers[:, k] = self.cell_reader.numbers(described[j].tolist(), partial(self._place, j))
-            else:
-                batch.numbers[:, k] = self._values[self._latest(self._tags[j - len(described)])]
-        for k, j in enumerate(texts):
-            batch.texts[:, k] = described[j] if j < len(described) else self._texts(self._tags[j - len(described)])
-        yield batch
-
     def _texts(self, tag: str) -> Array:
         latest = self._latest(tag)
         values, codes = np.unique(self._values[latest], return_inverse=True)
         return np.where(
             self._words[latest] == "", np.array(list(map(label_text, values)), object)[codes], self._words[latest]
         )
-
-    def _place(self, column: int, row: int) -> str:
-        return f"{self.path}: the column {self.names[column]!r}"

@@ -1,29 +1,33 @@
 """Read training tables, and then read other tables the same way."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from manyview.columns.aligned import AlignedTable, side_by_side, side_by_side_like
+from manyview.columns.aligned import side_by_side, side_by_side_like
 from manyview.columns.fitted import Columns, match_names
 from manyview.columns.label_file import with_labels
 from manyview.columns.long import are_tags
 from manyview.columns.pivot import options_for, pivoted
 from manyview.columns.roles import Recognise, Roles
-from manyview.columns.rows import RowStream
+from manyview.columns.rows import RecordReader
 from manyview.core.progress import log
 from manyview.core.records import Records, concatenate
+from manyview.core.text import counted
 from manyview.errors import InputError, listing
 from manyview.io.dataset import source_names
 from manyview.io.selection import best_pairs, first_that_works
+from manyview.io.tables.cells import Kind
 from manyview.io.tables.files import are_more_rows, open_table
-from manyview.io.tables.frame import FrameTable
+from manyview.io.tables.frame import IN_MEMORY
 from manyview.io.tables.inputs import TableInputs
 from manyview.io.tables.partitions import keys_to_learn, with_partitions
-from manyview.io.tables.table import CellTable, Table
+from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
 
@@ -39,27 +43,27 @@ def find_layout(
 
     With `keep_rows`, a long table is not pivoted. `wanted` are the columns that the caller's own views name.
     """
-    tables: list[Table] = _training_tables(inputs, options) if isinstance(inputs, list) else [inputs]
-    given, files, timing = tables, None, None
+    tables: list[Table] = _training_tables(inputs, options) if isinstance(inputs, list) else [inputs.load()]
+    given, files, joined = tables, None, None
     tables, pivot = (tables, None) if keep_rows else pivoted(tables, options)
     if pivot:
         options = options_for(pivot, next(table for table in given if table not in tables), options)
     if not are_more_rows(tables, options) or are_tags(tables, options):
         views = dict(zip(source_names([table.path for table in tables], suffix=False), tables, strict=True))
-        joined, timing = side_by_side(views, options)
-        files, tables = {view: table.names for view, table in views.items()}, [joined]
-        if isinstance(joined, AlignedTable) and options.time:
+        joined = side_by_side(views, options)
+        files, tables = {view: table.names for view, table in views.items()}, [joined.table]
+        if joined.time and options.time:
             options = replace(options, time=joined.time[0])
-    roles = Roles(tables, options, recognise, wanted)
+    roles = Roles(tables, options, recognise, wanted, joined)
     tables[-1].notes += roles.notes
-    return replace(roles.layout, files=files, timing=timing, pivot=pivot), list(roles.tables)
+    return replace(roles.layout, files=files, timing=joined.timing if joined else None, pivot=pivot), roles.tables
 
 
 def _training_tables(paths: list[Path], options: TableOptions) -> list[Table]:
-    first = open_table(paths[0], options)
-    tables = [first, *(open_table(path, options, first.names if first.has_header else ()) for path in paths[1:])]
+    first = open_table(paths[0], options).load()
+    tables = [first, *(open_table(path, options, first.names if first.has_header else ()).load() for path in paths[1:])]
     for table in tables:
-        if options.transpose is None and isinstance(table, CellTable) and table.looks_transposed():
+        if options.transpose is None and _looks_transposed(table):
             raise InputError(
                 f"{table.path} seems to have a sample in each of its {len(table.names)} columns: "
                 "pass `transpose` if so, or else `transpose=False`."
@@ -68,18 +72,24 @@ def _training_tables(paths: list[Path], options: TableOptions) -> list[Table]:
     return [with_partitions(table, keys) for table in tables]
 
 
+def _looks_transposed(table: Table) -> bool:
+    """A wide table with no names, in which each row keeps to its own scale, has a variable in each row."""
+    if table.has_header or not 3 <= len(table) < len(table.names) / 2 or set(table.kinds.values()) != {Kind.NUMBER}:
+        return False
+    values = np.column_stack([table.numbers(name).values[:50] for name in table.names])
+    return bool(np.median(values.std(axis=0)) > 10 * np.median(values.std(axis=1)))
+
+
 def read_training(tables: list[Table], layout: Columns, options: TableOptions) -> Records:
-    """Return all the rows of the tables that `find_layout` gave. The layout learns how their times are written."""
+    """Return all the rows of the tables that `find_layout` gave."""
     sources = source_names([table.path for table in tables]) if len(tables) > 1 else [None]
-    streams = [
-        RowStream(table, layout, replace(options, label=layout.label), source, index)
+    readers = [
+        RecordReader(table, layout, replace(options, label=layout.label), source, index)
         for index, (table, source) in enumerate(zip(tables, sources, strict=True))
     ]
-    batches = [stream.whole() for stream in streams]
-    layout.time_style = streams[0].time_style(batches[0])
-    records = concatenate(list(map(RowStream.records, streams, batches)))
-    notes = [note for table in tables for note in table.notes] + _on_empty_cells(streams)
-    if layout.id and len(streams) == 1 and len(set(records.ids)) < len(records):
+    records = concatenate([reader.records(reader.table) for reader in readers])
+    notes = [note for table in tables for note in table.notes] + _on_empty_cells(readers) + _on_unread_cells(readers)
+    if layout.id and len(readers) == 1 and len(set(records.ids)) < len(records):
         notes.append(f"{layout.id!r} has duplicate ids; if it names a machine or a subject, pass it to `group`.")
     if options.window and not layout.time:
         notes.append("No time column was found, so windows follow the file's order.")
@@ -94,25 +104,25 @@ def read_in_batches(
 
     `in_order` says that the encoders look at earlier rows. With `only`, just that one of the files is read.
     """
-    streams = _streams(inputs, layout, options, only)
-    batches = (records for stream in streams for records in _read_stream(stream, width, in_order))
+    readers = _readers(inputs, layout, options, only)
+    batches = (records for reader in readers for records in _read_all(reader, width, in_order))
     return with_labels(batches, options.labels, layout)
 
 
-def _streams(inputs: TableInputs, layout: Columns, options: TableOptions, only: Path | None) -> Iterator[RowStream]:
+def _readers(inputs: TableInputs, layout: Columns, options: TableOptions, only: Path | None) -> Iterator[RecordReader]:
     """One per file. Where the training views were a file each, all the files are joined into one."""
 
-    def opened(paths: list[Path], source: str | None = None, index: int = 0) -> RowStream:
-        def attempt(how: TableOptions) -> RowStream:
+    def opened(paths: list[Path], source: str | None = None, index: int = 0) -> RecordReader:
+        def attempt(how: TableOptions) -> RecordReader:
             table = _like_training([_later_table(path, layout, how) for path in paths], layout, how)
-            return RowStream(table, layout, options, source, index)
+            return RecordReader(table, layout, options, source, index)
 
         # The training file may have needed options that this one does not.
         unaided = replace(options, sep=None, header=None, sheet=None, transpose=None)
         return first_that_works(attempt, options, *([] if unaided == options else [unaided]))
 
     if not isinstance(inputs, list):
-        yield RowStream(_like_training([inputs], layout, options), layout, options)
+        yield RecordReader(_like_training([inputs], layout, options), layout, options)
     elif len(inputs) == 1 or layout.reads_together:
         yield opened(inputs)
     else:
@@ -123,9 +133,15 @@ def _streams(inputs: TableInputs, layout: Columns, options: TableOptions, only: 
 
 def _later_table(path: Path, layout: Columns, options: TableOptions) -> Table:
     table = open_table(path, options, layout.names if layout.has_header else ())
-    table.raw_durations = layout.raw_durations
+    if layout.raw_durations:
+        table = table.changed(_with_raw_durations)
     keys = [layout.pivot.tag, *layout.pivot.machine] if layout.pivot else []
     return with_partitions(table, [*layout.names, *keys, options.label or ""])
+
+
+def _with_raw_durations(cells: pa.Table) -> pa.Table:
+    columns = [own.cast(pa.int64()) if pa.types.is_duration(own.type) else own for own in cells.columns]
+    return pa.Table.from_arrays(columns, cells.column_names)
 
 
 def _like_training(tables: list[Table], layout: Columns, options: TableOptions) -> Table:
@@ -133,30 +149,44 @@ def _like_training(tables: list[Table], layout: Columns, options: TableOptions) 
     features = layout.features
     if layout.pivot or (not layout.files and len(match_names(features, tables[0].names)) < len(features)):
         how = replace(options, group=layout.group, ignore=options.ignore if layout.pivot else [])
-        tables = pivoted(tables, how, layout.pivot, layout.time_style)[0]
+        tables = pivoted(tables, how, layout.pivot, layout.time_style, layout.kinds)[0]
     if len(tables) > 1 and not layout.files:
         raise InputError("The model's files held tags of the same rows, so give it such files, or one table.")
     return _joined(tables, layout, options) if len(tables) > 1 else tables[0]
 
 
-def _read_stream(stream: RowStream, width: int, in_order: bool) -> Iterator[Records]:
-    layout, path = stream.layout, stream.table.path
-    if in_order and layout.group and layout.group not in stream.found:
+def _read_all(reader: RecordReader, width: int, in_order: bool) -> Iterator[Records]:
+    layout, path = reader.columns, reader.table.path
+    if in_order and layout.group and layout.group not in reader.found:
         raise InputError(f"{path} lacks the column {layout.group!r}, which keeps each group's past apart.")
-    if absent := [name for name in layout.time if name not in stream.found]:
+    if absent := [name for name in layout.time if name not in reader.found]:
         log.warning(f"{path} has no time column {listing(absent)}, so its rows are taken in the file's order.")
-    yield from map(stream.records, stream.batches(width, in_order))
-    for note in stream.table.notes + _on_empty_cells([stream]):
+    yield from reader.batches(width, in_order)
+    for note in reader.table.notes + _on_empty_cells([reader]):
         log.info(note)
-    dead = [name for name, empty in zip(layout.numeric, stream.empty_cells, strict=True) if empty == stream.count]
-    if dead and not isinstance(stream.table, FrameTable):
+    for note in _on_unread_cells([reader]):
+        log.warning(f"{path}: {note}")
+    dead = [name for name, empty in reader.empty_cells.items() if empty == reader.count]
+    if dead and (path != IN_MEMORY or layout.pivot):
         log.warning(f"{path} has no values at all in {listing(dead, 5)}, so those readings go unchecked.")
 
 
-def _on_empty_cells(streams: list[RowStream]) -> list[str]:
-    empty, names = np.sum([stream.empty_cells for stream in streams], axis=0), streams[0].layout.numeric
-    worst = listing((names[j] for j in np.argsort(-empty, kind="stable") if empty[j]), 5)
-    return [f"Empty cells: {empty.sum():,}, in {worst}. They are filled from the training rows."] if worst else []
+def _on_empty_cells(readers: list[RecordReader]) -> list[str]:
+    empty = sum((reader.empty_cells for reader in readers), Counter[str]())
+    worst = listing((name for name, _ in empty.most_common()), 5)
+    return [f"Empty cells: {empty.total():,}, in {worst}. They are filled from the training rows."] if worst else []
+
+
+def _on_unread_cells(readers: list[RecordReader]) -> list[str]:
+    notes = []
+    for name in dict.fromkeys(name for reader in readers for name in reader.unread):
+        cells = sum((reader.unread.get(name, Counter()) for reader in readers), Counter[str]())
+        examples = listing((text[:40] for text in cells if text), 3)
+        what = f"{counted(cells.total(), 'cell')} with no {readers[0].type_of(name)}"
+        first = next(reader for reader in readers if name in reader.unread)
+        place = f"row {first.first_unread[name]:,}" + (f" of {first.table.path.name}" if len(readers) > 1 else "")
+        notes.append(f"{name!r} has {what}, set aside as empty: {examples}, first in {place}.")
+    return notes
 
 
 def _joined(tables: list[Table], layout: Columns, options: TableOptions) -> Table:

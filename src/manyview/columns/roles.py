@@ -1,8 +1,8 @@
-"""Decide what each column of the training tables is for."""
+"""Decide what each column of the training tables holds, and what it is for."""
 
 import os
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,18 +10,22 @@ import numpy as np
 
 from manyview.columns.conditions import parse_conditions
 from manyview.columns.fitted import FILE_KINDS, Columns, is_unnamed, match_names
-from manyview.columns.join import JoinedTable
+from manyview.columns.join import Joined
 from manyview.columns.periods import find_periods
 from manyview.columns.time_columns import TimeColumns
-from manyview.columns.times import has_date
+from manyview.columns.times import column_times, has_date, joined_stamps, time_style
+from manyview.columns.types import learn_numbers
 from manyview.core.calibration import evenly_spaced
+from manyview.core.records import CellKind
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.selection import parse_views, select, select_one
 from manyview.io.tables import names as looks
 from manyview.io.tables.attachments import Attachment, contents
 from manyview.io.tables.cells import Kind
-from manyview.io.tables.table import Batch, Table
+from manyview.io.tables.header import unique_names
+from manyview.io.tables.numbers import PLAIN, NumberFormat
+from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
 # Given some filled cells of a column of text, returns the kind of encoder that claims it, if any does.
@@ -30,31 +34,14 @@ Recognise: TypeAlias = Callable[[Array], str | None]
 MOST_CATEGORIES = 1000
 DEFAULT_VIEW = "table"
 _SAMPLE_ROWS = 2000
+_CHECKED_AS: dict[str, CellKind] = {
+    "number": "number",
+    "category": "category",
+    "blank": "category",
+    "date": "date",
+    "text": "text",
+}
 _KIND_FOR_OPTION = {"backbone": "image", "descriptors": "image", "text_model": "text", "sample_rate": "sound"}
-
-
-class LoadedTable(Table):
-    """Keeps the columns that were read to judge them, so that the file need not be read again."""
-
-    def __init__(self, table: Table, numbers: list[int], texts: list[int]):
-        self.path, self.names, self.kinds, self.has_header = table.path, table.names, table.kinds, table.has_header
-        self.cell_reader, self.notes, self._table = table.cell_reader, table.notes, table
-        self.batch = table.whole(numbers, texts or ([] if numbers else [0]))
-        self._numbers, self._texts = ({j: k for k, j in enumerate(positions)} for positions in (numbers, texts))
-
-    def column(self, j: int) -> Array:
-        return self.batch.numbers[:, self._numbers[j]] if j in self._numbers else self.batch.texts[:, self._texts[j]]
-
-    def folder_of(self, column: int) -> Path | None:
-        return self._table.folder_of(column)
-
-    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        if not (self._numbers.keys() >= set(numbers) and self._texts.keys() >= set(texts)):
-            yield self._table.whole(numbers, texts)
-            return
-        values = self.batch.numbers
-        values = values if numbers == list(self._numbers) else values[:, [self._numbers[j] for j in numbers]]
-        yield Batch(values, self.batch.texts[:, [self._texts[j] for j in texts]])
 
 
 class Roles:
@@ -63,18 +50,27 @@ class Roles:
     Columns that are `wanted`, or are given as context, stay features although they hold periods or reference numbers.
     """
 
-    def __init__(self, tables: Sequence[Table], options: TableOptions, recognise: Recognise, wanted: Collection[str]):
-        self.options, self.notes, self._recognise = options, list[str](), recognise
+    def __init__(
+        self,
+        tables: Sequence[Table],
+        options: TableOptions,
+        recognise: Recognise,
+        wanted: Collection[str],
+        joined: Joined | None = None,
+    ):
+        self.options, self.notes, self._recognise, self._joined = options, list[str](), recognise, joined
         widest = max(tables, key=lambda table: len(table.names))
         self.layout = Columns(names=widest.names, has_header=widest.has_header)
-        self._places = [match_names(widest.names, table.names) for table in tables]
+        self.tables = [_renamed(table, widest.names) for table in tables]
         self._left_out: dict[str, list[str]] = {}
+        self._moving: set[str] = set()
         self._take_given_roles(widest)
         self._wanted = {*wanted, *self.layout.context, *self._insisted}
-        self._load(tables)
+        self._find_types()
         self._find_time()
         self._find_periods()
         self._find_views(widest)
+        self._learn_time_style()
         self._check_options_apply()
         self._point_out_labels()
         self.notes += [f"Left out {listing(names)}: {why}." for why, names in self._left_out.items()]
@@ -83,8 +79,8 @@ class Roles:
         layout, options, names = self.layout, self.options, table.names
         given = {role: getattr(options, role) for role in ("id", "label", "group", "time")}
         roles = {role: names[select_one(name, names, role)] for role, name in given.items() if name is not None}
-        if isinstance(table, JoinedTable) and table.id:
-            roles["id"] = table.id
+        if self._joined and self._joined.id:
+            roles["id"] = self._joined.id
         layout.id, layout.label, layout.group = roles.get("id"), roles.get("label"), roles.get("group")
         layout.time = [roles["time"]] if "time" in roles else []
         self._given = set(roles.values())
@@ -101,50 +97,59 @@ class Roles:
         self._insisted = self._categorical | self._text | set(match_names(names, list(parts)))
         in_views = {name for columns in self._views.values() for name in columns}
         self._free: list[str] = []
-        for name, kind in zip(names, table.kinds, strict=True):
-            describes_row = kind == Kind.TIME or looks.is_id_name(name) or looks.is_time_name(name)
+        shared = set(names).intersection(*(own.names for own in self.tables))
+        for name in names:
             if name in self._given:
                 continue
             if name in ignored:
                 self._leave_out(name, "`ignore`")
-            elif not all(name in places for places in self._places):
+            elif name not in shared:
                 self._leave_out(name, "not in every file")
-            elif in_views and name not in in_views and not describes_row:
+            elif in_views and name not in in_views and not _describes_row(table, name):
                 self._leave_out(name, "in no `view`")
             else:
                 self._free.append(name)
 
-    def _load(self, tables: Sequence[Table]) -> None:
-        pairs = list(zip(tables, self._places, strict=True))
-        as_text = self._categorical | self._text
-        plain = [n for n in self._free if not (n in as_text or self._has_id_name(n) or looks.is_time_name(n))]
-        self._numeric = {name for name in plain if any(table.kinds[at[name]] == Kind.NUMBER for table, at in pairs)}
-        texts = [name for name in (*self._free, *self._given) if name not in self._numeric]
-        self.tables = [
-            LoadedTable(table, [at[n] for n in plain if n in self._numeric], [at[n] for n in texts if n in at])
-            for table, at in pairs
-        ]
+    def _find_types(self) -> None:
+        self._formats: dict[str, NumberFormat] = {}
+        self._kinds = {name: self._kind(name) for name in self._free}
+        # An id or a time may lose something as a float, such as its leading zeros, and so is judged by its text.
+        self._numeric = {name for name in self._formats if not (self._has_id_name(name) or looks.is_time_name(name))}
+
+    def _kind(self, name: str) -> Kind:
+        """Return what a column holds, and learn how it is written if that is numbers."""
+        if name in self._categorical or name in self._text:
+            return Kind.WORD if self._sample(name, 1) else Kind.EMPTY
+        kind = Kind.NUMBER if any(table.kinds[name] == Kind.NUMBER for table in self.tables) else None
+        if (kind := kind or self.tables[0].origin(name).cell_reader.column_kind(self._sample(name))) != Kind.NUMBER:
+            return kind
+        if (written := learn_numbers(self.tables, name)) is None:
+            return Kind.NUMBER if looks.is_time_name(name) else Kind.WORD
+        self._formats[name] = written
+        columns = (table.numbers(name, written).values for table in self.tables)
+        return Kind.EMPTY if all(np.isnan(own[0]) and np.isnan(own).all() for own in columns) else Kind.NUMBER
 
     def _has_id_name(self, name: str) -> bool:
         return looks.is_id_name(name) or (looks.is_reference_name(name) and name not in self._wanted)
 
     def _columns(self, name: str) -> list[Array]:
-        return [table.column(at[name]) for table, at in zip(self.tables, self._places, strict=True) if name in at]
+        """Return a column's values in each file: floats if it is read as numbers, and else texts."""
+        if name in self._numeric:
+            return [table.numbers(name, self._formats[name]).values for table in self.tables]
+        return self._texts(name)
+
+    def _texts(self, name: str) -> list[Array]:
+        return [table.texts(name) for table in self.tables if name in table.names]
 
     def _sample(self, name: str, most: int = _SAMPLE_ROWS // 4) -> list[str]:
-        columns = self._columns(name)
+        """Return the texts of filled cells from all over a column."""
+        columns = self._texts(name)
         if len(columns) == 1 and "" not in (cells := list(columns[0][evenly_spaced(len(columns[0]), most)])):
             return cells
         filled = np.concatenate([column[column != ""] for column in columns])
         return list(filled[evenly_spaced(len(filled), most)])
 
-    def _kind(self, name: str) -> Kind:
-        if name in self._numeric:
-            return Kind.EMPTY if all(np.isnan(c[0]) and np.isnan(c).all() for c in self._columns(name)) else Kind.NUMBER
-        return self.tables[0].cell_reader.column_kind(self._sample(name))
-
     def _find_time(self) -> None:
-        self._kinds = {name: self._kind(name) for name in self._free}
         layout = self.layout
         kinds = {name: kind for name, kind in self._kinds.items() if name not in self._insisted}
         found = TimeColumns(kinds, self._columns, self.options, layout.time, layout.group)
@@ -164,16 +169,18 @@ class Roles:
     def _find_views(self, table: Table) -> None:
         layout = self.layout
         in_views = {name for columns in self._views.values() for name in columns}
+        dates = (name for name in self._free if self._kinds[name] == Kind.TIME and name not in layout.time)
+        self._date_styles = {name: style for name in dates if (style := self._date_style(name))}
         found = {name: self._kind_of_feature(name) for name in self._free}
         layout.kinds = {name: kind for name, kind in found.items() if kind and (not in_views or name in in_views)}
         if layout.id is None and (ids := [name for name in layout.carried if name.casefold() == "id"]):
             layout.id = ids[0]
         keys = [*layout.time, layout.group, *layout.carried]
         layout.carried = [name for name in dict.fromkeys(keys) if name and (name != layout.id or name in layout.time)]
-        if isinstance(table, JoinedTable) and not self._views:
-            groups = {view: [table.names[j] for j in at] for view, at in table.files.items()}
-        else:
-            groups = self._views or {DEFAULT_VIEW: self._free}
+        groups = self._views or (self._joined.views if self._joined else {DEFAULT_VIEW: self._free})
+        layout.types = {name: own for name in layout.names if (own := self._type(name))}
+        layout.formats = {name: own for name, own in self._formats.items() if own != PLAIN}
+        layout.date_styles = {name: own for name, own in self._date_styles.items() if name in layout.types}
         views = {view: [name for name in names if name in layout.kinds] for view, names in groups.items()}
         layout.views = views
         required = set(layout.features)
@@ -184,6 +191,38 @@ class Roles:
             raise InputError(
                 f"The view {empty} of {table.path} has no column to learn from{f' ({why})' if why else ''}."
             )
+
+    def _date_style(self, name: str) -> tuple[str | None, str] | None:
+        """Return the format and the order of day and month that read nearly all of a column, if any do."""
+        table = max(self.tables, key=len)
+        for date_format in dict.fromkeys([self.options.date_format, None]):
+            with suppress(InputError):
+                times = column_times(table, name, date_format, "", ordered=False)
+                if np.count_nonzero(times.unread) <= np.count_nonzero(times.local == times.local) / 4:
+                    return date_format, times.style
+        return None
+
+    def _learn_time_style(self) -> None:
+        layout, table = self.layout, self.tables[0]
+        if names := [name for name in layout.time if name in table.names]:
+            try:
+                stamps = np.asarray(joined_stamps({name: table.filled_texts(name) for name in names}))
+                layout.time_style = time_style(stamps, self.options.date_format)
+            except InputError as error:
+                raise InputError(f"{table.path}, column {names[0]!r}: {error}") from None
+
+    def _type(self, name: str) -> CellKind | None:
+        """Return what a column's cells are checked as. None is for labels, files and columns that are left out."""
+        layout, kind = self.layout, self.layout.kinds.get(name)
+        if kind:
+            return _CHECKED_AS.get(kind)
+        if name in layout.time:  # A time that cannot be read is blamed on the first of its columns.
+            return "date" if name == layout.time[0] else None
+        if name in self._moving:
+            return "moving"
+        if name == layout.id:
+            return "id"
+        return None if name not in layout.carried else "date" if name in self._date_styles else "code"
 
     def _kind_of_feature(self, name: str) -> str | None:
         """Return which encoder takes a column, or None if it is no feature."""
@@ -202,13 +241,13 @@ class Roles:
             return self._as_recognised(name, recognised)
         if kind == Kind.TIME or name in self._other_times:
             self._carry(name, "dates")
-            return "date" if self._holds_dates(name) else None
+            return "date" if name in self._date_styles else None
         if name not in self._insisted:
             if (self._has_id_name(name) or (unnamed and position == 0)) and not self._is_measured(name):
                 return self._carry(name, "ids")
             if name in self._numeric and all(map(_is_counter, self._columns(name))):
                 return self._leave_out(name, "it counts the rows")
-        if kind == Kind.NUMBER:
+        if name in self._formats:
             return "number"
         if recognised or isinstance(self._sample(name, 1)[0], Attachment):
             return self._as_recognised(name, recognised)
@@ -232,9 +271,9 @@ class Roles:
 
     def _names_files(self, name: str) -> bool:
         """Return whether any of some cells is the path of a file."""
-        for table, at in zip(self.tables, self._places, strict=True):
-            cells = (column := table.column(at[name]))[column != ""]
-            paths = contents(cells[evenly_spaced(len(cells), _SAMPLE_ROWS)], table.folder_of(at[name]))
+        for table in self.tables:
+            cells = (column := table.texts(name))[column != ""]
+            paths = contents(cells[evenly_spaced(len(cells), _SAMPLE_ROWS)], table.origin(name).folder)
             if any(isinstance(path, Path) and os.path.isfile(path) for path in paths):  # noqa: PTH113 (never raises)
                 return True
         return False
@@ -247,15 +286,14 @@ class Roles:
         return distinct > 20 and bool(distinct > np.count_nonzero(values != "") / 2)
 
     def _holds_dates(self, name: str) -> bool:
-        return self._kinds[name] == Kind.TIME and all(map(has_date, self._sample(name)[:20]))
+        sample = self._sample(name, 20)
+        return self._kinds[name] == Kind.TIME and sum(map(has_date, sample)) > len(sample) / 2
 
     def _is_measured(self, name: str) -> bool:
         """`Id` with fractions is a current, and `pipe_ID` a diameter."""
         if self._kinds[name] != Kind.NUMBER or name in ("id", "ID"):
             return False
-        if name in self._numeric:
-            return bool((self._columns(name)[0] % 1 > 0).any())
-        return any(re.search(r"[.,]\d*[1-9]", text) for text in self._sample(name))
+        return name in self._formats and bool((self.tables[0].numbers(name, self._formats[name]).values % 1 > 0).any())
 
     def _carry(self, name: str, why: str) -> Any:
         self.layout.carried.append(name)
@@ -291,6 +329,20 @@ class Roles:
         if named or (last_of_unnamed and 1 < len(distinct) < len(values) / 5):
             return True
         return name not in self._numeric and unlabelled and sum(map(looks.is_verdict, distinct)) > len(distinct) / 2
+
+
+def _renamed(table: Table, names: list[str]) -> Table:
+    """Return the table with these names for its columns, where they differ only in case and spacing."""
+    known = (
+        {table.names[j]: name for name, j in match_names(names, table.names).items()} if table.names != names else {}
+    )
+    if all(own == name for own, name in known.items()):
+        return table
+    return table.changed(lambda cells: cells.rename_columns(unique_names([known.get(n, n) for n in table.names])))
+
+
+def _describes_row(table: Table, name: str) -> bool:
+    return table.kinds[name] == Kind.TIME or looks.is_id_name(name) or looks.is_time_name(name)
 
 
 def _is_counter(values: Array) -> bool:

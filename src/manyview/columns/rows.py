@@ -1,162 +1,233 @@
-"""Turn one table's batches into records, in time order."""
+"""Turn one table's batches into records: each cell parsed once as its column's type, and the rows in time order."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from manyview.columns.fitted import FILE_KINDS, Columns
-from manyview.columns.times import backward_share, joined_stamps, parse_times, time_order, time_style, times_and_zones
-from manyview.core.blocks import has_nan
+from manyview.columns.times import Times, backward_share, column_times, joined_stamps, read_times, time_order
+from manyview.columns.types import check_decimal_mark
+from manyview.core import arrow
 from manyview.core.progress import log
-from manyview.core.records import Records, row_numbers
+from manyview.core.records import Records
 from manyview.core.types import Array
 from manyview.errors import InputError
+from manyview.io.selection import position_of
 from manyview.io.tables.attachments import contents
-from manyview.io.tables.table import Batch, Table
+from manyview.io.tables.header import unique_names
+from manyview.io.tables.numbers import PLAIN, Numbers
+from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
 # A string takes about as much memory as this many numbers.
 _TEXT_COST = 10
 BATCH_CELLS = 2**21
+# So many cells show something of a whole column. Fewer that cannot be read are each a mistake of their own.
+_FEWEST_CELLS = 5
 _OWN_COLUMNS = {
-    *(
-        "id",
-        "row",
-        "source",
-        "anomaly_score",
-        "p_value",
-        "is_anomaly",
-        "top_view",
-        "disagreement",
-        "reason",
-        "resembles",
-    ),
-    *("prediction", "probability"),
+    *("id", "row", "source", "anomaly_score", "p_value", "is_anomaly", "top_view", "disagreement", "reason"),
+    *("resembles", "prediction", "probability"),
 }
 
 
-class RowStream:
-    """The rows of one table. `source` names its file, and `index` numbers it, where there are several."""
+class RecordReader:
+    """Reads the batches of one table as the training table was read.
 
-    def __init__(self, table: Table, layout: Columns, options: TableOptions, source: str | None = None, index: int = 0):
-        self.table, self.layout, self.options, self.source, self.index = table, layout, options, source, index
-        self.found, self._label = layout.locate(table, options.label)
-        self._numeric = layout.numeric
-        self._numbers = [self.found[name] for name in self._numeric]
-        texts = [self.found[name] for name in layout.textual if name in self.found]
-        self._texts = list(dict.fromkeys([*texts, *([] if self._label is None else [self._label])]))
+    Args:
+        table: Its names are matched to the `columns`.
+        source: Names its file, where there are several. `index` numbers it.
+        live: The batches are a stream's rows, each of which must get the same result in any company.
+
+    Attributes:
+        found: The table's own name for each of the columns that it has.
+        empty_cells: How many cells have been empty in each column of numbers.
+        unread: For each column with cells that are not of its type, how often each has come.
+        first_unread: The number of the first row with such a cell, from 1.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Columns,
+        options: TableOptions,
+        source: str | None = None,
+        index: int = 0,
+        *,
+        live: bool = False,
+    ):
+        self.table, self.columns, self._options = table, columns, options
+        self._source, self._index, self._live = source, index, live
+        self.found, self._label = columns.locate(table, options.label)
+        self._id = self.found.get(columns.id or "") or self._own_id()
+        known = {own: name for name, own in self.found.items()}
+        self._names = unique_names([known.get(own, own) for own in table.names])
+        self._numeric = columns.numeric
+        self._formats = dict(columns.formats or {})
         self.count = 0
-        self.empty_cells = np.zeros(len(self._numbers), int)
-        self._last_stamp: list[str] = []
-        self._warned = False
+        self.empty_cells = Counter[str]()
+        self.unread: dict[str, Counter[str]] = {}
+        self.first_unread: dict[str, int] = {}
+        self._last_time, self._warned = -np.inf, False
 
-    def whole(self) -> Batch:
-        return self.table.whole(self._numbers, self._texts)
+    def _own_id(self) -> str | None:
+        """A table's own ids are kept though training had none, or a join on the results would blame the wrong row."""
+        position = position_of("id", self.table.names)
+        own = None if position is None else self.table.names[position]
+        used = [self._label, *(self.found.get(name) for name in self.columns.features)]
+        return own if self.table.has_header and own not in used else None
 
-    def batches(self, width: int, in_order: bool) -> Iterator[Batch]:
-        """Yield batches whose views, of `width` numbers per row, fit in memory.
+    def batches(self, width: int, in_order: bool) -> Iterator[Records]:
+        """Yield records in batches whose views, of `width` numbers per row, fit in memory.
 
         A file that is far out of order comes whole, if the rows are needed `in_order`.
         """
-        row_cost = max(width, len(self._numbers)) + _TEXT_COST * len(self._texts)
-        batches = _regrouped(self.table.batches(self._numbers, self._texts), max(1, BATCH_CELLS // row_cost))
-        first, second = next(batches), next(batches, None)
-        if second is None:
-            yield first
-            return
-        stamps = self._stamps(first) if in_order else None
-        batches = chain([first, second], batches)
-        del first, second
-        if stamps is not None and backward_share(self._parsed(parse_times, stamps, self.layout.time_style)) > 0.1:
-            yield Batch.concatenate(list(batches))
-        else:
-            yield from batches
+        texts = {*self.columns.kinds, *self.columns.carried} - set(self._numeric)
+        row_cost = max(width, len(self._names)) + _TEXT_COST * len(texts)
+        batches = _regrouped(self.table.batches(), max(1, BATCH_CELLS // row_cost))
+        start = [next(batches)]
+        if in_order and (second := next(batches, None)) is not None:
+            times = self._times(self.table.with_cells(start[0]))
+            start.append(second)
+            if times and backward_share(times.filled().seconds) > 0.1:
+                start = [arrow.stacked([*start, *batches])]
+        for cells in chain((start.pop(0) for _ in range(len(start))), batches):
+            yield self.records(self.table.with_cells(cells))
 
-    def time_style(self, batch: Batch) -> str:
-        """Return what these rows show about how times are written, which a single row may not."""
-        return "" if (stamps := self._stamps(batch)) is None else str(self._parsed(time_style, stamps))
-
-    def records(self, batch: Batch) -> Records:
-        layout, n = self.layout, len(batch)
-        positions = row_numbers(n, self.count) - 1
+    def records(self, part: Table) -> Records:
+        """Return the records of the table's next rows."""
+        columns, found, n = self.columns, self.found, len(part)
+        unread: dict[str, Array] = {}
+        cells = self._numbers(part, unread)
+        cells |= {name: self._cells(part, name) for name, kind in columns.kinds.items() if kind != "number"}
+        carried = {} if self._source is None else {"source": np.full(n, self._source, object)}
+        carried |= {output_name(name): self._texts(part, name) for name in columns.carried}
+        times = self._times(part)
+        dates = {name: self._dates(part, name) for name in columns.date_styles}
+        if times:
+            dates[columns.time[0]] = times
+        unread |= {name: np.flatnonzero(own.unread) for name, own in dates.items() if own.unread.any()}
+        for name in list(unread):
+            self._take_unread(part, name, unread)
+        filled = times.filled() if times else None
+        positions = np.arange(self.count, self.count + n)
         self.count += n
-        if has_nan(batch.numbers):
-            self.empty_cells += np.isnan(batch.numbers).sum(axis=0)
-        times, zones, order = self._times(batch)
-        if order is not None:
-            batch, positions = Batch(batch.numbers[order], batch.texts[order]), positions[order]
-        numbers = dict(zip(self._numeric, batch.numbers.T, strict=True))
-        columns = numbers | {name: self._cells(batch, name) for name, kind in layout.kinds.items() if kind != "number"}
-        carried = {} if self.source is None else {"source": np.full(n, self.source, object)}
-        carried |= {output_name(name): self._text(batch, name) for name in layout.carried}
-        return Records(
-            columns=columns,
-            ids=self._text(batch, layout.id) if layout.id in self.found else positions + 1,
-            labels=None if self._label is None else self._values(batch, self._label),
-            groups=self._text(batch, layout.group) if layout.group in self.found else None,
+        masks = [one.holds(self._compared(part, one.column, cells, one.compares_numbers)) for one in columns.only]
+        records = Records(
+            columns=cells,
+            ids=part.texts(self._id) if self._id else positions + 1,
+            labels=None if self._label is None else part.without_missing(self._label),
+            groups=part.texts(found[columns.group]) if columns.group in found else None,
             carried=carried,
-            times=times,
-            zones=zones,
-            files=np.full(n, self.index),
+            times=filled.seconds if filled else None,
+            zones=filled.offset if filled else None,
+            files=np.full(n, self._index),
             positions=positions,
-            active=self._active(batch, numbers),
+            active=np.all(masks, axis=0) if masks else None,
+            kinds=columns.types,
+            written=part.cells if part.names == self._names else part.cells.rename_columns(self._names),
+            unread={name: np.bincount(rows, minlength=n) > 0 for name, rows in unread.items()},
+            dates={name: np.array([dates[name].seconds, dates[name].offset]).T for name in dates},
         )
+        return self._in_time_order(records)
 
-    def _active(self, batch: Batch, numbers: dict[str, Array]) -> Array | None:
-        masks = [
-            one.holds(numbers[one.column] if one.column in numbers else self._cells(batch, one.column))
-            for one in self.layout.only
-        ]
-        return np.all(masks, axis=0) if masks else None
+    def _numbers(self, part: Table, unread: dict[str, Array]) -> dict[str, Array]:
+        matrix = np.full((len(part), len(self._numeric)), np.nan, order="F")
+        for k, name in enumerate(self._numeric):
+            if name in self.found:
+                matrix[:, k], rows = self._column_of_numbers(part, name)
+                if len(rows):
+                    unread[name] = rows
+        if not self._live and (empty := np.isnan(matrix).sum(axis=0)).any():
+            counts = zip(self._numeric, empty.tolist(), strict=True)
+            self.empty_cells.update({n: c - len(unread.get(n, ())) for n, c in counts})
+        return dict(zip(self._numeric, matrix.T, strict=True))
 
-    def _cells(self, batch: Batch, name: str) -> Array:
-        """A feature's text, empty where it is absent."""
+    def _column_of_numbers(self, part: Table, name: str) -> Numbers:
+        own, written = self.found[name], self._formats.get(name, PLAIN)
+        numbers = part.numbers(own, written)
+        if not len(numbers.unread):
+            return numbers
+        # A file may spell out the unit that the training file left unsaid. Released models do not know theirs.
+        is_new = self.columns.formats is None or not (self._live or written.unit or len(numbers.unread) < _FEWEST_CELLS)
+        if is_new and np.isnan(numbers.values).all():
+            written = replace(written, unit=part.origin(own).cell_reader.shared_unit(part.texts(own)))
+            numbers = part.numbers(own, written)
+            self._formats |= {} if self._live else {name: written}
+        if not self._live and len(numbers.unread) >= _FEWEST_CELLS:
+            check_decimal_mark(part, own, written)
+        return numbers
+
+    def _take_unread(self, part: Table, name: str, unread: dict[str, Array]) -> None:
+        """Count a column's cells that are not of its type, and refuse a file in which they all are."""
+        if self._live:
+            return
+        texts = part.filled_texts(self.found[name])
+        cells = texts[unread[name]]
+        if not self.count and _FEWEST_CELLS <= len(cells) == np.count_nonzero(texts != ""):
+            problem = f"{part.path}: no cell of the column {name!r} is a {self.type_of(name)}; one is {cells[0][:40]!r}"
+            if name in self._numeric:
+                raise InputError(f"{problem}. Correct it, or pass a word that means an empty cell to `missing`.")
+            if name in self.columns.time or name in self.columns.kinds:
+                raise InputError(f"{problem}. Correct it, or describe it with `date_format`, such as '%d/%m/%Y'.")
+            log.warning(f"{problem}. The column goes unchecked.")
+            del unread[name]
+            return
+        self.first_unread.setdefault(name, self.count + int(unread[name][0]) + 1)
+        counts = self.unread.setdefault(name, Counter())
+        counts.update(text if text in counts or len(counts) < _FEWEST_CELLS else "" for text in cells.tolist())
+
+    def type_of(self, name: str) -> str:
+        return "number" if name in self._numeric and name not in self.columns.time else "time"
+
+    def _texts(self, part: Table, name: str) -> Array:
+        return part.texts(self.found[name]) if name in self.found else np.full(len(part), "", object)
+
+    def _cells(self, part: Table, name: str) -> Array:
+        """Return a feature's text, empty where it is absent."""
+        own, kind = self.found.get(name), self.columns.kinds.get(name)
+        if own is None:
+            return self._texts(part, name)
+        if kind in FILE_KINDS:
+            return contents(part.filled_texts(own), part.origin(own).folder)
+        return part.filled_texts(own) if kind in ("date", "blank") else part.without_missing(own)
+
+    def _compared(self, part: Table, name: str, cells: dict[str, Array], as_numbers: bool) -> Array:
+        return cells[name] if as_numbers else part.without_missing(self.found[name])
+
+    def _dates(self, part: Table, name: str) -> Times:
         if name not in self.found:
-            return self._text(batch, name)
-        if self.layout.kinds.get(name) in FILE_KINDS:
-            return contents(self._blanked(self._text(batch, name)), self.table.folder_of(self.found[name]))
-        if self.layout.kinds.get(name) in ("date", "blank"):
-            return self._blanked(self._text(batch, name))
-        return self._values(batch, self.found[name])
+            return read_times(self._texts(part, name))
+        date_format, style = self.columns.date_styles[name]
+        return column_times(part, self.found[name], date_format, style or "", ordered=False)
 
-    def _values(self, batch: Batch, column: int) -> Array:
-        return self.table.without_missing(batch.texts[:, self._texts.index(column)], column)
-
-    def _text(self, batch: Batch, name: Any) -> Array:
-        if name not in self.found:
-            return np.full(len(batch), "", object)
-        return batch.texts[:, self._texts.index(self.found[name])]
-
-    def _blanked(self, texts: Array) -> Array:
-        missing = frozenset(self.table.cell_reader.missing_words)
-        return texts if missing.isdisjoint(texts) else np.array(["" if t in missing else t for t in texts], object)
-
-    def _stamps(self, batch: Batch) -> Array | None:
-        stamps = joined_stamps({name: self._text(batch, name) for name in self.layout.time if name in self.found})
-        return None if stamps is None else self._blanked(stamps)
-
-    def _parsed(self, parse: Any, stamps: Array, *style: str) -> Any:
+    def _times(self, part: Table) -> Times | None:
+        """Return the rows' times, from one column or from several."""
+        columns, date_format = self.columns, self._options.date_format
+        if not columns.time or not (names := [name for name in columns.time if name in self.found]):
+            return None
         try:
-            return parse(stamps, self.options.date_format, *style)
+            if len(names) == 1:
+                return column_times(part, self.found[names[0]], date_format, columns.time_style)
+            stamps = joined_stamps({name: part.filled_texts(self.found[name]) for name in names})
+            return read_times(np.asarray(stamps), date_format, columns.time_style)
         except InputError as error:
-            raise InputError(f"{self.table.path}, column {self.layout.time[0]!r}: {error}") from None
+            raise InputError(f"{part.path}, column {names[0]!r}: {error}") from None
 
-    def _times(self, batch: Batch) -> tuple[Array | None, Array | None, Array | None]:
-        """Return the times and their zones in order, and the order of the rows: None if they are in order already."""
-        if (stamps := self._stamps(batch)) is None:
-            return None, None, None
-        with_last = np.concatenate([np.array(self._last_stamp, object), stamps])
-        times, zones = self._parsed(times_and_zones, with_last, self.layout.time_style)
-        zones = zones[len(self._last_stamp) :]
-        earlier, times = times[: len(self._last_stamp)], times[len(self._last_stamp) :]
-        if (earlier > times.min()).any() and not self._warned and self.layout.group is None:
-            log.warning(f"{self.table.path} is too large to sort whole, and its times go back: it is sorted in parts.")
-            self._warned = True
-        order = time_order(times) if backward_share(times) else None
-        self._last_stamp = [stamps[-1 if order is None else order[-1]]]
-        return (times, zones, None) if order is None else (times[order], zones[order], order)
+    def _in_time_order(self, records: Records) -> Records:
+        if (times := records.times) is None:
+            return records
+        if not self._live:
+            if times.min() < self._last_time and not self._warned and self.columns.group is None:
+                log.warning(
+                    f"{self.table.path} is too large to sort whole, and its times go back: it is sorted in parts."
+                )
+                self._warned = True
+            self._last_time = times.max()
+        return records[time_order(times)] if len(times) > 1 and backward_share(times) else records
 
 
 def output_name(column: str) -> str:
@@ -165,14 +236,14 @@ def output_name(column: str) -> str:
     return f"input_{column}" if key in _OWN_COLUMNS or key.startswith("score_") else column
 
 
-def _regrouped(batches: Iterator[Batch], size: int) -> Iterator[Batch]:
+def _regrouped(batches: Iterator[pa.Table], size: int) -> Iterator[pa.Table]:
     """The same rows, in batches of `size` at most."""
-    held: list[Batch] = []
+    held: list[pa.Table] = []
     for batch in batches:
         held.append(batch)
         while sum(map(len, held)) >= size:
-            joined = Batch.concatenate(held)
-            held = [Batch(joined.numbers[size:], joined.texts[size:])]
-            yield Batch(joined.numbers[:size], joined.texts[:size])
+            joined = arrow.stacked(held)
+            held = [joined[size:]]
+            yield joined[:size]
     if sum(map(len, held)):
-        yield Batch.concatenate(held)
+        yield arrow.stacked(held)

@@ -290,6 +290,7 @@ class TimeColumns:
             for name in self._numeric
             if (looks.hints_at_steps(name) or name in names[:_LEADING] or self._starts_by_counting(name))
             and name.lower() not in _COORDINATES
+            and not looks.is_label_name(name)
             and (looks.hints_at_steps(name) or not looks.hints_at_unit(name))
         ]
         # Where all units have as many rows, either column counts within the other: the one that moves first is time.

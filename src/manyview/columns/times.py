@@ -6,14 +6,15 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from manyview.core import arrow
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.tables.names import calendar_part
 from manyview.io.tables.stamps import (
     EPOCH,
     MONTHS,
-    NotATime,
     full_year,
     is_time,
     match_stamp,
@@ -21,9 +22,11 @@ from manyview.io.tables.stamps import (
     place_offsets,
     stamp_parts,
 )
+from manyview.io.tables.table import Table
 
 HOUR, DAY = 3600.0, 86400.0
-COUNTER = "counter"
+# The styles of numbers that are no dates, and of clocks with no date that do not order the rows.
+COUNTER, CLOCK = "counter", "clock"
 # Seconds from 1985 to 2103. Counts of milli-, micro- and nanoseconds in those years do not overlap.
 _EPOCH_RANGE = (4.7e8, 4.2e9)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")
@@ -34,6 +37,32 @@ _FEWEST_IN_ORDER = 10
 # A date with no year is put in a leap year, so that every day exists.
 _ANY_YEAR = 2000
 _UNUSUAL = "correct it, or describe the column with `date_format`, such as '%d/%m/%Y %H:%M'"
+
+
+class Times(NamedTuple):
+    """A column's times as the clock on the wall showed them, and the seconds by which that was ahead of UTC.
+
+    `local` is NaN for an empty cell, and where a cell is `unread` since it holds no time.
+    """
+
+    local: Array
+    offset: Array
+    unread: Array
+    style: str = ""
+
+    @property
+    def seconds(self) -> Array:
+        return np.asarray(self.local - self.offset)
+
+    def filled(self) -> "Times":
+        """Return the times with that of the row before for each row that has none."""
+        known = self.local == self.local
+        if known.all():
+            return self
+        if not known.any():
+            return self._replace(local=np.zeros(len(known)))
+        source = np.flatnonzero(known)[np.maximum(np.cumsum(known) - 1, 0)]
+        return self._replace(local=self.local[source], offset=self.offset[source])
 
 
 class _Reading(NamedTuple):
@@ -50,24 +79,55 @@ def has_clock(text: str) -> bool:
     return bool((match := match_stamp(text)) and match.groupdict().get("hour"))
 
 
-def parse_times(texts: Array, date_format: str | None = None, style: str = "") -> Array:
+def read_times(texts: Array, date_format: str | None = None, style: str = "", *, ordered: bool = True) -> Times:
     """Returns seconds since 1970 for dates and for epoch numbers in any unit. Other numbers stay as they are.
 
-    A time with no zone is taken as UTC, and a clock with no date counts from midnight. A row with no time gets
-    that of the row before it. `style`, from `time_style`, settles what these rows alone leave open.
+    A time with no zone is taken as UTC, and a clock with no date counts from midnight. `style`, from `time_style`,
+    settles what these rows alone leave open. In a column that is not `ordered`, each cell stands by itself.
     """
-    return times_and_zones(texts, date_format, style)[0]
+    filled = texts != ""
+    local, offset = np.full(len(texts), np.nan), np.zeros(len(texts))
+    if filled.any():
+        cells = texts if filled.all() else texts[filled]
+        reading = _by_format(cells, date_format, ordered) if date_format else _by_look(cells, style, ordered)
+        local[filled], offset[filled], style = reading
+    return Times(local, offset, filled & np.isnan(local), style)
 
 
-def times_and_zones(texts: Array, date_format: str | None = None, style: str = "") -> tuple[Array, Array]:
-    """Returns what `parse_times` does, and the seconds by which each row's clock was ahead of UTC."""
-    local, offset, _ = _read(texts, date_format, style)
-    return np.asarray(local - offset), np.zeros(len(local)) + offset
+def column_times(table: Table, name: str, date_format: str | None, style: str, *, ordered: bool = True) -> Times:
+    """Like `read_times`, for a table's column. One that has a type of times needs no parsing."""
+    column = table.cells.column(name)
+    if not pa.types.is_timestamp(column.type):
+        return read_times(table.filled_texts(name), date_format, style, ordered=ordered)
+    import pyarrow.compute as pc
+
+    per_second = arrow.PER_SECOND[column.type.unit]
+    seconds = arrow.floats_of(column.cast(pa.int64())) / per_second
+    local = arrow.floats_of(pc.local_timestamp(column).cast(pa.int64())) / per_second if column.type.tz else seconds
+    return Times(local, np.nan_to_num(np.round(local - seconds)), np.zeros(len(local), bool))
+
+
+def parse_times(texts: Array, date_format: str | None = None, style: str = "") -> Array:
+    """Returns the seconds of `read_times`, where a row with no time gets that of the row before it.
+
+    Raises an InputError if more than a stray cell is no time.
+    """
+    return _checked_times(texts, date_format, style).filled().seconds
 
 
 def local_times(texts: Array, date_format: str | None = None, style: str = "") -> Array:
     """Like `parse_times`, but as the clock on the wall showed them: a zone's offset is not applied."""
-    return _read(texts, date_format, style).local
+    return _checked_times(texts, date_format, style).filled().local
+
+
+def _checked_times(texts: Array, date_format: str | None, style: str) -> Times:
+    times, filled = read_times(texts, date_format, style), int(np.count_nonzero(texts != ""))
+    if np.count_nonzero(times.unread) > max(filled / 10, filled > 3):
+        text = texts[times.unread][0][:40]
+        raise InputError(
+            f"`date_format` does not fit {text!r}." if date_format else f"{text!r} is not a time: {_UNUSUAL}."
+        )
+    return times
 
 
 def time_style(texts: Array, date_format: str | None = None) -> str:
@@ -75,7 +135,8 @@ def time_style(texts: Array, date_format: str | None = None) -> str:
 
     That is the order of day, month and year ("dmy", "mdy" or "ymd"), `COUNTER` for numbers that are no dates, or "".
     """
-    return "" if len(texts) and _ISO.fullmatch(texts[0]) else _read(texts, date_format, "").style
+    is_iso = len(texts) and _ISO.fullmatch(texts[0]) and _ISO.fullmatch(texts[-1])
+    return "" if is_iso else _checked_times(texts, date_format, "").style
 
 
 def epoch_unit(number: float) -> float | None:
@@ -134,12 +195,24 @@ def joined_stamps(parts: dict[str, Array]) -> Array | None:
         return next(iter(parts.values()), None)
     filled = np.logical_and.reduce([_is_filled(column) for column in parts.values()])
     stamps = np.full(len(filled), "", object)
-    if filled.any():
+    broken = np.logical_or.reduce([_is_broken(column) for column in parts.values()])
+    stamps[broken] = [" ".join(["?", *cells]) for cells in zip(*(c[broken] for c in parts.values()), strict=True)]
+    if (whole := filled & ~broken).any():
         try:
-            stamps[filled] = _joined([calendar_part(name) for name in parts], [c[filled] for c in parts.values()])
+            stamps[whole] = _joined([calendar_part(name) for name in parts], [c[whole] for c in parts.values()])
         except ValueError as error:
             raise InputError(f"The columns {', '.join(map(repr, parts))} do not make a time: {error}.") from None
     return stamps
+
+
+def _is_broken(column: Array) -> Array:
+    """Whether each cell has digits, and is yet neither a number nor a time."""
+    odd = [text for text in set(column.tolist()) if re.search(r"\d", text) and not (_is_number(text) or is_time(text))]
+    return np.isin(column, odd) if odd else np.zeros(len(column), bool)
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", text))
 
 
 def _is_filled(column: Array) -> Array:
@@ -161,8 +234,6 @@ def _joined(kinds: list[str | None], columns: list[Array]) -> Array:
             days = _days(years, np.ones(1), np.ones(1)) + DAY * (as_numbers(columns[1]) - 1)
         else:
             days = _days(years, _months(columns[1]), as_numbers(columns[2]) if len(columns) > 2 else np.ones(1))
-        if np.isnan(days).any():
-            raise ValueError(f"there is no date {'-'.join(c[np.isnan(days).argmax()] for c in columns[:3])}")
         if len(columns) <= used:
             return _written(days, "D")
         return _written(days + _clock(kinds[used], columns[used:]), "s")
@@ -175,8 +246,11 @@ def _joined(kinds: list[str | None], columns: list[Array]) -> Array:
 
 
 def _written(seconds: Array, unit: str) -> Array:
+    """A date that does not exist is written as NaT, which is no time."""
     moments = np.round(seconds * 1e3).astype("datetime64[ms]")
-    return np.char.replace(moments.astype(f"datetime64[{'ms' if (seconds % 1).any() else unit}]").astype(str), "T", " ")
+    return np.char.replace(
+        moments.astype(f"datetime64[{'ms' if (seconds % 1 > 0).any() else unit}]").astype(str), "T", " "
+    )
 
 
 def _months(texts: Array) -> Array:
@@ -206,78 +280,103 @@ def as_numbers(texts: Array) -> Array:
         return np.array([float(text.replace(",", ".")) for text in texts])
 
 
-def _read(texts: Array, date_format: str | None, style: str) -> _Reading:
-    filled = texts != ""
-    if len(texts) and filled.all():
-        return _by_format(texts, date_format) if date_format else _by_look(texts, style)
-    if not filled.any():
-        return _Reading(np.zeros(len(texts)))
-    local, offset, style = _read(texts[filled], date_format, style)
-    source = np.maximum(np.cumsum(filled) - 1, 0)
-    return _Reading(local[source], np.broadcast_to(offset, local.shape)[source], style)
-
-
 def _from_moments(moments: list[datetime]) -> _Reading:
     local = [(moment.replace(tzinfo=None) - EPOCH).total_seconds() for moment in moments]
     offsets = [offset.total_seconds() if (offset := moment.utcoffset()) else 0.0 for moment in moments]
     return _Reading(np.array(local), np.array(offsets))
 
 
-def _by_format(texts: Array, date_format: str) -> _Reading:
-    try:
-        moments = {text: datetime.strptime(text, date_format) for text in dict.fromkeys(texts)}
-        return _from_moments([moments[text] for text in texts])
-    except (ValueError, re.error) as error:
-        if re.match(r"\d{4}-", texts[0]) and is_time(texts[0]):  # The format was for the training file.
-            return _by_look(texts, "")
-        raise InputError(f"`date_format` does not fit: {error}.") from None
+def _by_format(texts: Array, date_format: str, ordered: bool) -> _Reading:
+    moments: dict[str, datetime] = {}
+    for text in dict.fromkeys(texts):
+        try:
+            moments[text] = datetime.strptime(text, date_format)
+        except ValueError:
+            continue
+        except re.error as error:
+            raise InputError(f"`date_format` does not fit: {error}.") from None
+    if not moments and re.match(r"\d{4}-", texts[0]):  # The format was for the training file.
+        return _by_look(texts, "", ordered)
+    local, offset, _ = _from_moments([moments.get(text, EPOCH) for text in texts])
+    return _Reading(np.where([text in moments for text in texts], local, np.nan), offset)
 
 
-def _by_look(texts: Array, style: str) -> _Reading:
+def _by_look(texts: Array, style: str, ordered: bool) -> _Reading:
     with suppress(ValueError):
         if len(texts) <= _FEW_ROWS and all(map(_ISO.fullmatch, texts)):  # Arrays cost more than they save here.
             return _from_moments(list(map(datetime.fromisoformat, texts)))
         if (iso := _ISO.fullmatch(texts[0])) and not iso["zone"] and len(set(map(len, texts.tolist()))) == 1:
-            return _Reading(texts.astype("datetime64[us]").view(np.int64) / 1e6)
-        if not is_time(texts[0]):
-            return _by_size(texts, style)
+            moments = arrow.from_texts(texts).cast(pa.timestamp("us"))
+            return _Reading(arrow.floats_of(moments.cast(pa.int64())) / 1e6)
         if len(texts) == 1 and (reading := _one_date(parts_of_one(texts[0]), style)):
             return reading
-    try:
-        parts = stamp_parts(texts)
-    except NotATime as error:
-        raise InputError(f"{error.args[0][:40]!r} is not a time: {_UNUSUAL}.") from None
-    clocks = np.nan_to_num(parts.get("clock", np.zeros(len(texts))))
-    offset = np.nan_to_num(parts.get("offset", 0.0))
-    if not parts.keys() & {"month", "middle"}:
-        return _Reading(np.unwrap(clocks, period=DAY), offset)
-    readings = {order: days + clocks for order, days in _day_readings(parts, texts[0]).items()}
-    if not readings:
-        if "last" in parts and "clock" not in parts and parts["first"].max() <= 24 and parts["middle"].max() < 60:
-            return _Reading(np.unwrap(parts["first"] * HOUR + parts["middle"] * 60 + parts["last"], period=DAY))
-        raise InputError(f"Its dates, such as {max(texts)!r}, are not all valid and written one way: {_UNUSUAL}.")
-    order = _likeliest(readings, texts[0], style)
+    sample = texts[:: 1 + len(texts) // 25]
+    if sum(map(_is_number, sample)) > sum(map(is_time, sample)):
+        return _by_size(texts, style, ordered)
+    parts, absent = stamp_parts(texts), np.full(len(texts), np.nan)
+    clocks, offset = parts.get("clock", absent), np.nan_to_num(parts.get("offset", 0.0))
+    dated = ~(np.isnan(parts.get("month", absent)) & np.isnan(parts.get("middle", absent)))
+    if np.count_nonzero(dated) <= np.count_nonzero(~dated & ~np.isnan(clocks)):
+        return _of_clocks(np.where(dated | np.isinf(clocks), np.nan, clocks), offset, ordered)
+    clocks = np.nan_to_num(clocks, posinf=np.nan)
+    example = texts[np.argmax(~np.isnan(parts.get("middle", absent)))]
+    readings = {order: days + clocks for order, days in _day_readings(parts, example, ordered).items()}
+    misfits = {order: np.count_nonzero(np.isnan(times[dated])) for order, times in readings.items()}
+    if min(misfits.values()) and _may_be_clocks(parts):
+        return _of_clocks(parts["first"] * HOUR + parts["middle"] * 60 + parts["last"], 0.0, ordered)
+    # A stray cell does not overturn the order that is known.
+    fitting = [
+        order for order, count in misfits.items() if count - (order == style) * len(texts) / 10 <= min(misfits.values())
+    ]
+    order = style if style in fitting and not ordered else _likeliest({o: readings[o] for o in fitting}, example, style)
     if "zone" in parts:
-        offset = offset + place_offsets(parts["zone"], readings[order])
+        offset = offset + place_offsets(parts["zone"], np.nan_to_num(readings[order]))
     return _Reading(readings[order], offset, order)
+
+
+def _may_be_clocks(parts: dict[str, Array]) -> bool:
+    """18.00.00 has the shape of a date."""
+    has_shape = "last" in parts and "clock" not in parts
+    return bool(has_shape and np.nanmax(parts["first"]) <= 24 and np.nanmax(parts["middle"]) < 60)
+
+
+def _of_clocks(clocks: Array, offset: Array | float, ordered: bool) -> _Reading:
+    if ordered:
+        return _Reading(_unwrapped(clocks, DAY), offset)
+    return _Reading(clocks, offset, CLOCK)
+
+
+def _unwrapped(seconds: Array, period: float) -> Array:
+    """Returns times that go on rising after midnight, or after New Year."""
+    known = ~np.isnan(seconds)
+    seconds[known] = np.unwrap(seconds[known], period=period)
+    return seconds
 
 
 def _one_date(parts: dict[str, Any], style: str) -> _Reading | None:
     """A stream reads one row at a time. Returns None unless the row and `style` leave nothing open."""
     month, day = {"dmy": ("middle", "first"), "mdy": ("first", "middle")}.get(style, ("month", "day"))
-    if "zone" in parts or not parts.keys() >= {"year", month, day}:
+    if "zone" in parts or not parts.keys() >= {"year", month, day} or parts.get("clock") == np.inf:
         return None
     midnight = (datetime(int(parts["year"]), parts[month], parts[day]) - EPOCH).total_seconds()
     return _Reading(np.array([midnight + parts.get("clock", 0)]), parts.get("offset", 0.0), style)
 
 
-def _by_size(texts: Array, style: str) -> _Reading:
-    numbers = as_numbers(texts)
-    if style != COUNTER and all(map(_COMPACT_DATE.fullmatch, texts)):
-        with suppress(InputError):
-            return _by_look(np.array([f"{text[:8]}T{text[8:]:0<6}" for text in texts], object), "")
-    unit = None if style == COUNTER else epoch_unit(np.sort(numbers)[len(numbers) // 2])
-    return _Reading(numbers / unit) if unit else _Reading(numbers, style=COUNTER)
+def _by_size(texts: Array, style: str, ordered: bool) -> _Reading:
+    try:
+        numbers = as_numbers(texts)
+    except ValueError:
+        numbers = np.array([float(text.replace(",", ".")) if _is_number(text) else np.nan for text in texts])
+    numbers[np.isinf(numbers)] = np.nan
+    sample = texts[:: 1 + len(texts) // _FEW_ROWS]
+    if style != COUNTER and sum(map(bool, map(_COMPACT_DATE.fullmatch, sample))) >= 0.8 * len(sample):
+        stamps = [f"{text[:8]}T{text[8:]:0<6}" if _COMPACT_DATE.fullmatch(text) else "?" for text in texts]
+        reading = _by_look(np.array(stamps, object), "", ordered)
+        if np.isnan(reading.local).mean() <= 0.2:
+            return reading
+    if unit := None if style == COUNTER else epoch_unit(np.nanmedian(numbers)):
+        return _Reading(numbers / unit)
+    return _Reading(numbers if ordered else np.full(len(texts), np.nan), style=COUNTER)
 
 
 def _days(years: Array, months: Array, days: Array) -> Array:
@@ -288,27 +387,33 @@ def _days(years: Array, months: Array, days: Array) -> Array:
     return np.where(exists, DAY * (start + days - 1), np.nan)
 
 
-def _day_readings(parts: dict[str, Array], example: str) -> dict[str, Array]:
-    """Returns each row's day under every order of day, month and year that fits all the dates, the usual one first."""
+def _day_readings(parts: dict[str, Array], example: str, ordered: bool) -> dict[str, Array]:
+    """Returns each row's day under every order of day, month and year, the usual one first. NaN is no date."""
+    absent = np.full(len(next(iter(parts.values()))), np.nan)
+    first, middle, last, year, month, day = (
+        parts.get(name, absent) for name in ("first", "middle", "last", "year", "month", "day")
+    )
+    named = ~np.isnan(month)
+    # A year or a day may be left out, if most cells do so.
+    has_years, has_days = (2 * np.count_nonzero(named & ~np.isnan(own)) >= named.sum() for own in (year, day))
+    certain = _days(year if has_years else np.full(1, _ANY_YEAR), month, day if has_days else np.ones(1))
     if "middle" not in parts:
-        years, days = parts.get("year", np.full(1, _ANY_YEAR)), parts.get("day", np.ones(1))
-        seconds = _days(years, parts["month"], days)
-        readings = {"": seconds if "year" in parts else np.unwrap(seconds, period=366 * DAY)}
-    else:
-        first, middle = parts["first"], parts["middle"]
-        years = full_year(parts["last"]) if "last" in parts else parts["year"]
-        readings = {"dmy": _days(years, middle, first)}
-        if not re.match(r"\d+\.", example):
-            readings["mdy"] = _days(years, first, middle)
-            if "last" in parts:
-                readings["ymd"] = _days(full_year(first), middle, parts["last"])
-    return {order: days for order, days in readings.items() if not np.isnan(days).any()}
+        return {"": certain if has_years or not ordered else _unwrapped(certain, 366 * DAY)}
+    years = np.where(np.isnan(last), year, full_year(last))
+    readings = {"dmy": _days(years, middle, first)}
+    if not re.match(r"\d+\.", example):
+        readings["mdy"] = _days(years, first, middle)
+        if "last" in parts:
+            readings["ymd"] = _days(full_year(first), middle, last)
+    return {order: np.where(named, certain, days) for order, days in readings.items()}
 
 
 def _likeliest(readings: dict[str, Array], example: str, style: str) -> str:
     """01/02/2024 can be read two ways. Returns the one that leaves the file in order, over the shortest time."""
-    if len(readings) == 1:
-        return next(iter(readings))
+    known = ~np.isnan(list(readings.values())).any(axis=0)
+    if len(readings) == 1 or not known.any():
+        return style if style in readings else next(iter(readings))
+    readings = {order: times[known] for order, times in readings.items()}
     share_in_order = {order: abs(backward_share(_level_repeated_hours(t)) - 0.5) for order, t in readings.items()}
     in_order = [order for order in readings if share_in_order[order] == 0.5]
     if style in (in_order or readings) or (style in readings and len(readings[style]) < _FEWEST_IN_ORDER):

@@ -74,12 +74,12 @@ def _life(gaps: Array) -> float | None:
     return 2 * float(gaps.max()) if len(gaps) >= _FEWEST_IRREGULAR else None
 
 
-def time_candidates(table: Table, options: TableOptions) -> list[int]:
+def time_candidates(table: Table, options: TableOptions) -> list[str]:
     """Return the columns that may hold the rows' times."""
     given = position_of(options.time or "", table.names)
     return [
-        j
-        for j, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True))
+        name
+        for j, (name, kind) in enumerate(table.kinds.items())
         if j == given or kind == Kind.TIME or (kind == Kind.NUMBER and _may_be_time(name))
     ]
 
@@ -92,7 +92,7 @@ def time_columns(table: Table, texts: Mapping[str, Array], options: TableOptions
     """Return those of the candidates, whose cells are in `texts`, that order the rows."""
     given = position_of(options.time or "", table.names)
     time = [] if given is None else [table.names[given]]
-    kinds = {name: table.kinds[table.names.index(name)] for name in texts if name not in time}
+    kinds = {name: table.kinds[name] for name in texts if name not in time}
     return TimeColumns(kinds, lambda name: [texts[name]], options, time, None).time
 
 

@@ -166,7 +166,7 @@ def _counts(cells: Array) -> tuple[Counter[str], dict[str, str]]:
     spellings: dict[str, str] = {}
     for text, count in Counter(cells.tolist()).most_common():
         counts[key := category_key(text)] += count
-        spellings.setdefault(key, _spelling(text))
+        spellings.setdefault(key, text if text.isdecimal() else _spelling(text))  # A code keeps its leading zeros.
     if counts[""] <= _USUALLY_BLANK * len(cells):
         del counts[""]
     return counts, spellings

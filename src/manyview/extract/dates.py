@@ -7,7 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from manyview.columns.times import DAY, HOUR, local_times, parse_times, time_style
+from manyview.columns.moving import moves_on
+from manyview.columns.times import CLOCK, DAY, HOUR, read_times
+from manyview.core.calibration import evenly_spaced
 from manyview.core.fields import Field
 from manyview.core.records import Records
 from manyview.core.stored import stored
@@ -21,13 +23,15 @@ from manyview.options.tables import TableOptions
 _FEWEST_DAYS = {"hour": 7, "weekday": 28}
 _UNITS = {"days": DAY, "hours": HOUR, "minutes": 60.0, "seconds": 1.0}
 _MOST_PAIRED = 6
+_SAMPLE_ROWS = 2000
 
 
 @stored("tables.dates", date_format=(str, None), styles={str: [(str, None)]}, features=[[str]])
 class Dates(Encoder):
     """A date itself is no feature, since every later row would be new.
 
-    `features` lists what is used: ["hour", column], ["weekday", column] or [unit, earlier column, later column].
+    `features` lists what is used: ["hour", column], ["weekday", column], [unit, earlier column, later column], or
+    ["clock", column] for a column of clock times.
     `styles` has the format and the order of day and month that each column was found to have.
     """
 
@@ -48,13 +52,23 @@ class Dates(Encoder):
         for name in self.columns:
             for date_format in dict.fromkeys([self.date_format, None]):
                 with suppress(InputError):
-                    self.styles.setdefault(name, (date_format, time_style(records.columns[name], date_format)))
-        seconds = {name: self._seconds(records, name) for name in self.styles}
+                    sample = records.columns[name][evenly_spaced(len(records), _SAMPLE_ROWS)]
+                    times = read_times(sample, date_format, ordered=False)
+                    if times.unread.mean() < 0.5:
+                        self.styles.setdefault(name, (date_format, times.style))
+        clocks = [name for name, (_, style) in self.styles.items() if style == CLOCK]
+        seconds = {
+            name: self._seconds(records, name) for name in self.columns if name in self.styles or name in records.dates
+        }
         seconds = {name: values for name, values in seconds.items() if not np.isnan(values).all()}
+        # A clock that follows the rows would be new in every later one.
+        steady = [["clock", name] for name in clocks if name in seconds and not moves_on(seconds[name])]
+        seconds = {name: values for name, values in seconds.items() if name not in clocks}
         intervals = _intervals(dict(list(seconds.items())[:_MOST_PAIRED]))
         # A later date's hour follows from its interval, and would seem to jump in each row that spans midnight.
         own = {name: values for name, values in seconds.items() if name not in {later for *_, later in intervals}}
         self.features = [[cycle, name] for name, values in own.items() for cycle in _cycles(values)] + intervals
+        self.features += steady
         return self
 
     def encode(self, records: Records, memory: Memory) -> Views:
@@ -72,8 +86,9 @@ class Dates(Encoder):
             else:
                 local = seconds(names[0], True)
                 # 1970 began on a Thursday, and Monday is day 1.
-                block[:, j] = local % DAY / HOUR if what == "hour" else (local // DAY + 3) % 7 + 1
-            fields.append(Field(title, "number" if what in _UNITS else "derived", j, j + 1))
+                cycles = {"hour": local % DAY / HOUR, "clock": local / HOUR, "weekday": (local // DAY + 3) % 7 + 1}
+                block[:, j] = cycles[what]
+            fields.append(Field(title, "derived" if what in _FEWEST_DAYS else "number", j, j + 1))
         return one_view(self.view, block, self._names, fields)
 
     def notes(self) -> list[str]:
@@ -84,12 +99,12 @@ class Dates(Encoder):
         return [f"{' to '.join(names)} ({what})" for what, *names in self.features]
 
     def _seconds(self, records: Records, name: str, local: bool = False) -> Array:
-        cells = records.columns[name]
-        try:
-            seconds = (local_times if local else parse_times)(cells, *self.styles[name])
-        except InputError as error:
-            raise InputError(f"In the column {name!r}: {error}") from None
-        return np.where(cells == "", np.nan, seconds)
+        if name in records.dates:
+            seconds, offset = records.dates[name].T
+        else:  # The rows that a model keeps have only their text.
+            times = read_times(records.columns[name], *self.styles.get(name, (None, "")), ordered=False)
+            seconds, offset = times.seconds, times.offset
+        return np.asarray(seconds + offset if local else seconds)
 
 
 def _cycles(seconds: Array) -> list[str]:

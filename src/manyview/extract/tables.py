@@ -18,7 +18,7 @@ from manyview.extract.registry import recognise, table_encoding
 from manyview.io.arrays.reader import read_arrays
 from manyview.io.dataset import Dataset
 from manyview.io.labels import as_numbers_if_whole
-from manyview.io.tables.frame import FrameTable
+from manyview.io.tables.frame import read_frame
 from manyview.io.tables.inputs import array_files, table_inputs
 from manyview.options.changes import options_from
 from manyview.options.tables import TableOptions
@@ -36,16 +36,18 @@ class TableViews:
     def of_frame(cls, frame: Any, views: Mapping[str, Any], codes: bool) -> tuple["TableViews", Rows]:
         """Learn from a frame, and return its rows too. They stay in their order, and stand alone."""
         options = TableOptions()
-        table = FrameTable(frame, options, index=False)
+        table = read_frame(frame, options, index=False)
         chosen = columns_by_view(views, table.names)
         wanted = {name for names in chosen.values() for name in names}
         layout, tables = find_layout(table, options, recognise, keep_rows=True, wanted=wanted)
+        layout.date_styles |= {name: (None, layout.time_style) for name in layout.time if name in layout.kinds}
         layout = replace(layout, time=[], group=None, id=None)
         if chosen:
             layout.views = {view: [name for name in names if name in layout.kinds] for view, names in chosen.items()}
             if empty := [view for view, names in layout.views.items() if not names]:
                 raise InputError(f"The view {listing(empty)} has no column to learn from, only ids or the like.")
             layout.kinds = {name: layout.kinds[name] for names in layout.views.values() for name in names}
+            layout.types = {name: own for name, own in layout.types.items() if name in wanted}
         encoding = table_encoding(layout, options, codes=codes)
         records = read_training(tables, layout, options)
         return cls(layout, encoding), Rows(records, encoding.fit_encode(records))

@@ -33,9 +33,10 @@ from manyview.io.sound import (
 from manyview.io.tables.attachments import Attachment, contents
 from manyview.io.tables.cells import Kind
 from manyview.io.tables.files import open_table
-from manyview.io.tables.frame import FrameTable, is_in_memory
+from manyview.io.tables.frame import is_in_memory, read_frame
 from manyview.io.tables.inputs import is_data_file
 from manyview.io.tables.names import is_id_name, is_label_name, is_time_name
+from manyview.io.tables.numbers import NumberFormat
 from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
@@ -62,8 +63,8 @@ def recordings_by_file(data: Any, options: TableOptions) -> Iterator[Records]:
         whole = _recording(_channels({"channel": np.squeeze(data)}), _rate(options, "The array"), "The array")
         yield _records([(Segment(whole, 0, whole.length), whole.rate, "", None)], "signal")
         return
-    if is_in_memory(data) or isinstance(data, FrameTable):
-        table = data if isinstance(data, FrameTable) else FrameTable(data, options)
+    if is_in_memory(data):
+        table = read_frame(data, options)
         yield _records(list(_in_table(table, options)), "signal")
         return
     paths = as_paths(data)
@@ -90,12 +91,12 @@ def one_recording(cell: Any, name: str) -> Records:
     return _records([(*_whole(cell), "", None)], name)
 
 
-def column_of_recordings(table: Table) -> int | None:
-    """Return the position of the first column whose cells hold or name recordings, if there is one."""
-    words = [j for j, kind in enumerate(table.kinds) if kind == Kind.WORD]
-    for j, cells in zip(words, next(table.batches([], words)).texts.T if words else [], strict=True):
-        if any(isinstance(cell, Attachment) or cell.lower().endswith(SOUND_SUFFIXES) for cell in cells[:_GLANCE]):
-            return j
+def column_of_recordings(table: Table) -> str | None:
+    """Return the first column whose cells hold or name recordings, if there is one."""
+    head = table.with_cells(table.cells[:_GLANCE])
+    for name in (name for name, kind in table.kinds.items() if kind == Kind.WORD):
+        if any(isinstance(cell, Attachment) or cell.lower().endswith(SOUND_SUFFIXES) for cell in head.texts(name)):
+            return name
     return None
 
 
@@ -171,7 +172,7 @@ def _channels(arrays: dict[str, Array]) -> dict[str, Array]:
 def _in_table(table: Table, options: TableOptions) -> Iterator[_Found]:
     """The columns of numbers are the channels, and each `group` is a recording, unless each row has a whole one."""
     if (column := column_of_recordings(table)) is not None:
-        cells = contents(table.whole([], [column]).texts[:, 0], table.folder_of(column))
+        cells = contents(table.load().texts(column), table.folder)
         yield from ((*_whole(cell), f":{row}", None) for row, cell in enumerate(cells, 1))
         return
     path, rate = table.path, _rate(options, table.path)
@@ -180,21 +181,34 @@ def _in_table(table: Table, options: TableOptions) -> Iterator[_Found]:
     roles = {role: select_one(name, table.names, role) for role, name in asked.items() if role != "label"}
     if options.label and (found := _matches(options.label, table.names)):
         roles["label"] = found[0]
-    numeric = [j for j, kind in enumerate(table.kinds) if kind == Kind.NUMBER and j not in roles.values()]
+    numeric = [n for j, n in enumerate(table.names) if table.kinds[n] == Kind.NUMBER and j not in roles.values()]
     if not numeric:
         raise InputError(f"{path} has no column of numbers, so `sample_rate` does not apply to it.")
-    batch = table.whole(numeric, list(roles.values()))
+    signals = {name: _signal_in(table.load(), name) for name in numeric}
     for note in table.notes:
         log.info(note)
-    texts = dict(zip(roles, batch.texts.T, strict=True))
-    groups = texts.get("group", np.full(len(batch), ""))
+    texts = {role: table.texts(table.names[j]) for role, j in roles.items()}
+    groups = texts.get("group", np.full(len(table), ""))
     for group in dict.fromkeys(groups.tolist()):
         rows = groups == group
-        channels = {table.names[j]: column for j, column in zip(numeric, batch.numbers[rows].T, strict=True)}
+        channels = {name: values[rows] for name, values in signals.items()}
         recording = _recording(_chosen(channels, options), rate, str(path))
         yield from _by_label(
             recording, f":{group}" if group else "", texts["label"][rows] if "label" in texts else None
         )
+
+
+def _signal_in(table: Table, name: str) -> Array:
+    """Results are for whole segments, so a sample that is no number could not be flagged."""
+    values, unread = table.numbers(name)
+    if len(unread):
+        values, unread = table.numbers(name, NumberFormat(table.cell_reader.shared_unit(table.texts(name)[unread])))
+    if len(unread):
+        raise InputError(
+            f"In row {unread[0] + 1} of {table.path}, the column {name!r} holds {table.texts(name)[unread[0]][:40]!r} "
+            "among its samples: correct it, or pass it to `missing`."
+        )
+    return values
 
 
 def _holds_numbers(value: Any) -> bool:

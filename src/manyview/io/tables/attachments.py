@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from manyview.core import arrow
 from manyview.core.types import Array
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.I)
@@ -34,13 +36,31 @@ def attachment(cell: Any, sample_rate: float | None = None) -> Attachment | None
         cell = cell.get("bytes") or cell
         attached = isinstance(cell, bytes) or {"array", "sampling_rate"} <= cell.keys()
     else:
-        # Text that is stored as bytes has no zero in it, and the header of every image and sound format has.
-        attached = b"\0" in cell[:1024] if isinstance(cell, bytes) else hasattr(cell, "getbands")
+        attached = arrow.holds_file(cell) if isinstance(cell, bytes) else hasattr(cell, "getbands")
     if not attached:
         return None
-    stand_in = Attachment("(attached)")
+    stand_in = Attachment(arrow.ATTACHED)
     stand_in.value = cell
     return stand_in
+
+
+def attachments_in(column: arrow.Column, sample_rate: float | None) -> Array | None:
+    """Return the texts of a column of bytes or of signals, with a stand-in for each. None for any other column."""
+    dtype = items = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if pa.types.is_binary(dtype) or pa.types.is_large_binary(dtype) or pa.types.is_fixed_size_binary(dtype):
+        pairs = zip(column.to_pylist(), arrow.texts_of(column), strict=True)
+        return np.fromiter((attachment(cell) or text for cell, text in pairs), object, len(column))
+    while arrow.is_list(items):
+        items = items.value_type
+    if sample_rate is None or items is dtype or not arrow.is_number(items):
+        return None
+    signals = (attachment(_signal(cell), sample_rate) if cell.is_valid else "" for cell in column)
+    return np.fromiter(signals, object, len(column))
+
+
+def _signal(cell: Any) -> Any:
+    """Return a list's numbers as an array, or a list of lists as it is."""
+    return cell.as_py() if arrow.is_list(cell.values.type) or not len(cell) else arrow.floats_of(cell.values)
 
 
 def _starts_with_number(cell: Any) -> bool:

@@ -1,23 +1,22 @@
-"""What one cell holds, and the numbers in a column of cells."""
+"""What one cell holds."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import islice
-from math import isinf, nan
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from manyview.core.types import Array
-from manyview.errors import InputError
 from manyview.io.labels import label_text
 from manyview.io.tables.stamps import is_time
+from manyview.io.tables.units import base_unit, conversion
 
 # Numbers arrive as numbers where the format has them, and everything else as text.
 Cell: TypeAlias = str | float
@@ -33,15 +32,15 @@ _NUMBERED_FILE = re.compile(r"\d+\.[A-Za-z]{3,4}")
 _ISO_TIMES = re.compile(r"(?:\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d++)?)?\0)++", re.ASCII)
 # A duration as pandas writes it, such as `-1 days +23:59:30.5`.
 _DURATION = re.compile(r"(-?\d+) days? \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?)")
-_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _DIGITS = r"(?:\d[\d.,]*(?:[ ']\d{3}[\d.,]*)*|[.,]\d+)(?:[eEdD][-+]?\d+)?"
 _NUMBER = re.compile(
-    rf"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner_sign>-?)(?P<digits>{_DIGITS}|(?i:inf(?:inity)?)$)"
+    r"(?:(?P<bound>[<>≤≥])=? ?)?"
+    rf"(?P<sign>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<inner_sign>-?)(?P<digits>{_DIGITS}|(?i:inf(?:inity)?|∞)$)"
     r"(?P<after>[-)]?) ?(?P<unit>(?:[^\W\d_]|[%°$€£¥])[^\s\d]{0,8}(?:(?<=m)[23][^\s\d]{0,4})?)?"
 )
 _WRITTEN_WITH = {
-    ".": re.compile(r"(\d*|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?([eEdD][-+]?\d+)?|(?i:inf(inity)?)"),
-    ",": re.compile(r"(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?([eEdD][-+]?\d+)?|(?i:inf(inity)?)"),
+    ".": re.compile(r"(\d*|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?([eEdD][-+]?\d+)?|(?i:inf(inity)?)|∞"),
+    ",": re.compile(r"(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?([eEdD][-+]?\d+)?|(?i:inf(inity)?)|∞"),
 }
 
 
@@ -92,15 +91,21 @@ def _unit(match: re.Match[str]) -> str:
     return match["currency"] + (match["unit"] or "")
 
 
+@lru_cache(maxsize=64)
+def _missing(given: tuple[str, ...]) -> tuple[list[str], set[str], list[float]]:
+    """Return the words for an empty cell, those in lower case, and the numbers among them."""
+    words = [*MISSING_WORDS, *given]
+    numbers = [float(word) for word in given if re.fullmatch(r"[-+]?\d*\.?\d+([eE].?\d+)?", word)]
+    return words, {word.casefold() for word in words}, numbers
+
+
 class CellReader:
     """Reads one file's cells. The file's own numbers decide its decimal mark; `decimal` counts where they do not."""
 
     def __init__(self, decimal: str | None = None, missing: Iterable[str] = ()):
         self.preferred_decimal = decimal
         self.decimal: str | None = None
-        self.missing_words = [*MISSING_WORDS, *missing]
-        self.missing_numbers = [float(word) for word in missing if re.fullmatch(r"[-+]?\d*\.?\d+([eE].?\d+)?", word)]
-        self._missing = {word.casefold() for word in self.missing_words}
+        self.missing_words, self._missing, self.missing_numbers = _missing(tuple(missing))
 
     def is_missing(self, text: str) -> bool:
         return text.strip().casefold() in self._missing
@@ -114,15 +119,17 @@ class CellReader:
             return Kind.WORD
         if self.is_missing(cell):
             return Kind.EMPTY
-        if (match := _match_number(cell)) and _unit(match) in ("", unit):
+        if (match := _match_number(cell)) and (not _unit(match) or (unit and conversion(_unit(match), unit))):
             return Kind.NUMBER
         return Kind.TIME if is_time(cell.strip()) else Kind.WORD
 
     def shared_unit(self, cells: Iterable[Cell]) -> str:
-        """The unit typed beside a column's numbers, if there is just one."""
+        """The commonest unit typed beside a column's numbers, if nearly all the others convert to it."""
         matches = (_match_number(cell) for cell in cells if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell))
-        units = {_unit(match) for match in matches if match} - {""}
-        return units.pop() if len(units) == 1 else ""
+        units = Counter(unit for match in matches if match and (unit := _unit(match)))
+        usual = max(units, key=units.__getitem__, default="")
+        alike = sum(count for unit, count in units.items() if base_unit(unit)[0] == base_unit(usual)[0])
+        return usual if alike >= 0.9 * units.total() else ""
 
     def column_kind(self, cells: Iterable[Cell]) -> Kind:
         """The kind of half or more of the filled cells. Varied numbers beside a word such as OFF are numbers."""
@@ -160,60 +167,25 @@ class CellReader:
         elif digits:
             self.decimal = self.preferred_decimal or (None if any("," in text for text in digits) else ".")
 
-    def numbers(self, cells: Sequence[Cell], place: Callable[[int], str]) -> Array:
-        """A column's values, with NaN for the empty. `place` describes a cell for the message about it."""
-        if self.decimal is None:
-            self.learn_decimal(cells)
-        values = self._plain_numbers(cells)
-        if values is None:
-            values = self._any_numbers(cells, place)
-        return values
-
-    def _plain_numbers(self, cells: Sequence[Cell]) -> Array | None:
-        try:
-            if self.decimal == ",":
-                # A point may group thousands here, so it must not pass as a decimal mark.
-                cells = [c.replace(".", "!").replace(",", ".") if isinstance(c, str) else c for c in cells]
-            values = np.array([nan if cell == "" else cell for cell in cells] if "" in cells else cells, float)
-        except ValueError:
-            return None
-        return None if np.isinf(values).any() else values
-
-    def _any_numbers(self, cells: Sequence[Cell], place: Callable[[int], str]) -> Array:
-        values: dict[Cell, float] = dict.fromkeys(cells, nan)
-        filled = [cell for cell in values if self.kind(cell) != Kind.EMPTY]
-        if all(text_of(cell).lower() in _TRUTH_VALUES for cell in filled):
-            return np.array([_TRUTH_VALUES.get(text_of(cell).lower(), nan) for cell in cells])
-        unit = self.shared_unit(filled)
-        if not all(isinstance(cell, str) and (m := _match_number(cell)) and _unit(m) == unit for cell in filled):
-            unit = ""
-        for cell in filled:
-            try:
-                values[cell] = self._number(cell, unit)
-            except ValueError as problem:
-                raise InputError(f"{place(cells.index(cell))} holds {text_of(cell)[:40]!r}, {problem}.") from None
-        return np.array([values[cell] for cell in cells])
-
-    def _number(self, cell: Cell, unit: str) -> float:
-        value = self._written_number(cell, unit) if isinstance(cell, str) else cell
-        if isinf(value):
-            raise ValueError("which is infinite: correct it, or pass it to `missing` to read it as empty")
-        return value
-
-    def _written_number(self, text: str, unit: str) -> float:
+    def quantity(self, text: str) -> tuple[float, str] | None:
+        """Return the number in a cell and its unit, or None. `<0.05` is half its limit, and `>90` its limit."""
         if duration := _DURATION.fullmatch(text):
-            return float(np.dot(list(map(float, duration.groups())), (86400, 3600, 60, 1)))
-        match, mark = _match_number(text), self.decimal or "."
-        if not match or _unit(match) != unit:
-            raise ValueError(
-                "but the column holds numbers: correct it, pass it to `missing` to read it as empty, "
-                "or pass the column to `categorical` or `ignore`"
-            )
-        digits = match["digits"]
-        if self.decimal is None and "," in digits:
-            raise ValueError("in which the comma may be a decimal mark or group thousands: say which with `decimal`")
-        if not _WRITTEN_WITH[mark].fullmatch(digits):
-            raise ValueError(f"but the file's other numbers have the decimal mark {mark!r}: correct it")
-        grouping = "," if mark == "." else "."
-        value = float(re.sub(f"[ '{grouping}]", "", digits).replace(",", ".").lower().replace("d", "e"))
-        return -value if match["sign"] == "-" or match["inner_sign"] or match["after"] else value
+            return float(np.dot(list(map(float, duration.groups())), (86400, 3600, 60, 1))), ""
+        if not (match := _match_number(text)) or self.doubt(text):
+            return None
+        grouping = "." if self.decimal == "," else ","
+        digits = re.sub(f"[ '{grouping}]", "", match["digits"]).replace(",", ".").lower().replace("d", "e")
+        value = float(digits.replace("∞", "inf"))
+        if match["sign"] == "-" or match["inner_sign"] or match["after"]:
+            return -value, _unit(match)
+        return value / 2 if match["bound"] in ("<", "≤") else value, _unit(match)
+
+    def doubt(self, text: str) -> str | None:
+        """Return what is wrong with a number's decimal mark, if anything is."""
+        if not (match := _match_number(text)):
+            return None
+        if self.decimal is None and "," in match["digits"]:
+            return "in which the comma may be a decimal mark or group thousands: say which with `decimal`"
+        if not _WRITTEN_WITH[mark := self.decimal or "."].fullmatch(match["digits"]):
+            return f"but the file's other numbers have the decimal mark {mark!r}: correct it"
+        return None

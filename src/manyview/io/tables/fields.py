@@ -39,7 +39,9 @@ def find_separator(head: str, given: str | None) -> str:
         if separator in (SPACES, GAPS) and Kind.NUMBER not in kinds:
             return 0
         regular = sum(len(row) == width for row in rows) / len(rows)
-        return regular + 1 - kinds.count(Kind.WORD) / len(kinds)
+        # Quotes end at the separator, so text after one speaks against it.
+        misquoted = bool(re.search(rf'(^|{re.escape(separator)})"[^"\n]*"[^"\s{re.escape(separator)}]', head, re.M))
+        return regular + 1 - kinds.count(Kind.WORD) / len(kinds) - misquoted / 2
 
     present = [separator for separator in _SEPARATORS if separator in head]
     # Spaces are seldom the separator, and slow to try.

@@ -6,19 +6,19 @@ from pathlib import Path
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays
 from manyview.io.selection import name_key, same_shape_error
-from manyview.io.tables.listed import ArffTable, JsonTable, LabviewTable
+from manyview.io.tables.listed import read_arff, read_json, read_labview
 from manyview.io.tables.table import Table
-from manyview.io.tables.text import open_text
+from manyview.io.tables.text import read_text
 from manyview.options.tables import TableOptions
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _LISTED: dict[str, Callable[[Path, TableOptions], Table]] = {
-    ".json": JsonTable,
-    ".jsonl": JsonTable,
-    ".ndjson": JsonTable,
-    ".arff": ArffTable,
-    ".lvm": LabviewTable,
+    ".json": read_json,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".arff": read_arff,
+    ".lvm": read_labview,
 }
 # Those that are looked for in a folder. A `.json` or `.txt` file there is more often a description.
 TEXT_SUFFIXES = (".csv", ".tsv", ".dat", ".data", ".gz", ".jsonl", ".ndjson", ".arff", ".lvm")
@@ -39,15 +39,15 @@ def open_table(path: Path, options: TableOptions, names: Sequence[str] = ()) -> 
     if not path.stat().st_size:
         raise InputError(f"{path} is empty.")
     if suffix in PARQUET_SUFFIXES:
-        from manyview.io.tables.parquet import ParquetTable
+        from manyview.io.tables.parquet import read_parquet
 
-        return ParquetTable(path, options)
+        return read_parquet(path, options)
     if suffix in WORKBOOK_SUFFIXES:
-        from manyview.io.tables.workbook import open_workbook
+        from manyview.io.tables.workbook import read_workbook
 
-        return open_workbook(path, options)
+        return read_workbook(path, options)
     listed = _LISTED.get(Path(path.name.lower().removesuffix(".gz")).suffix)
-    return listed(path, options) if listed else open_text(path, options, names)
+    return listed(path, options) if listed else read_text(path, options, names)
 
 
 def are_more_rows(tables: Sequence[Table], options: TableOptions) -> bool:
@@ -59,6 +59,6 @@ def are_more_rows(tables: Sequence[Table], options: TableOptions) -> bool:
         return all(keys[0] <= others for others in keys)
     if len({len(table.names) for table in tables}) > 1:
         return False
-    if len({sum(map(len, table.batches([], [0]))) for table in tables}) == 1:
+    if len({len(table.load()) for table in tables}) == 1:
         raise same_shape_error()
     return True

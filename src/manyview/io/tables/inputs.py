@@ -9,18 +9,17 @@ from manyview.io.arrays.reader import holds_arrays
 from manyview.io.labels import labels_path
 from manyview.io.selection import naturally_sorted
 from manyview.io.tables.files import PARQUET_SUFFIXES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES
-from manyview.io.tables.frame import FrameTable, is_in_memory
+from manyview.io.tables.frame import is_in_memory, read_frame
+from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
-TableInputs: TypeAlias = list[Path] | FrameTable
+TableInputs: TypeAlias = list[Path] | Table
 
 
 def table_inputs(data: Any, options: TableOptions) -> TableInputs:
     """Return the files that a path or paths stand for, or else the table that a frame or dicts hold."""
-    if isinstance(data, FrameTable):
-        return data
     if is_in_memory(data):
-        return FrameTable(data, options)
+        return read_frame(data, options)
     return data_files(as_paths(data), options)
 
 

@@ -1,84 +1,71 @@
 """Formats that name their own columns: JSON, ARFF and LabVIEW's measurement files."""
 
 import json
-from abc import abstractmethod
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from math import inf
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from manyview.errors import InputError
 from manyview.io.tables.arff import arff_rows
-from manyview.io.tables.cells import Cell, Kind, cell_of
-from manyview.io.tables.header import HEAD_ROWS, Row, unique_names
-from manyview.io.tables.table import Batch, CellTable
+from manyview.io.tables.cells import Cell, CellReader, Kind, cell_of
+from manyview.io.tables.grid import cells_of
+from manyview.io.tables.header import Row, unique_names
+from manyview.io.tables.numbers import number_in
+from manyview.io.tables.table import Table
 from manyview.io.tables.text_file import TextFile
 from manyview.options.tables import TableOptions
 
 _BATCH_CELLS = 2**18
 
 
-class ListedTable(CellTable):
-    """A subclass yields its rows, and has set `names` by the time that it yields the first."""
+def _table(
+    path: Path, names: list[str], rows: Iterator[Row], reader: CellReader, categories: Sequence[str] = ()
+) -> Table:
+    def batches() -> Iterator[pa.Table]:
+        while names and (part := list(islice(rows, 1 + _BATCH_CELLS // len(names)))):
+            yield cells_of(part, names, reader)
 
-    def __init__(self, path: Path, options: TableOptions):
-        super().__init__(path, options)
-        self._file = TextFile(path, options.encoding)
-        self.names = []
-        if not (head := [row for _, row in islice(self._rows(), HEAD_ROWS)]) or not self.names:
-            raise InputError(f"{path} has no rows of data.")
-        self.kinds = [self.cell_reader.column_kind(column) for column in zip(*head, strict=True)]
-        self._learn_decimal(head)
-
-    @abstractmethod
-    def _rows(self) -> Iterator[tuple[int, Row]]:
-        """Yield each row, with a cell per column, after its line number."""
-
-    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        numbered = self._rows()
-        while part := list(islice(numbered, 1 + _BATCH_CELLS // len(self.names))):
-            lines, rows = zip(*part, strict=True)
-            yield self._batch_of(rows, lines, numbers, texts)
+    return Table.of(path, batches(), reader, categories=categories)
 
 
-class JsonTable(ListedTable):
+def read_json(path: Path, options: TableOptions) -> Table:
     """An object per line, or one list of objects. Nested objects and lists of numbers become several columns."""
+    objects = _json_objects(TextFile(path, options.encoding))
+    keys = list({key: None for row in objects() for key in row})  # A key may first come in any row.
+    rows = ([row.get(key, "") for key in keys] for row in objects())
+    names = unique_names([" ".join(key.split()) for key in keys])
+    return _table(path, names, rows, CellReader(options.decimal, options.missing))
 
-    _keys: list[str]
-    _whole: list[tuple[int, dict[str, Cell]]] | None = None
 
-    def _rows(self) -> Iterator[tuple[int, Row]]:
-        if not self.names:  # A key may first come in any row.
-            self._keys = list({key: None for _, row in self._objects() for key in row})
-            self.names = unique_names([" ".join(key.split()) for key in self._keys])
-        return ((line, [row.get(key, "") for key in self._keys]) for line, row in self._objects())
+def _json_objects(file: TextFile) -> Callable[[], Iterator[dict[str, Cell]]]:
+    """Return a function that goes through the rows. Lines are parsed each time, and so are never all in memory."""
+    path = file.path
 
-    def _objects(self) -> Iterator[tuple[int, dict[str, Cell]]]:
-        if self._whole is None:
-            first = [text.strip() for _, text in islice(self._file.lines(), 2)]
-            by_line = len(first) == 2 or (len(first) == 1 and ".json" not in self.path.suffixes)
-            if by_line and all(text[0] + text[-1] == "{}" for text in first):
-                return ((line, self._cells(self._parse(text, line), line)) for line, text in self._file.lines())
-            self.row_word = "row"
-            rows = _rows_in(self._parse("".join(chunk.text for chunk in self._file.chunks()) or "[]", 1))
-            self._whole = [(number, self._cells(row, number)) for number, row in enumerate(rows, 1)]
-        return iter(self._whole)
-
-    def _parse(self, text: str, first_line: int) -> Any:
+    def parsed(text: str, first_line: int) -> Any:
         try:
             return json.loads(text)
         except (ValueError, RecursionError) as error:
             line = first_line + getattr(error, "lineno", 1) - 1
-            raise InputError(f"{self.path}, line {line}, is not valid JSON: {getattr(error, 'msg', error)}.") from None
+            raise InputError(f"{path}, line {line}, is not valid JSON: {getattr(error, 'msg', error)}.") from None
 
-    def _cells(self, row: Any, line: int) -> dict[str, Cell]:
+    def cells(row: Any, row_word: str, number: int) -> dict[str, Cell]:
         if not isinstance(row, dict):
             raise InputError(
-                f'{self.path}, {self.row_word} {line}, is not an object such as {{"flow": 31.5}}: '
+                f'{path}, {row_word} {number}, is not an object such as {{"flow": 31.5}}: '
                 "give one object per line, or a list of objects."
             )
         return _flattened(row, "")
+
+    first = [text.strip() for _, text in islice(file.lines(), 2)]
+    by_line = len(first) == 2 or (len(first) == 1 and ".json" not in path.suffixes)
+    if by_line and all(text[0] + text[-1] == "{}" for text in first):
+        return lambda: (cells(parsed(text, line), "line", line) for line, text in file.lines())
+    rows = _rows_in(parsed("".join(chunk.text for chunk in file.chunks()) or "[]", 1))
+    return [cells(row, "row", number) for number, row in enumerate(rows, 1)].__iter__
 
 
 def _rows_in(document: Any) -> list[Any]:
@@ -104,20 +91,32 @@ def _flattened(row: dict[str, Any], prefix: str) -> dict[str, Cell]:
     return cells
 
 
-class ArffTable(ListedTable):
+def read_arff(path: Path, options: TableOptions) -> Table:
     """Weka's format, dense or sparse."""
+    given, nominal, rows = arff_rows(TextFile(path, options.encoding).lines(), path)
+    names = unique_names(given)
+    categories = [unique for unique, name in zip(names, given, strict=True) if name in nominal]
+    cells = (list(map(cell_of, row)) for _, row in rows)
+    return _table(path, names, cells, CellReader(options.decimal, options.missing), categories)
 
-    def _rows(self) -> Iterator[tuple[int, Row]]:
-        names, nominal, rows = arff_rows(self._file.lines(), self.path)
-        self.names = unique_names(names)
-        self.categories = [unique for unique, name in zip(self.names, names, strict=True) if name in nominal]
-        return ((line, list(map(cell_of, row))) for line, row in rows)
 
-
-class LabviewTable(ListedTable):
+def read_labview(path: Path, options: TableOptions) -> Table:
     """An `.lvm` file's segments, end to end. Its comments are left out, and its `X_Value` columns become one."""
+    segments = _LabviewSegments(path, options)
+    rows = segments.rows()
+    first = list(islice(rows, 1))
+    return _table(path, segments.names, chain(first, rows), segments.cell_reader)
 
-    def _rows(self) -> Iterator[tuple[int, Row]]:
+
+class _LabviewSegments:
+    """`names` are set by the time that the first row comes."""
+
+    def __init__(self, path: Path, options: TableOptions):
+        self.path, self._file = path, TextFile(path, options.encoding)
+        self.cell_reader = CellReader(options.decimal, options.missing)
+        self.names: list[str] = []
+
+    def rows(self) -> Iterator[Row]:
         lines = self._file.lines()
         separator = "," if next(lines, (0, ""))[1].startswith("LabVIEW Measurement,") else "\t"
         header: list[str] = []
@@ -138,14 +137,15 @@ class LabviewTable(ListedTable):
                 header and any(fields[: len(header)]) and self.cell_reader.kind(fields[0]) in (Kind.NUMBER, Kind.EMPTY)
             ):
                 row = self._channels(header, fields, line)
-                if fields[0]:
-                    x = float(self.cell_reader.numbers(fields[:1], lambda _: str(self.path))[0])
+                if self.cell_reader.decimal is None:
+                    self.cell_reader.learn_decimal(fields)
+                if fields[0] and (x := number_in(fields[0], self.cell_reader)) is not None:
                     # A segment may count from zero again, and would then be sorted in among the earlier ones.
                     shift = last_x + step - x if starts_segment and x + shift <= last_x else shift
                     row[0] = round(x + shift, 9)
                     step, last_x = x + shift - last_x if last_x > -inf else step, x + shift
                 starts_segment = False
-                yield line, row
+                yield row
 
     def _segment_header(self, fields: list[str], line: int) -> list[str]:
         header = fields[: fields.index("Comment")] if "Comment" in fields else fields

@@ -15,6 +15,7 @@ _REFERENCE = re.compile(
     r"[\s_.-]?(id|no\.?|nr\.?|num(ber)?|key|#)",
     re.I,
 )
+_CODE = re.compile(r"(.*[\s_.-])?(zip|post(al)?[\s_.-]?code|zip[\s_.-]?code|plz|fips)", re.I)
 _TIME = re.compile(
     r"[_@]?(date|time|date[\s_/]?time|time[\s_]?stamp|ts|t|epoch|zeit(stempel)?|datum|x_value)"
     r"([\s_]*(\(.*\)|\[.*\]|utc|m?s|sec))?",
@@ -78,6 +79,11 @@ def is_id_name(name: str) -> bool:
 def is_reference_name(name: str) -> bool:
     """Whether it is such as `InvoiceNo` or `orderid`: a number that is handed out, and measures nothing."""
     return bool(_REFERENCE.fullmatch(name))
+
+
+def is_code_name(name: str) -> bool:
+    """A spreadsheet drops a postcode's leading zeros, and then only the name tells it from a quantity."""
+    return bool(_CODE.fullmatch(name))
 
 
 def is_time_name(name: str) -> bool:

@@ -1,15 +1,15 @@
 """Columns that are kept in the names of folders, as in `machine=A/part-0.parquet`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-import numpy as np
+import pyarrow as pa
 
+from manyview.core import arrow
 from manyview.io.selection import name_key, position_of
-from manyview.io.tables.cells import Kind
-from manyview.io.tables.table import Batch, Table
+from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -42,27 +42,10 @@ def with_partitions(table: Table, keys: Sequence[str]) -> Table:
         for key, value in partitions_of(table.path).items()
         if position_of(key, keys) is not None and position_of(key, table.names) is None
     }
-    return _PartitionedTable(table, values) if values and table.has_header else table
 
+    def with_keys(cells: pa.Table) -> pa.Table:
+        for key, value in values.items():
+            cells = cells.append_column(key, arrow.from_texts([value] * len(cells)))
+        return cells
 
-class _PartitionedTable(Table):
-    def __init__(self, table: Table, values: dict[str, str]):
-        super().__init__(table.path, TableOptions())
-        self.cell_reader, self.notes, self._table = table.cell_reader, table.notes, table
-        self._values = dict(enumerate(values.values(), len(table.names)))
-        # One folder cannot show whether its key holds numbers, so that is judged over all the files.
-        self.names, self.kinds = [*table.names, *values], table.kinds + [Kind.WORD] * len(values)
-
-    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        own_numbers, own_texts = ([j for j in at if j not in self._values] for at in (numbers, texts))
-        for own in self._table.batches(own_numbers, own_texts or ([] if own_numbers else [0])):
-            batch = Batch.empty(len(own), len(numbers), len(texts))
-            batch.numbers[:, np.isin(numbers, own_numbers)] = own.numbers
-            batch.texts[:, np.isin(texts, own_texts)] = own.texts[:, : len(own_texts)]
-            for j, value in self._values.items():
-                batch.texts[:, np.equal(texts, j)] = value
-                if j in numbers:
-                    batch.numbers[:, numbers.index(j)] = self.cell_reader.numbers(
-                        [value], lambda _: str(self.path.parent)
-                    )
-            yield batch
+    return table.changed(with_keys) if values and table.has_header else table

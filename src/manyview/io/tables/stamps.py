@@ -71,10 +71,6 @@ _DATE_PARTS = ("year", "month", "day", "first", "middle", "last")
 _WORDS = ("month_name", "half", "sign", "zone")
 
 
-class NotATime(ValueError):
-    """Its argument is the cell."""
-
-
 def is_time(text: str) -> bool:
     return match_stamp(text) is not None
 
@@ -90,13 +86,16 @@ def match_stamp(text: str) -> re.Match[str] | None:
 def _match_shape(shape: str) -> re.Match[str] | None:
     if "00" not in shape:
         return None
-    return next(filter(None, (re.fullmatch(form, shape, re.I) for form in _FORMS)), None)
+    return next(
+        filter(None, (re.fullmatch(rf"\[{form}\]" if shape[0] == "[" else form, shape, re.I) for form in _FORMS)), None
+    )
 
 
 def stamp_parts(texts: Array) -> dict[str, Array]:
     """Returns the numbers in the cells by name, NaN where a cell lacks one.
 
     The names are those of the date's parts, `clock` (seconds since midnight) and `offset` (seconds ahead of UTC).
+    A cell that is no time has none of them, and a clock that does not exist is infinite.
     `zone` is there only where a place such as Europe/Berlin stands for the offset.
     """
     letters = _letters(texts)
@@ -116,7 +115,7 @@ def stamp_parts(texts: Array) -> dict[str, Array]:
     parts: dict[str, Array] = defaultdict(lambda: np.full(len(texts), np.nan))
     for shape, rows in zip(numbered, by_shape, strict=True):
         if not (match := _match_shape(shape)):
-            raise NotATime(texts[rows[0]])
+            continue
         for name, values in _parts(match, partial(_numbers, digits[:, rows])).items():
             if name == "zone" and name not in parts:
                 parts[name] = np.full(len(texts), "", object)
@@ -132,9 +131,8 @@ def _letters(texts: Array) -> Array:
         letters = np.frombuffer(joined.encode(), np.uint8).reshape(-1, width)
         if not letters[:, -1].any():
             return letters.T.copy()
-    if len(longest := max(cells, key=len)) > LONGEST_STAMP:
-        raise NotATime(longest)
-    return texts.astype(f"U{len(longest)}").view(np.uint32).reshape(len(texts), -1).T.copy()
+    cells = [cell if len(cell) <= LONGEST_STAMP else "?" for cell in cells]
+    return np.array(cells, str).view(np.uint32).reshape(len(cells), -1).T.copy()
 
 
 def parts_of_one(text: str) -> dict[str, Any]:
@@ -157,7 +155,10 @@ def _parts(match: re.Match[str], number_at: Callable[[int, int], Any]) -> dict[s
     if "hour" in numbers:
         hours = numbers["hour"] % 12 + 12 * (found["half"] in "pP") if "half" in found else numbers["hour"]
         fraction = numbers.get("fraction", 0) / 10 ** len(found.get("fraction", ""))
-        parts["clock"] = 3600 * hours + 60 * numbers.get("minute", 0) + numbers.get("second", 0) + fraction
+        minutes, seconds = numbers.get("minute", 0), numbers.get("second", 0)
+        # With no date before them, hours may count on, as a race's do.
+        exists = (minutes < 60) & (seconds < 62) & ((hours <= 24) | (not parts))
+        parts["clock"] = np.where(exists, 3600 * hours + 60 * minutes + seconds + fraction, np.inf)
     if "sign" in found:
         parts["offset"] = int(found["sign"] + "60") * (60 * numbers["zone_hour"] + numbers.get("zone_minute", 0))
     elif "/" in found.get("zone", ""):

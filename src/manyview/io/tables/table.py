@@ -1,216 +1,137 @@
-"""What every format's table offers, and the careful reading of rows of cells."""
+"""What every reader returns: Arrow batches, and what is known of where they came from."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from manyview.core.progress import log
+from manyview.core import arrow
 from manyview.core.types import Array
-from manyview.errors import InputError, listing
-from manyview.io.tables.cells import MISSING_WORDS, CellReader, Kind, text_of
-from manyview.io.tables.footers import is_summary_word, summarises
-from manyview.io.tables.header import HEAD_ROWS, Row, find_header, is_blank, usual_width
-from manyview.options.tables import TableOptions
+from manyview.errors import InputError
+from manyview.io.tables.attachments import Attachment, attachments_in
+from manyview.io.tables.cells import MISSING_WORDS, CellReader, Kind
+from manyview.io.tables.header import HEAD_ROWS
+from manyview.io.tables.numbers import PLAIN, NumberFormat, Numbers, read_numbers
 
 
-@dataclass
-class Batch:
-    """Some rows of the columns that were asked for: a matrix of floats and a matrix of strings."""
+@dataclass(eq=False)
+class Table:
+    """A table as it was parsed: text from a text file, and the source's own types from others. Null is an empty cell.
 
-    numbers: Array
-    texts: Array
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    @classmethod
-    def empty(cls, n: int, numbers: int, texts: int) -> "Batch":
-        """Stored a column at a time, as they are filled and judged."""
-        return cls(np.empty((n, numbers), order="F"), np.empty((n, texts), object, order="F"))
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Batch"]) -> "Batch":
-        if len(parts) == 1:
-            return parts[0]
-        return cls(np.concatenate([part.numbers for part in parts]), np.concatenate([part.texts for part in parts]))
-
-
-class Table(ABC):
-    """`kinds` are a guess from the first rows. `notes` say what was skipped, and grow as the table is read.
-
-    For each skipped row of empty cells, `empty_rows` has the number of rows of data before it.
+    Attributes:
+        path: The file, or what messages call the source.
+        cells: The rows that are in memory. They are the first ones, until `load` has read the `rest`.
+        cell_reader: Knows the file's decimal mark and its words for an empty cell.
+        folder: Where the paths in cells start. With None, no path is opened.
+        sample_rate: If it is given, a cell's list of numbers is a signal.
+        notes: What was skipped. They grow as the table is read.
+        empty_rows: For each skipped row of empty cells, the number of rows of data before it.
+        categories: The columns that the source itself declares to be categories.
+        attached: The pictures and signals that Arrow cannot hold, by the text that stands for each in `cells`.
+        origins: For each column of a joined table, the table that it came from.
     """
 
-    names: list[str]
-    kinds: list[Kind]
-    has_header = True
-    raw_durations = False
-    # The columns that the table itself declares to be categories.
+    path: Path
+    cells: pa.Table
+    cell_reader: CellReader
+    rest: Iterator[pa.Table] | None = None
+    has_header: bool = True
+    folder: Path | None = None
+    sample_rate: float | None = None
+    notes: list[str] = field(default_factory=list)
+    empty_rows: list[int] = field(default_factory=list)
     categories: Sequence[str] = ()
-    _empty_rows_on_top = 0
+    attached: dict[str, Attachment] = field(default_factory=dict)
+    origins: dict[str, "Table"] = field(default_factory=dict)
 
-    def __init__(self, path: Path, options: TableOptions):
-        self.path = path
-        self.cell_reader = CellReader(options.decimal, options.missing)
-        self.notes: list[str] = []
-        self.empty_rows: list[int] = []
-        self._rows_read = 0
+    def __post_init__(self) -> None:
+        self._texts: dict[str, Array] = {}
+        self._numbers: dict[str, tuple[NumberFormat, Numbers]] = {}
 
-    def folder_of(self, column: int) -> Path | None:
-        """Return the folder from which the paths in a column start, or None if no path is to be opened."""
-        return self.path.parent
+    @classmethod
+    def of(cls, path: Path, batches: Iterator[pa.Table], cell_reader: CellReader, **known: Any) -> "Table":
+        """Return the table of these batches. Only the first is read yet."""
+        filled = filter(len, batches)
+        if (first := next(filled, None)) is None:
+            raise InputError(f"{path} has no rows of data.")
+        known.setdefault("folder", path.parent)
+        return cls(path, first, cell_reader, filled, **known)
 
-    @abstractmethod
-    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]: ...
+    def __len__(self) -> int:
+        return int(self.cells.num_rows)
 
-    def batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        """The columns at these positions, in batches of bounded size. An empty cell is NaN or an empty string."""
-        self.empty_rows, self._rows_read = [0] * self._empty_rows_on_top, 0
-        for batch in self._batches(numbers, texts):
-            for code in self.cell_reader.missing_numbers:
-                batch.numbers[batch.numbers == code] = np.nan
-            if len(batch):
-                self._rows_read += len(batch)
-                yield batch
-        if not self._rows_read:
-            raise InputError(f"{self.path} has no rows of data.")
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.cells.schema.names)
 
-    def whole(self, numbers: list[int], texts: list[int]) -> Batch:
-        return Batch.concatenate(list(self.batches(numbers, texts)))
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        """A guess from the first rows of what each column holds."""
+        return {name: self.kind(name, slice(HEAD_ROWS)) for name in self.names}
 
-    def without_missing(self, texts: Array, column: int) -> Array:
+    def kind(self, name: str, rows: slice | Array) -> Kind:
+        """Return what these rows of a column hold."""
+        column = self.cells.column(name)
+        if arrow.is_number(column.type):
+            return Kind.NUMBER
+        return self.origin(name).cell_reader.column_kind(arrow.texts_of(arrow.taken(column, rows)).tolist())
+
+    def origin(self, name: str) -> "Table":
+        """Return the table whose folder and decimal mark hold for a column."""
+        return self.origins.get(name, self)
+
+    def load(self) -> "Table":
+        """Read the rest of the rows into `cells`."""
+        if self.rest is not None:
+            if more := list(self.rest):
+                self.cells = arrow.stacked([self.cells, *more])
+                self.__post_init__()
+            self.rest = None
+        return self
+
+    def batches(self) -> Iterator[pa.Table]:
+        """Yield the rows in batches of bounded size. Those that were not loaded come only once."""
+        yield self.cells
+        yield from self.rest or ()
+
+    def with_cells(self, cells: pa.Table) -> "Table":
+        """Return a table of these rows, which came from the same source."""
+        return replace(self, cells=cells, rest=None)
+
+    def changed(self, change: Callable[[pa.Table], pa.Table]) -> "Table":
+        """Return the table with a change made to each of its batches."""
+        return replace(self, cells=change(self.cells), rest=self.rest and map(change, self.rest))
+
+    def texts(self, name: str) -> Array:
+        """Return a column as the file spells it: "" for an empty cell, and an `Attachment` for one that is no text."""
+        if name not in self._texts:
+            column = self.cells.column(name)
+            texts = attachments_in(column, self.sample_rate)
+            texts = arrow.texts_of(column) if texts is None else texts
+            if self.attached:
+                texts = np.fromiter((self.attached.get(text, text) for text in texts), object, len(texts))
+            self._texts[name] = texts
+        return self._texts[name]
+
+    def without_missing(self, name: str) -> Array:
         """Labels or categories, empty where absent: `NA` or `?` is so among numbers, but among words may be one."""
-        words = self.cell_reader.missing_words
-        absent = words if self.kinds[column] == Kind.NUMBER else words[len(MISSING_WORDS) :]
-        found = set(texts.tolist()).intersection(absent) - {""}
+        texts, words = self.texts(name), self.cell_reader.missing_words
+        found = set(texts.tolist()).intersection(words) - {""}
+        if found and self.kinds[name] != Kind.NUMBER:
+            found.intersection_update(words[len(MISSING_WORDS) :])
         return np.where(np.isin(texts, list(found)), "", texts) if found else texts
 
+    def filled_texts(self, name: str) -> Array:
+        """Return a column's texts, with "" in place of every word for an empty cell."""
+        texts, missing = self.texts(name), frozenset(self.cell_reader.missing_words) - {""}
+        return texts if missing.isdisjoint(texts) else np.array(["" if t in missing else t for t in texts], object)
 
-class CellTable(Table, ABC):
-    """A table that is read cell by cell. People may have laid it out with titles, units and totals around it."""
-
-    row_word = "line"
-
-    def _find_header(self, rows: Sequence[Row], lines: Sequence[int], header: int | None) -> int:
-        """Set the names and kinds from the first rows and their line numbers. Returns the data's first row."""
-        given = None if header is None else -1 if header == 0 else int(np.searchsorted(lines, header))
-        try:
-            found = find_header(rows, self.cell_reader, given)
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
-        self.names, self.kinds, self.has_header = found.names, found.kinds, found.row is not None
-        self._header_row = None if found.row is None else list(rows[found.row])
-        self._head = rows[found.first_data :]
-        self._empty_rows_on_top = sum(
-            map(self._is_empty, rows[0 if found.row is None else found.row : found.first_data])
-        )
-        self._learn_decimal(self._head)
-        if skipped := [lines[i] for i in range(found.first_data) if i != found.row and not is_blank(rows[i])]:
-            self._note_skipped(skipped, "titles or units")
-        if not self.has_header:
-            self.notes.append(f"{self.path.name} has no header, so its columns are called column1, column2 and so on.")
-        return found.first_data
-
-    def _learn_decimal(self, head: Sequence[Row]) -> None:
-        numeric = [j for j, kind in enumerate(self.kinds) if kind == Kind.NUMBER]
-        if self.cell_reader.decimal is None:
-            self.cell_reader.learn_decimal(row[j] for row in head for j in numeric if j < len(row))
-
-    def looks_transposed(self) -> bool:
-        """A wide table with no names, in which each row keeps to its own scale, has a variable in each row."""
-        rows = [] if self.has_header else [r for r in self._head if len(r) == len(self.names) and not is_blank(r)]
-        if not 3 <= len(rows) < len(self.names) / 2 or set(self.kinds) != {Kind.NUMBER}:
-            return False
-        values = np.array([self.cell_reader.numbers(row, lambda _: str(self.path)) for row in rows[:50]])
-        return bool(np.median(values.std(axis=0)) > 10 * np.median(values.std(axis=1)))
-
-    def _note_skipped(self, lines: Sequence[int], what: str) -> None:
-        where = f"{self.row_word} {listing(lines, 5)}".replace("'", "")
-        self.notes.append(f"{self.path.name}: skipped {where} ({what}).")
-
-    def _read_rows(
-        self, rows: Sequence[Row], lines: Sequence[int], numbers: list[int], texts: list[int], *, last: bool
-    ) -> Batch:
-        """`last` says that the file ends with these rows."""
-        width = len(self.names)
-        kept = [i for i, row in enumerate(rows) if self._is_data(row)]
-        empty = [i for i in sorted(set(range(len(rows))).difference(kept)) if self._is_empty(rows[i])]
-        self.empty_rows += (self._rows_read + np.searchsorted(kept, empty)).tolist()
-        if last:
-            self._drop_footer(rows, lines, kept)
-        for i in kept:
-            if len(rows[i]) != width and (len(rows[i]) < width or not is_blank(rows[i][width:])):
-                raise InputError(
-                    f"{self.path}, {self.row_word} {lines[i]}, has {len(rows[i])} fields where the table has {width}: "
-                    "correct it, or check `sep` and `header`."
-                )
-        return self._batch_of([rows[i] for i in kept], [lines[i] for i in kept], numbers, texts)
-
-    def _batch_of(self, rows: Sequence[Row], lines: Sequence[int], numbers: list[int], texts: list[int]) -> Batch:
-        columns = list(zip(*rows, strict=False)) or [()] * len(self.names)
-        batch = Batch.empty(len(rows), len(numbers), len(texts))
-        for k, j in enumerate(numbers):
-            batch.numbers[:, k] = self.cell_reader.numbers(columns[j], partial(self._place, lines, j))
-        for k, j in enumerate(texts):
-            batch.texts[:, k] = list(map(text_of, columns[j]))
-        return batch
-
-    def _is_data(self, row: Row) -> bool:
-        """False for blank rows, and for the header again, as in logs that were joined end to end."""
-        return not is_blank(row) and row != self._header_row
-
-    def _is_empty(self, row: Row) -> bool:
-        """Unlike a blank line, it has a cell for each column."""
-        return len(row) == len(self.names) and is_blank(row)
-
-    def _drop_footer(self, rows: Sequence[Row], lines: Sequence[int], kept: list[int]) -> None:
-        if kept and len(rows[kept[-1]]) < len(self.names):
-            log.warning(f"{self.path}: left out the last {self.row_word}, {lines[kept.pop()]}, which is incomplete.")
-        while len(kept) > 1:
-            (j, word), *others = ((j, text) for j, cell in enumerate(rows[kept[-1]]) if (text := text_of(cell)))
-            typed = j < len(self.kinds) and self.kinds[j] in (Kind.NUMBER, Kind.TIME)
-            is_remark = typed and not others and len(self.names) > 2 and self.cell_reader.kind(word) == Kind.WORD
-            if not (is_summary_word(word) or is_remark) or any(word in rows[i][j : j + 1] for i in kept[:-1]):
-                return
-            could_be_data = not typed and j < len(self.names) <= len(rows[kept[-1]])
-            if could_be_data and not self._summarises(word, j, [rows[i] for i in kept]):
-                return
-            self._note_skipped([lines[kept.pop()]], f"a footer, {word[:40]!r}")
-
-    def _summarises(self, word: str, at: int, rows: Sequence[Row]) -> bool:
-        """Whether the last of the rows, which has this word in the column `at`, sums up the others."""
-        above = [row for row in rows[:-1] if len(row) >= len(self.names) and not is_summary_word(text_of(row[at]))]
-        cells = list(zip(*above, rows[-1], strict=False))
-        try:
-            numeric = (column for column, kind in zip(cells, self.kinds, strict=False) if kind == Kind.NUMBER)
-            columns = [self.cell_reader.numbers(column, str) for column in numeric]
-        except InputError:  # A statistic may be written otherwise than the readings, as a count is beside 12 kg.
-            return True
-        return summarises(word, [column[-1] for column in columns], [column[:-1] for column in columns])
-
-    def _place(self, lines: Sequence[int], column: int, row: int) -> str:
-        return f"{self.path}, {self.row_word} {lines[row]}: the column {self.names[column]!r}"
-
-
-class GridTable(CellTable):
-    """Rows that are all in memory: a sheet, or a transposed file."""
-
-    def __init__(self, path: Path, options: TableOptions, rows: Sequence[Row]):
-        super().__init__(path, options)
-        self.row_word = "column" if options.transpose else "row"
-        if options.transpose and (filled := [row for row in rows if not is_blank(row)]):
-            width = usual_width(filled)
-            filled = filled[next(i for i, row in enumerate(filled) if len(row) == width) :]
-            if any(len(row) != width for row in filled):
-                raise InputError(f"{path} cannot be transposed: its lines do not all have {width} fields.")
-            rows = [list(column) for column in zip(*filled, strict=True)]
-        self._rows = rows
-        self.first_row = self._find_header(rows[:HEAD_ROWS], range(1, HEAD_ROWS + 1), options.header)
-
-    def _batches(self, numbers: list[int], texts: list[int]) -> Iterator[Batch]:
-        lines = range(self.first_row + 1, len(self._rows) + 1)
-        yield self._read_rows(self._rows[self.first_row :], lines, numbers, texts, last=True)
+    def numbers(self, name: str, written: NumberFormat = PLAIN) -> Numbers:
+        """Return a column as numbers."""
+        if self._numbers.get(name, [None])[0] != written:
+            self._numbers[name] = written, read_numbers(self.cells.column(name), self.origin(name).cell_reader, written)
+        return self._numbers[name][1]

@@ -15,12 +15,13 @@ from manyview.errors import InputError, listing
 from manyview.io.limits import Allowance, refusing_damage
 from manyview.io.selection import position_of, select
 from manyview.io.tables.cells import Cell, CellReader, Kind, cell_of
+from manyview.io.tables.grid import grid_of, read_grid
 from manyview.io.tables.header import HEAD_ROWS
-from manyview.io.tables.table import CellTable, GridTable
-from manyview.io.tables.text import open_text
+from manyview.io.tables.table import Table
+from manyview.io.tables.text import read_text
 from manyview.options.tables import TableOptions
 
-Grid: TypeAlias = list[list[Cell]]
+Sheet: TypeAlias = list[list[Cell]]
 # The row and column of a merged cell's first corner, and of its last.
 Merge: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
@@ -32,11 +33,11 @@ _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _ZIP, _OLE = b"PK", b"\xd0\xcf"
 
 
-def open_workbook(path: Path, options: TableOptions) -> CellTable:
+def read_workbook(path: Path, options: TableOptions) -> Table:
     with path.open("rb") as file, refusing_damage(path, "a workbook"):
         start = file.read(2)
         if path.suffix.lower() == ".xls" and start not in (_ZIP, _OLE):  # Many programs give text this name.
-            return open_text(path, options)
+            return read_text(path, options)
         ods_merges = _claim_archive(path) if start == _ZIP else None
         file.seek(0)
         with CalamineWorkbook.from_filelike(file) as book:
@@ -79,7 +80,7 @@ def _sheet_names(book: CalamineWorkbook, chosen: str | None, path: Path) -> tupl
     return visible, hidden
 
 
-def _sheet_with_data(sheets: dict[str, Grid], path: Path) -> str:
+def _sheet_with_data(sheets: dict[str, Sheet], path: Path) -> str:
     kind = CellReader().kind
     numbers = {
         name: sum(kind(value) == Kind.NUMBER for row in rows[:HEAD_ROWS] for value in row)
@@ -91,7 +92,7 @@ def _sheet_with_data(sheets: dict[str, Grid], path: Path) -> str:
     return max(sheets, key=lambda name: (numbers[name], len(sheets[name])))
 
 
-def _with_merged_cells(path: Path, options: TableOptions, grid: Grid, merges: list[Merge]) -> GridTable:
+def _with_merged_cells(path: Path, options: TableOptions, grid: Sheet, merges: list[Merge]) -> Table:
     """A merged cell's value goes to each cell that it covers, apart from titles and remarks that span the table."""
     allowance, covered = Allowance(path), []
     for (top, left), (bottom, right) in merges:
@@ -101,12 +102,13 @@ def _with_merged_cells(path: Path, options: TableOptions, grid: Grid, merges: li
             if any(cell != "" for cell in row[:left] + row[right + 1 :]):
                 row[left] = value
                 covered += [(i, j, value) for j in range(left + 1, min(right + 1, len(row)))]
-    table = GridTable(path, options, grid)
-    for i, j, value in [] if options.transpose else covered:
-        fits = j < len(table.kinds) and (table.kinds[j] == Kind.NUMBER) == isinstance(value, float)
-        if i >= table.first_row and fits:
-            grid[i][j] = value
-    return table
+    if covered and not options.transpose:
+        found = grid_of(path, options, grid)
+        for i, j, value in covered:
+            fits = j < len(found.kinds) and (found.kinds[j] == Kind.NUMBER) == isinstance(value, float)
+            if i >= found.first_row and fits:
+                grid[i][j] = value
+    return read_grid(path, options, grid)
 
 
 def _claim_archive(path: Path) -> dict[str, list[Merge]] | None:
