@@ -1,14 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+LOWEST ?= .venv-lowest
+# Reading, fitting, scoring, saving, plotting and serving: what a library's old version is likeliest to break.
+LOWEST_TESTS ?= tests/core tests/tables tests/pipeline tests/storage tests/commands/test_score.py \
+	tests/records/test_sound_files.py tests/report/test_plots.py tests/live/test_service.py
+# A process a core, each with one thread: the tests are many and small.
+PYTEST = OMP_NUM_THREADS=1 $(1)/pytest -q -n auto --maxprocesses 4
+
+.PHONY: demo test test-lowest lint
 
 demo: .venv/installed
 	$(BIN)/manyview demo
 
-# A process a core, each with one thread: the tests are many and small.
 test: .venv/installed-all
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --durations 10
+	$(call PYTEST,$(BIN)) --durations 10
+
+# The lowest versions that pyproject.toml allows, and no PyTorch.
+test-lowest: $(LOWEST)/installed
+	$(call PYTEST,$(LOWEST)/bin) -W ignore::DeprecationWarning $(LOWEST_TESTS)
 
 lint: .venv/installed-all
 	$(BIN)/ruff check .
@@ -25,4 +35,9 @@ $(BIN)/python:
 
 .venv/installed-all: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[test,lint]"
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml | .venv/installed-all
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install -q --python $(LOWEST) --resolution lowest-direct -e ".[test-base]"
 	touch $@

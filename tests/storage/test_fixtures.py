@@ -8,6 +8,7 @@ from pathlib import Path
 
 import fixture_results
 import numpy as np
+import pytest
 
 import manyview
 
@@ -25,6 +26,7 @@ def test_kept_models_give_their_results_in_a_new_process():
 
 
 def test_a_new_process_finds_every_stored_class():
+    pytest.importorskip("torch")
     sources = "\n".join(path.read_text() for path in Path(manyview.__file__).parent.rglob("*.py"))
     names = re.findall(r'^@?stored\(\s*"([\w.-]+)"', sources, re.MULTILINE)
     assert "detect.detector" in names
