@@ -186,14 +186,14 @@ def test_a_kill_at_any_moment_neither_loses_nor_repeats_a_row(plant, tmp_path, m
     def save(*_, **__):
         raise Killed
 
-    def append(path, data, whole=held_output._append):
-        whole(path, data[: {"after the state": 0, "in mid-line": 1000}.get(moment)])
+    def append(path, text, durably, whole=held_output.append):
+        whole(path, text[: {"after the state": 0, "in mid-line": 1000}.get(moment)])
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
         if moment == "before the state":
             patch.setattr(StateFile, "save", save)
-        patch.setattr(held_output, "_append", append)
+        patch.setattr(held_output, "append", append)
         attempt(*command)
     run(*command)
     read = read_csv if ending == ".csv" else lambda path: json_lines(path.read_text())

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from manyview.cli.arguments import (
     STANDARD_STREAM,
@@ -19,7 +19,6 @@ from manyview.cli.arguments import (
     open_model,
 )
 from manyview.core.progress import log
-from manyview.core.text import counted
 from manyview.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,6 +42,7 @@ def score(
     notify: str | None = None,
     annotate: Path | None = None,
     follow: bool = False,
+    wait: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 10,
     state: Path | None = None,
     form: Annotated[Literal["csv", "jsonl"], Parameter(name="--format")] = "csv",
     fail_on_event: bool = False,
@@ -65,7 +65,8 @@ def score(
         events: Write the runs of flagged rows of a log or video to a .csv, .jsonl or .parquet file.
         notify: Post each event to this URL of Alertmanager or a chat webhook, or to the URL in this file.
         annotate: Write a copy of the video, with the flagged objects boxed, to an .mp4 file.
-        follow: Keep reading the file as it grows or is rotated.
+        follow: Keep reading the file as it grows or is rotated, or the folder as pictures or sounds arrive.
+        wait: With cameras, the seconds that a live run waits for a part's other photographs.
         state: Go on from where the last run with this file stopped, and add to its outputs.
         form: The format of standard output.
         fail_on_event: Exit with status 3 if an event opened.
@@ -85,7 +86,7 @@ def score(
     live_events, events = events, None if is_live and events == STANDARD_STREAM else events
     output = None if output == STANDARD_STREAM else output
     fitted = open_model(model, given(tables, video))
-    paths = as_paths(path for path in data if path != STANDARD_STREAM)
+    paths = data if follow else as_paths(path for path in data if path != STANDARD_STREAM)
     outputs = {
         SCORES: output,
         REPORT: report,
@@ -104,24 +105,18 @@ def score(
         fitted.check_has_events("`notify`")
         webhook = Webhook(notify)
     if is_live:
-        from manyview.cli.live import LiveOutputs, score_live
+        from manyview.cli.live import score_live
+        from manyview.cli.live_run import LiveOutputs
 
         whole = {"report": report, "annotate": annotate, "false_discovery_rate": false_discovery_rate}
         if names := [name for name, value in (whole | {"scheduler": scheduler}).items() if value is not None]:
             raise InputError(f"`{names[0]}` takes whole files, and not standard input, --follow or --state.")
         set_false_alarm_rate(fitted, false_alarm_rate)
-        run = score_live(
-            fitted,
-            data,
-            follow,
-            LiveOutputs(output or STANDARD_STREAM, live_events, state, form, force, webhook, model.name),
-        )
+        live = LiveOutputs(output or STANDARD_STREAM, live_events, findings, state, form, force, webhook, model.name)
+        run = score_live(fitted, data, follow, wait, live)
         if fail_on_event and run.events:
             return _EVENT_STATUS
-        if run.refused:
-            raise InputError(f"{counted(run.refused, 'line')} could not be read. The others were scored.")
-        if run.notifier:
-            run.notifier.check_none_lost(has_state=state is not None)
+        run.check_complete()
         return 0
     check_suffixes(output, events, report, findings)
     if annotate and not hasattr(fitted, "annotating"):

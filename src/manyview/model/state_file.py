@@ -9,6 +9,7 @@ from manyview.core.files import hidden_beside
 from manyview.errors import InputError
 from manyview.io.results.kinds import STATE
 from manyview.model.file import load_state, save_state
+from manyview.model.file.released import state1
 from manyview.model.stream import OtherColumnsError, Stream
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class StateFile:
         if saved.get("version") not in (1, _VERSION):
             raise InputError(f"The state {self.path} is from a later manyview: upgrade it.")
         try:
+            saved = state1.migrated(saved, model) if saved["version"] == 1 else saved
             return Stream(model, saved.pop("stream"), **options), saved
         except OtherColumnsError as error:
             if force:

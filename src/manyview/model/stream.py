@@ -52,7 +52,6 @@ class Stream:
         opened: The events that opened in the last call.
         closed: The events that closed in the last call.
         late: A mask of the last call's results that are for late rows.
-        skipped: How many rows have been left out after `expect_replay`.
     """
 
     def __init__(
@@ -77,7 +76,6 @@ class Stream:
         self.opened: list[Event] = []
         self.closed: list[Event] = []
         self.late: Array = np.zeros(0, bool)
-        self.skipped = 0
 
     @property
     def state(self) -> dict[str, Any]:
@@ -100,34 +98,26 @@ class Stream:
 
         If any row cannot be read, an InputError names its column, and the stream stays as it was.
         """
-        scores = self.score_records(self.reader.read(rows))
-        if scores is None:
-            raise InputError("All these rows were scored before.")
-        return scores
+        return self.score_records(self.reader.read(rows))
 
-    def expect_replay(self, expected: bool = True) -> None:
-        """Leave out the next rows of each group, up to the last that has been scored."""
-        self._clocks.expect_replay(expected)
+    def score_records(self, records: Records, *, late_events: bool = False) -> Scores:
+        """Like `score`, for rows that have been read.
 
-    def score_records(self, records: Records) -> Scores | None:
-        """Like `score`, for rows that have been read. Returns None if all were left out as a replay."""
-        records, late, replayed, clocks = self._in_scoring_order(records)
+        With `late_events`, the late rows are known to be no repeats, so runs of flags among them are events too.
+        """
+        records, late, clocks = self._in_scoring_order(records)
         expired = self._groups_to_forget(clocks)
-        if skipped := np.count_nonzero(replayed):
-            records, late = records[~replayed], late[~replayed]
-        scores, self.opened, self.closed, self.late = None, [], [], late
-        if len(records):
-            given = None if _is_rising(records.positions) else np.argsort(records.positions)  # type: ignore[arg-type]
-            if records.ids.dtype.kind == "i":
-                ids = row_numbers(len(records), self._rows)
-                records = replace(records, ids=ids if given is None else ids[np.argsort(given)])
-            scores = self._scored(records, late)
-            if given is not None:
-                scores, self.late = scores[given], late[given]
+        self.opened, self.closed, self.late = [], [], late
+        given = None if _is_rising(records.positions) else np.argsort(records.positions)  # type: ignore[arg-type]
+        if records.ids.dtype.kind == "i":
+            ids = row_numbers(len(records), self._rows)
+            records = replace(records, ids=ids if given is None else ids[np.argsort(given)])
+        scores = self._with_late_rows(records, late, late_events) if late.any() else self._in_turn(records)
+        if given is not None:
+            scores, self.late = scores[given], late[given]
         self._clocks.advance(clocks)
         self._forget(expired)
         self._rows += len(records)
-        self.skipped += int(skipped)
         return scores
 
     def close(self) -> list[Event]:
@@ -136,9 +126,9 @@ class Stream:
 
     def _describe_model(self) -> dict[str, Any]:
         """`identity` says whether a memory fits this model, and the rest whether a state does."""
-        about = {"source": self.model.source.name, "identity": identity_of(self.model) if self._keeps_order else ""}
         if not isinstance(self.reader, TableRows):
-            return about | {"names": sorted(self.reader.columns)}
+            return {"source": self.model.source.name, "names": sorted(self.reader.columns)}
+        about = {"source": self.model.source.name, "identity": identity_of(self.model)}
         layout = self.reader.layout
         names = sorted(name for name in layout.names if name != layout.label)
         return about | {"names": names, "kinds": dict(layout.kinds), "order": [layout.group, *layout.time]}
@@ -160,15 +150,15 @@ class Stream:
             known = self._clocks.state
             self._memory = {part: {k: own[k] for k in own if k in known} for part, own in self._memory.items()}
 
-    def _in_scoring_order(self, records: Records) -> tuple[Records, Array, Array, dict[str, Clock]]:
+    def _in_scoring_order(self, records: Records) -> tuple[Records, Array, dict[str, Clock]]:
         """The reader has sorted the rows, but they keep the order that they came in if that makes none late."""
         if not self._keeps_order:
-            return records, *np.zeros((2, len(records)), bool), {}  # type: ignore[return-value]
+            return records, np.zeros(len(records), bool), {}
         if not _is_rising(records.positions):
             as_given = records[np.argsort(records.positions)]  # type: ignore[arg-type]
-            late, replayed, clocks = self._clocks.judge(as_given)
-            if (late == replayed).all() and late.sum() <= self._clocks.judge(records)[0].sum():
-                return as_given, late, replayed, clocks
+            late, clocks = self._clocks.judge(as_given)
+            if not late.any():
+                return as_given, late, clocks
         return records, *self._clocks.judge(records)
 
     def _groups_to_forget(self, clocks: dict[str, Clock]) -> list[str]:
@@ -199,17 +189,21 @@ class Stream:
             for key in groups:
                 by_group.pop(key, None)
 
-    def _scored(self, records: Records, late: Array) -> Scores:
-        if not late.any():
-            return self._in_turn(records)
-        alone: Scores = self.model.score_records(records[late], {})
+    def _with_late_rows(self, records: Records, late: Array, late_events: bool) -> Scores:
+        parts = [self.model.score_records(records[late], {})]
+        opened, closed = list[Event](), list[Event]()
         if self._tracker:
-            self._tracker.state["rows"] += len(alone)
-        if late.all():
-            return alone
-        columns = concatenate_columns([alone.columns, self._in_turn(records[~late]).columns])
+            if late_events and (apart := self.model.event_tracker(self._tracker.state | {"steps": {}, "runs": {}})):
+                opened, closed = apart.add(parts[0].columns)
+                closed += apart.finish()
+            self._tracker.state["rows"] += len(parts[0])
+        if not late.all():
+            parts.append(self._in_turn(records[~late]))
+        self.opened, self.closed = opened + self.opened, closed + self.closed
         places = np.argsort(np.argsort(~late, kind="stable"))
-        return Scores({name: values[places] for name, values in columns.items()}, records)
+        columns = {name: cells[places] for name, cells in concatenate_columns([part.columns for part in parts]).items()}
+        findings = [own for part in parts for own in part.findings or ()]
+        return Scores(columns, records, findings=[findings[place] for place in places.tolist()] if findings else None)
 
     def _in_turn(self, records: Records) -> Scores:
         # Encoders get copies of their groups' memories, so that a failure leaves the stream as it was.

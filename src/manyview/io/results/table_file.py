@@ -63,7 +63,12 @@ class CsvRows:
     def _text(self, text: str) -> str:
         if not _NUMBER.fullmatch(text):
             text = _FORMULA.sub(r"\1'", text)
-        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+        return quoted(text)
+
+
+def quoted(text: str) -> str:
+    """Return the text as one cell of CSV."""
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def text_rows(write: Callable[[str], object], form: str) -> WriteRows:
