@@ -41,7 +41,7 @@ def check_recalibration(new: Calibrator, old: Calibrator | None, rate: float, fo
                 "faults do, and a threshold set from them would miss such faults. The threshold stays as it was. "
                 "Remove those rows or, if they are normal, fit again with them."
             )
-    if (flagged := np.mean(new.scores > _high(old, min(rate, _USUAL_RATE)))) > 0.5:
+    if (flagged := float(np.mean(new.scores > _high(old, min(rate, _USUAL_RATE))))) > 0.5:
         raise InputError(
             f"{percent(flagged)} of these rows score as faults do, and a threshold set from them would hide every "
             "fault that is no stranger. The threshold stays as it was. For a new way of running, use update; "
