@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from manyview.core.blocks import as_frame, is_frame
-from manyview.core.inputs import Schema, as_views, is_mixed_table, is_one_row, is_table
+from manyview.core.inputs import Schema, as_views, is_one_row, is_table
 from manyview.core.rows import Rows
 from manyview.core.stored import Added, drop_caches, shared_state
 from manyview.core.types import Array
@@ -26,7 +26,7 @@ from manyview.options.tables import TableOptions
 class MultiViewEstimator:
     """An estimator that takes any form of X. Subclasses have a `views` parameter.
 
-    After a fit on a frame with text, categories or dates, `table_views_` turns such frames into views.
+    After a fit on a frame or on dicts, `table_views_` turns such tables into views, as a `Model` would.
     """
 
     views: Mapping[str, Any] | None
@@ -63,8 +63,8 @@ class MultiViewEstimator:
     def _training_rows(self, X: Any, min_rows: int = 2) -> Rows:
         """Validate X for `fit`, and remember its layout."""
         table_views, columns = None, as_frame(X, "The data").columns if is_frame(X) else None
-        if is_mixed_table(X, self._view_columns()):
-            from manyview.extract.tables import TableViews  # The readers are slow to import, and seldom needed here.
+        if is_table(X):
+            from manyview.extract.tables import TableViews  # The readers are slow to import, and arrays need none.
 
             table_views, X = TableViews.of_frame(X, self._view_columns() or {}, self.takes_category_codes)
         views = _with_rows(X.views if isinstance(X, Rows) else as_views(X, self._view_columns()))
@@ -83,7 +83,7 @@ class MultiViewEstimator:
         """Validate X against the fitted layout."""
         self._check_fitted()
         X = [X] if is_one_row(X) else X
-        if self.table_views_ and is_table(X):
+        if self.table_views_ and self.table_views_.takes(X):
             X = Rows(*self.table_views_.read(X, TableOptions()))
         elif is_table(X) and not is_frame(X):
             X = self.schema_.views_of_rows(X)

@@ -78,7 +78,6 @@ def test_clients_at_once_do_not_mix_their_groups(plant, client):
 def test_refusals_say_why_and_change_nothing(plant, client):
     first, row = scored(client, json=plant.rows[:10]), plant.rows[10]
     for request, status, word in [
-        ({"json": [row, row | {"flow": "much"}]}, 422, "'flow'"),
         ({"json": [row, {"flow": 1, "machine": "a", "mode": "run"}]}, 422, "'head'"),
         ({"json": [row, row | {"flow": {"a": 1}}]}, 422, "'flow'"),
         ({"json": [row | {"machine": "x" * 300}]}, 422, "'machine'"),

@@ -103,6 +103,26 @@ class Columns:
     def of_kind(self, kind: str) -> list[str]:
         return [name for name in self.features if self.kinds[name] == kind]
 
+    @property
+    def moving_features(self) -> list[str]:
+        return [name for name in self.kinds if self.types.get(name) == "moving"]
+
+    def settle_moving(self, is_log: bool) -> list[str]:
+        """Only carry the features that move on, since every later row would look new. Returns notes on that.
+
+        A sensor log's numbers stay, being running totals. So do those without which a view would be empty.
+        """
+        moving = [name for name in self.moving_features if not (is_log and self.kinds[name] == "number")]
+        lasting = set(self.features).difference(moving)
+        moving = [
+            name for name in moving if all(lasting.intersection(own) for own in self.views.values() if name in own)
+        ]
+        self.kinds = {name: kind for name, kind in self.kinds.items() if name not in moving}
+        self.types |= {name: "number" if self.kinds[name] == "number" else "category" for name in self.moving_features}
+        self.views = {view: [name for name in own if name not in moving] for view, own in self.views.items()}
+        self.carried += moving
+        return [f"Left out {listing(moving)}: moving on from row to row, only carried to the output."] if moving else []
+
     def locate(self, table: Table, label: str | None) -> tuple[dict[str, str], str | None]:
         """Return the table's names for the known columns that it has, and for its labels. It must have all features."""
         new_label = None if label in (None, self.label) else table.names[select_one(label or "", table.names, "label")]

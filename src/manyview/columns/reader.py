@@ -1,7 +1,7 @@
 """Read training tables, and then read other tables the same way."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -80,8 +80,20 @@ def _looks_transposed(table: Table) -> bool:
     return bool(np.median(values.std(axis=0)) > 10 * np.median(values.std(axis=1)))
 
 
-def read_training(tables: list[Table], layout: Columns, options: TableOptions) -> Records:
-    """Return all the rows of the tables that `find_layout` gave."""
+def read_training(
+    tables: list[Table], layout: Columns, options: TableOptions, is_log: Callable[[Records], bool] = lambda _: False
+) -> Records:
+    """Return all the rows of the tables that `find_layout` gave, and settle which columns only move on.
+
+    `is_log` says whether some records are a sensor log.
+    """
+    if layout.moving_features:
+        unlabelled = replace(options, labels=None)
+        tables[-1].notes += layout.settle_moving(is_log(_all_records(tables, layout, unlabelled)))
+    return _all_records(tables, layout, options)
+
+
+def _all_records(tables: list[Table], layout: Columns, options: TableOptions) -> Records:
     sources = source_names([table.path for table in tables]) if len(tables) > 1 else [None]
     readers = [
         RecordReader(table, layout, replace(options, label=layout.label), source, index)

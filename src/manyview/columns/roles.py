@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ import numpy as np
 from manyview.columns.conditions import parse_conditions
 from manyview.columns.fitted import FILE_KINDS, Columns, is_unnamed, match_names
 from manyview.columns.join import Joined
+from manyview.columns.moving import moves_on
 from manyview.columns.periods import find_periods
 from manyview.columns.time_columns import TimeColumns
 from manyview.columns.times import column_times, has_date, joined_stamps, time_style
@@ -47,7 +49,8 @@ _KIND_FOR_OPTION = {"backbone": "image", "descriptors": "image", "text_model": "
 class Roles:
     """Works out the `layout` of tables that are more rows of one another, with `notes` on each choice.
 
-    Columns that are `wanted`, or are given as context, stay features although they hold periods or reference numbers.
+    Columns that are `wanted` stay features whatever they look like. Features that move on are only marked, and
+    `Columns.settle_moving` decides about them once it is known whether the rows are a sensor log.
     """
 
     def __init__(
@@ -63,9 +66,10 @@ class Roles:
         self.layout = Columns(names=widest.names, has_header=widest.has_header)
         self.tables = [_renamed(table, widest.names) for table in tables]
         self._left_out: dict[str, list[str]] = {}
-        self._moving: set[str] = set()
         self._take_given_roles(widest)
-        self._wanted = {*wanted, *self.layout.context, *self._insisted}
+        self._insisted |= set(wanted)
+        self._wanted = {*self.layout.context, *self._insisted}
+        self._moves_on = cache(self._moves)
         self._find_types()
         self._find_time()
         self._find_periods()
@@ -214,15 +218,30 @@ class Roles:
     def _type(self, name: str) -> CellKind | None:
         """Return what a column's cells are checked as. None is for labels, files and columns that are left out."""
         layout, kind = self.layout, self.layout.kinds.get(name)
+        if kind in ("number", "category") and name not in self._wanted and self._moves_on(name):
+            return "moving"
         if kind:
             return _CHECKED_AS.get(kind)
         if name in layout.time:  # A time that cannot be read is blamed on the first of its columns.
             return "date" if name == layout.time[0] else None
-        if name in self._moving:
-            return "moving"
         if name == layout.id:
             return "id"
-        return None if name not in layout.carried else "date" if name in self._date_styles else "code"
+        if name in self._date_styles and name in layout.carried:
+            return "date"
+        return (
+            None
+            if name not in layout.carried
+            else "moving"
+            if name != layout.group and self._moves_on(name)
+            else "code"
+        )
+
+    def _moves(self, name: str) -> bool:
+        if name in self._formats:
+            files = [table.numbers(name, self._formats[name]).values for table in self.tables]
+        else:
+            files = self._texts(name)
+        return all(map(moves_on, files)) or (len(files) > 1 and moves_on(np.concatenate(files)))
 
     def _kind_of_feature(self, name: str) -> str | None:
         """Return which encoder takes a column, or None if it is no feature."""
@@ -245,7 +264,7 @@ class Roles:
         if name not in self._insisted:
             if (self._has_id_name(name) or (unnamed and position == 0)) and not self._is_measured(name):
                 return self._carry(name, "ids")
-            if name in self._numeric and all(map(_is_counter, self._columns(name))):
+            if name in self._numeric and self._moves_on(name) and all(map(_is_counter, self._columns(name))):
                 return self._leave_out(name, "it counts the rows")
         if name in self._formats:
             return "number"
@@ -346,14 +365,9 @@ def _describes_row(table: Table, name: str) -> bool:
 
 
 def _is_counter(values: Array) -> bool:
-    """Nearly always one step up, or down; or each of a run of whole numbers once, in any order."""
-    if len(values) < 8 or len(set(head := values[:8].tolist())) < 8:
-        return False
-    if head[0] % 1 and sorted(head) not in (head, head[::-1]):
-        return False
+    """Nearly always the same step, or each of a run of whole numbers once."""
     first = evenly_spaced(len(values) - 1, _SAMPLE_ROWS)
     steps = values[first + 1] - values[first]
-    if (step := np.median(steps)) and np.isclose(steps, step, rtol=1e-6, atol=0).mean() >= 0.8:
-        return bool((np.diff(values) * step > 0).all())  # An hour of the day starts again, and is a feature.
-    spans_rows = len(values) >= 20 and not (steps % 1).any() and np.ptp(values) == len(values) - 1
-    return bool(spans_rows and len(np.unique(values)) == len(values))
+    if len(steps) and (step := np.median(steps)) and np.isclose(steps, step, rtol=1e-6, atol=0).mean() >= 0.8:
+        return True
+    return bool(not (steps % 1).any() and np.ptp(values) == len(values) - 1 and len(np.unique(values)) == len(values))

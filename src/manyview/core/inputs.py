@@ -51,16 +51,6 @@ def is_one_row(X: Any) -> bool:
     return is_dict and bool(X) and not any(ops.is_frame(value) or _depth(value) for value in X.values())
 
 
-def is_mixed_table(X: Any, groups: Mapping[str, Any] | None) -> bool:
-    """Return whether X is a table that takes encoders: its views' columns are not all numbers."""
-    if not ops.is_frame(X):
-        return is_table(X)
-    frame = ops.as_frame(X, "The data")
-    names = [str(column) for column in frame.columns]
-    used = {name for own in columns_by_view(groups or {"": slice(None)}, names).values() for name in own}
-    return any(str(column.name) in used and not ops.holds_numbers(column) for column in frame.iter_columns())
-
-
 def columns_by_view(groups: Mapping[str, Any], names: Sequence[str]) -> dict[str, list[str]]:
     """Return the names of the columns that each view asks for."""
     return {view: [names[j] for j in _positions(wanted, view, names, len(names))] for view, wanted in groups.items()}

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from manyview.columns.fitted import Columns
 from manyview.columns.label_file import with_labels
 from manyview.columns.reader import find_layout, read_in_batches, read_training
-from manyview.core.inputs import columns_by_view
+from manyview.core.inputs import columns_by_view, is_table
 from manyview.core.records import Records, concatenate, known_about
 from manyview.core.rows import Rows
 from manyview.core.stored import stored
@@ -38,8 +40,10 @@ class TableViews:
         options = TableOptions()
         table = read_frame(frame, options, index=False)
         chosen = columns_by_view(views, table.names)
-        wanted = {name for names in chosen.values() for name in names}
-        layout, tables = find_layout(table, options, recognise, keep_rows=True, wanted=wanted)
+        in_views = {name for names in chosen.values() for name in names}
+        listed = (item for own in views.values() for item in (own if isinstance(own, list | tuple) else [own]))
+        outright = [item for item in listed if isinstance(item, str) and item in in_views]
+        layout, tables = find_layout(table, options, recognise, keep_rows=True, wanted=outright)
         layout.date_styles |= {name: (None, layout.time_style) for name in layout.time if name in layout.kinds}
         layout = replace(layout, time=[], group=None, id=None)
         if chosen:
@@ -47,10 +51,14 @@ class TableViews:
             if empty := [view for view, names in layout.views.items() if not names]:
                 raise InputError(f"The view {listing(empty)} has no column to learn from, only ids or the like.")
             layout.kinds = {name: layout.kinds[name] for names in layout.views.values() for name in names}
-            layout.types = {name: own for name, own in layout.types.items() if name in wanted}
-        encoding = table_encoding(layout, options, codes=codes)
+            layout.types = {name: own for name, own in layout.types.items() if name in in_views}
         records = read_training(tables, layout, options)
+        encoding = table_encoding(layout, options, codes=codes)
         return cls(layout, encoding), Rows(records, encoding.fit_encode(records))
+
+    def takes(self, X: Any) -> bool:
+        """Return whether X is a table, or a matrix with the training table's columns in their order."""
+        return is_table(X) or (isinstance(X, np.ndarray) and X.shape[1:] == (len(self.layout.names),))
 
     def read(self, data: Any, options: TableOptions) -> tuple[Records, Views]:
         """Return a later table's records and views."""
@@ -81,7 +89,8 @@ def read(paths: Any, *, like: Dataset | None = None, **options: Any) -> Dataset:
         (data,) = with_labels([read_arrays(files, settings)], settings.labels)
     else:
         layout, tables = find_layout(table_inputs(paths, settings), settings, recognise)
-        records, encoding = read_training(tables, layout, settings), _plain_encoding(layout, settings)
+        records = read_training(tables, layout, settings, is_log=lambda rows: rows.times is not None)
+        encoding = _plain_encoding(layout, settings)
         views = encoding.fit_encode(records := _active(records))
         data = _dataset(TableViews(layout, encoding), replace(records, notes=records.notes + encoding.notes()), views)
     return data if data.labels is None else replace(data, labels=as_numbers_if_whole(data.labels))

@@ -49,6 +49,7 @@ class Table:
     origins: dict[str, "Table"] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._is_spent = False
         self._texts: dict[str, Array] = {}
         self._numbers: dict[str, tuple[NumberFormat, Numbers]] = {}
 
@@ -87,7 +88,7 @@ class Table:
     def load(self) -> "Table":
         """Read the rest of the rows into `cells`."""
         if self.rest is not None:
-            if more := list(self.rest):
+            if more := list(self._take_rest()):
                 self.cells = arrow.stacked([self.cells, *more])
                 self.__post_init__()
             self.rest = None
@@ -95,8 +96,15 @@ class Table:
 
     def batches(self) -> Iterator[pa.Table]:
         """Yield the rows in batches of bounded size. Those that were not loaded come only once."""
+        rest = self._take_rest()
         yield self.cells
-        yield from self.rest or ()
+        yield from rest
+
+    def _take_rest(self) -> Iterator[pa.Table]:
+        if self.rest is not None and self._is_spent:
+            raise InputError(f"{self.path} comes as a stream, and has been read already.")
+        self._is_spent = True
+        return self.rest or iter(())
 
     def with_cells(self, cells: pa.Table) -> "Table":
         """Return a table of these rows, which came from the same source."""

@@ -48,7 +48,7 @@ class TableSource(Source):
 
     def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
         self.layout_, tables = find_layout(table_inputs(data, self.options), self.options, recognise)
-        records = read_training(tables, self.layout_, self.options)
+        records = read_training(tables, self.layout_, self.options, lambda rows: self.preview_log(rows) is not None)
         # A file of labels is for these rows only, and a label's position is for this file only.
         self.options = replace(self.options, labels=None, label=self.layout_.label)
         return records
