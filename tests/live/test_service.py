@@ -79,7 +79,7 @@ def test_refusals_say_why_and_change_nothing(plant, client):
     first, row = scored(client, json=plant.rows[:10]), plant.rows[10]
     for request, status, word in [
         ({"json": [row, {"flow": 1, "machine": "a", "mode": "run"}]}, 422, "'head'"),
-        ({"json": [row, row | {"flow": {"a": 1}}]}, 422, "'flow'"),
+        ({"json": [row | {"flow": {"a": 1}}]}, 422, "'flow'"),
         ({"json": [row | {"machine": "x" * 300}]}, 422, "'machine'"),
         ({"json": str(plant.path.with_name("log.csv"))}, 422, "list of rows"),
         ({"json": [str(plant.path.with_name("log.csv"))]}, 422, "Row 1"),

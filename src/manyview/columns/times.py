@@ -394,9 +394,8 @@ def _day_readings(parts: dict[str, Array], example: str, ordered: bool) -> dict[
         parts.get(name, absent) for name in ("first", "middle", "last", "year", "month", "day")
     )
     named = ~np.isnan(month)
-    # A year or a day may be left out, if most cells do so.
-    has_years, has_days = (2 * np.count_nonzero(named & ~np.isnan(own)) >= named.sum() for own in (year, day))
-    certain = _days(year if has_years else np.full(1, _ANY_YEAR), month, day if has_days else np.ones(1))
+    has_years = 2 * np.count_nonzero(named & ~np.isnan(year)) >= named.sum()
+    certain = _days(year if has_years else np.full(1, _ANY_YEAR), month, np.nan_to_num(day, nan=1))
     if "middle" not in parts:
         return {"": certain if has_years or not ordered else _unwrapped(certain, 366 * DAY)}
     years = np.where(np.isnan(last), year, full_year(last))

@@ -2,8 +2,14 @@
 
 from functools import lru_cache
 
-_SECONDS = {"sec": 1.0, "min": 60.0, "mins": 60.0, "h": 3600.0, "hr": 3600.0, "hrs": 3600.0, "hour": 3600.0}
-_SECONDS |= {"hours": 3600.0, "d": 86400.0, "day": 86400.0, "days": 86400.0}
+_SECONDS = {"sec": 1, "min mins": 60, "h hr hrs hour hours": 3600, "d day days": 86400}
+_GRAMS = {"lb lbs": 453.59237, "oz": 28.349523125}
+_WITHOUT_PREFIX = {
+    name: (base, size)
+    for base, sizes in (("s", _SECONDS), ("g", _GRAMS))
+    for own, size in sizes.items()
+    for name in own.split()
+}
 _PREFIXES = {"n": 1e-9, "\N{GREEK SMALL LETTER MU}": 1e-6, "u": 1e-6, "m": 1e-3, "c": 1e-2, "h": 1e2, "k": 1e3}
 _PREFIXES |= {"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
 _TAKE_PREFIXES = {"s", "m", "g", "l", "L", "W", "Wh", "V", "A", "Hz", "Pa", "bar", "N", "J", "B", "b", "bit", "bps"}
@@ -16,8 +22,9 @@ _CURRENCIES = ("", "$", "€", "£", "¥")
 def base_unit(unit: str) -> tuple[str, float]:
     """Return the unit without its prefix, and how many of that make one of it: ("s", 0.001) for `ms`."""
     own, slash, per = unit.partition("/")
-    if own in _SECONDS:
-        return f"s{slash}{per}", _SECONDS[own]
+    if own in _WITHOUT_PREFIX:
+        base, size = _WITHOUT_PREFIX[own]
+        return f"{base}{slash}{per}", size
     if unit[:-1] in _CURRENCIES and unit[-1:] in _MULTIPLES:
         return unit[:-1], _MULTIPLES[unit[-1]]
     for prefix, factor in _PREFIXES.items():
