@@ -15,8 +15,10 @@ _SAMPLE_ROWS, _MOST_PAIRS, _FEWEST_PAIRS = 50_000, 4000, 30
 _MOST_SOURCES = 3
 # Rows that share a source value must agree so far beyond chance (Cohen's kappa); or, for reports, so far both ways.
 _STRICT, _LOOSE, _POINTS_BACK = 0.85, 0.2, 0.5
-# About this share of a dependent column's cells may be wrong.
-_DIRT = 0.05
+# Less will do if the dissent looks like chance: its variance among groups is at most so many times the binomial one.
+_LEAST_KAPPA, _MOST_DISPERSION = 0.6, 2
+# About this share of a dependent column's cells may be wrong; or the second, if the dissent looks like chance.
+_DIRT, _MOST_DIRT = 0.05, 0.25
 # A group with more dissenters than errors would give it once in so many times has several right values.
 _IMPLAUSIBLE = 1e-3
 _FEWEST_REPORTS, _FEWEST_SUBJECTS = 5, 20
@@ -43,7 +45,7 @@ class Dependency:
     are_reports: bool
 
     @classmethod
-    def of(cls, source: Column, target: Column, are_reports: bool) -> "Dependency":
+    def of(cls, source: Column, target: Column, kappa: float, are_reports: bool = False) -> "Dependency":
         groups, width = source.codes, len(target.values)
         voting = np.flatnonzero((groups > 0) & (target.codes > 0))
         pairs, first, pair_of, counts = np.unique(
@@ -57,16 +59,20 @@ class Dependency:
         voters = np.bincount(groups[voting], minlength=len(votes))
         dissent = voters - votes
         decided = (votes >= 2) & (are_reports | (votes > dissent))
-        rate = dissent[decided].sum() / max(voters[decided].sum(), 1)
         split = (~decided & (voters > 2))[groups] & (own > 0) & (2 * own < voters[groups])
+        rate = dissent[decided].sum() / max(voters[decided].sum(), 1)
+        chance = 1 - rate / 2
         if not are_reports:
+            against = decided[groups] & (own > 0) & (own < votes[groups])
+            is_chance = _is_even(dissent, voters) and _are_unalike(own[against], dissent[groups[against]], target)
+            # Where one value is nearly everywhere, few cells can go against it, and each weighs more.
+            share = rate / (1 - _alike_by_chance(target))
+            chance = chance_wrong(share, _MOST_DIRT) if is_chance else chance_wrong(share, _DIRT) * (kappa >= _STRICT)
             decided &= bdtrc(dissent - 1, voters, rate) > _IMPLAUSIBLE
         agree, outvoted = decided[groups] & (own == votes[groups]), decided[groups] & (own < votes[groups])
         # Blanks that are common among peers that have a value mean something, such as "not yet".
-        if not are_reports and chance_wrong(np.sum(outvoted & target.blank) / max(agree.sum(), 1), _DIRT) <= 0.5:
+        if not are_reports and chance_wrong(np.mean(target.blank), _MOST_DIRT) <= 0.5:
             outvoted &= ~target.blank
-        # Where one value is nearly everywhere, few cells can go against it, and each weighs more.
-        chance = 1 - rate / 2 if are_reports else chance_wrong(rate / (1 - _alike_by_chance(target)), _DIRT)
         # A small majority may itself be the exception.
         outvoted &= np.asarray(chance * votes / (votes + 1) > 0.5)[groups]
         return cls(source, target, agree, outvoted, split, votes, voters, example, float(chance), are_reports)
@@ -91,20 +97,38 @@ class Dependency:
         return faults
 
 
+def _is_even(dissent: Array, voters: Array) -> bool:
+    """Whether groups differ in their dissent little more than by chance. Errors strike any, and exceptions some."""
+    dissent, voters = dissent[voters > 2], voters[voters > 2]
+    rate = dissent.sum() / max(voters.sum(), 1)
+    return bool(np.sum((dissent - rate * voters) ** 2) <= _MOST_DISPERSION * rate * (1 - rate) * voters.sum())
+
+
+def _are_unalike(alike: Array, dissenters: Array, target: Column) -> bool:
+    """Whether a group's dissenters agree little more than by chance. Errors differ, and exceptions repeat.
+
+    For each dissenter, these are how many of its group have its value, and how many dissent.
+    """
+    pairs, by_chance = np.sum(dissenters - 1) / 2, _alike_by_chance(target)
+    return bool(pairs >= _FEWEST_PAIRS and np.sum(alike - 1) / 2 <= min(2 * by_chance + 0.05, 0.6) * pairs)
+
+
 def find_dependencies(columns: list[Column], rng: np.random.Generator) -> list[Dependency]:
     """Return the few dependencies of each column that speak of the most rows."""
     if len(columns) < 2:
         return []
     agreement, never_agree, reach = _agreement(columns, rng)
     reports, found = _reports(columns, agreement, never_agree), []
-    worth = np.where((agreement >= _STRICT) & ~reports.any(0)[:, None], agreement * reach[:, None], 0)
+    worth = np.where((agreement >= _LEAST_KAPPA) & ~reports.any(0)[:, None], agreement**4 * reach[:, None], 0)
     for place, target in enumerate(columns):
         if reports[:, place].any():
             subject = np.argmax(reports[:, place] * agreement[:, place])
-            found.append(Dependency.of(columns[subject], target, are_reports=True))
+            found.append(Dependency.of(columns[subject], target, agreement[subject, place], are_reports=True))
         else:
             sources = np.argsort(-worth[:, place], kind="stable")[:_MOST_SOURCES]
-            found += [Dependency.of(columns[one], target, are_reports=False) for one in sources if worth[one, place]]
+            found += [
+                Dependency.of(columns[one], target, agreement[one, place]) for one in sources if worth[one, place]
+            ]
     return [one for one in found if one.chance > 0.5]
 
 
