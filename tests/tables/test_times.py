@@ -134,7 +134,8 @@ def test_readings_that_resemble_times_stay_features(tmp_path):
     assert set(header[1:]) <= set(features(read(tmp_path, header, keys)))
     assert set(header[2:]) <= set(features(read(tmp_path, header[2:], [key[2:] for key in keys])))
     grid = [[x, y] for x in range(10) for y in range(10)]
-    assert features(read(tmp_path, ["x", "y"], grid))[:2] == ["x", "y"]
+    data = read(tmp_path, ["x", "y"], grid)  # Only `x` moves on through the file.
+    assert data.groups is None and features(data)[0] == "y" and list(data.carried) == ["x"]
 
 
 @pytest.mark.parametrize("header", [None, ["engine", "n"], ["unit_id", "time_in_cycles"]])
