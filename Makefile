@@ -4,7 +4,7 @@ BIN := .venv/bin
 LOWEST ?= .venv-lowest
 # Reading, fitting, scoring, saving, plotting and serving: what a library's old version is likeliest to break.
 LOWEST_TESTS ?= tests/core tests/tables tests/pipeline tests/storage tests/commands/test_score.py \
-	tests/records/test_sound_files.py tests/report/test_plots.py tests/live/test_service.py
+	tests/records/test_sound_files.py tests/report/test_plots.py tests/classify/test_tables_and_weights.py tests/live/test_service.py
 # A process a core, each with one thread: the tests are many and small.
 PYTEST = OMP_NUM_THREADS=1 $(1)/pytest -q -n auto --maxprocesses 4
 
@@ -39,5 +39,5 @@ $(BIN)/python:
 
 $(LOWEST)/installed: pyproject.toml | .venv/installed-all
 	$(BIN)/uv venv -q --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install -q --python $(LOWEST) --resolution lowest-direct -e ".[test-base]"
+	$(BIN)/uv pip install -q --python $(LOWEST) --resolution lowest-direct --only-binary :all: -e ".[test-base]"
 	touch $@

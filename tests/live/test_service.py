@@ -285,3 +285,10 @@ def test_one_off_names_never_shut_out_a_machine_or_cost_it_its_past(plant):
         results += scored(client, json=plant.rows[1:])
         assert metrics(client)["groups"] == 8
     plant.assert_same_results([row | {"id": number} for number, row in enumerate(results, 1)])
+
+
+def test_rows_keep_their_own_ids_though_training_had_none(plant):
+    with serving(plant.path) as (client, _):
+        for start, ids in enumerate([["k-7", "007"], [9001, 17]]):
+            rows = [row | {"id": own} for row, own in zip(plant.rows[2 * start :], ids, strict=False)]
+            assert [str(row["id"]) for row in scored(client, json=rows)] == list(map(str, ids))

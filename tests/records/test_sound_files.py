@@ -11,7 +11,7 @@ from command_line import run
 from manyview.io.sound import UnreadableSoundError, opened
 
 RATE = 16_000
-LOW_RATE_MP3 = {"format": "MP3", "bitrate_mode": "CONSTANT", "compression_level": 0.85}
+LOW_RATE_MP3 = {"format": "MP3", "bitrate_mode": "CONSTANT", "compression_level": 0.99}
 
 
 def hum(seconds, seed=0):
@@ -43,7 +43,7 @@ def without_length(mp3):
     "how",
     [
         LOW_RATE_MP3,
-        LOW_RATE_MP3 | {"compression_level": 0.99},
+        LOW_RATE_MP3 | {"compression_level": 0.85},
         {"format": "FLAC"},
         {"format": "OGG"},
         {"format": "WAV", "subtype": "GSM610"},
