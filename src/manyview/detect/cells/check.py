@@ -38,6 +38,8 @@ class CellCheck(Check):
         only_types: Check no more than that numbers and dates can be read, as suits a log with its own checks.
     """
 
+    certain = True
+
     def __init__(self, only_types: bool = False):
         self.only_types = only_types
         self.kinds: dict[str, CellKind] = {}
@@ -55,7 +57,8 @@ class CellCheck(Check):
         if not self.only_types:
             self.rules = {name: _rules(column) for name, column in columns.items()}
             self.keys = [name for name, column in columns.items() if keys.is_key(column)]
-        _tell_set_aside([finding for faults in self._faults(columns) for finding in faults.values()])
+        # The reader has listed the cells of a wrong type.
+        _tell_set_aside([one for faults in self._faults(columns) for one in faults.values() if one.kind != "type"])
         # Those cells are errors, which must not raise the threshold, and no other breaks a rule.
         return Evidence({"cells": np.zeros(len(split.held_out))})
 

@@ -30,4 +30,4 @@ def usual_classes(counts: Array, cells: int, dirt: float) -> Array | None:
 
 def share_of(count: float, cells: int) -> float:
     """Return the share of cells that `count` of them stand for. It is never zero: the next cell may be the first."""
-    return (count + 1) / (cells + 1)
+    return float(count + 1) / (cells + 1)

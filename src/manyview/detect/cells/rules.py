@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from manyview.columns.moving import moves_on, serial_number
+from manyview.columns.moving import serial_number
 from manyview.core.stored import stored
 from manyview.core.text import counted, number, percent
 from manyview.core.types import Array
@@ -21,7 +21,7 @@ _RUNS = re.compile(r"([Aa9])\1+")
 _BLANKS_PER_DIRT = 0.4
 # With fewer values than this for each shape, a new value is likely to bring a new shape.
 _VALUES_PER_SHAPE = 8
-_MOST_FIXED_LENGTHS = 3
+_MOST_FIXED_LENGTHS, _MORE_DIGITS = 3, 3
 # Where lengths vary, a text must be this many times as long or as short as nearly all.
 _LENGTH_FACTOR = 4
 # A moving column may lie so many of its training spans behind, and ahead by one span per step taken, up to so many.
@@ -65,7 +65,7 @@ class Filled(Rule):
         if column.kind == "text" or (accepted is not None and column.blank[accepted].any()):
             return None  # A text is a view of its own, and a view may be absent.
         blanks = int(column.blank.sum())
-        return cls(blanks, len(column)) if chance_wrong(blanks / len(column), _BLANKS_PER_DIRT * dirt) > 0.5 else None
+        return cls(blanks, len(column)) if chance_wrong(blanks / len(column), _BLANKS_PER_DIRT * dirt) >= 0.5 else None
 
     def faults(self, column: Column) -> Faults:
         if not column.blank.any():
@@ -159,10 +159,13 @@ class Lengths(Rule):
         counts = np.bincount(lengths, column.counts)
         usual = usual_classes(counts, cells, dirt)
         fixed = np.flatnonzero([] if usual is None else usual)
-        # A number within a text varies in length by its nature, unless it is padded.
-        most_fixed = 1 if "9" in shape_of(column.values[column.counts.argmax()]) else _MOST_FIXED_LENGTHS
-        if 0 < len(fixed) <= most_fixed and column.kind != "text" and not _may_grow(column):
-            shortest, longest = fixed[0], fixed[-1]
+        commonest = shape_of(column.values[column.counts.argmax()])
+        # A number within a text varies in length by its nature, unless it is padded. One that counts rows also grows.
+        most_fixed = 1 if "9" in commonest else _MOST_FIXED_LENGTHS
+        counts_rows = column.kind in ("id", "moving") and commonest.endswith("9")
+        is_free = column.kind == "text" or (counts_rows and not commonest.strip("9.-"))
+        if 0 < len(fixed) <= most_fixed and not is_free:
+            shortest, longest = fixed[0], fixed[-1] + _MORE_DIGITS * counts_rows
         else:
             low, high = np.cumsum(counts).searchsorted([min(dirt, 0.5) * cells, (1 - min(dirt, 0.5)) * cells])
             shortest, longest = low // _LENGTH_FACTOR, high * _LENGTH_FACTOR
@@ -186,14 +189,6 @@ class Lengths(Rule):
 
 def _lengths(column: Column) -> Array:
     return np.fromiter(map(len, column.values), int, len(column.values))
-
-
-def _may_grow(column: Column) -> bool:
-    """Whether the column is numbered, so that it gains a digit some day."""
-    if column.kind not in ("id", "code"):
-        return column.kind == "moving"
-    is_number = column.values[column.counts.argmax()].isdigit()
-    return (is_number and column.kind == "id") or moves_on(column.values[column.codes])
 
 
 @stored("cells.pace", first=float, last=float, low=float, high=float, p_value=float)

@@ -15,6 +15,8 @@ from manyview.detect.cells.column import Column, shape_of
 from manyview.detect.cells.rules import serial_numbers
 
 _ALPHABETS = {"A": ascii_uppercase, "a": ascii_lowercase, "9": digits}
+# It shares no factor with 10 or 26, so its multiples differ, and they vary in every place of a code.
+_STRIDE = 7**64
 
 
 def stand_ins(records: Records) -> dict[str, Array]:
@@ -39,7 +41,7 @@ def _of_codes(column: Column) -> list[str]:
     seen, made = Counter[str](), []
     for shape in map(shape_of, column.values[1:]):
         seen[shape] += 1
-        made.append(_filled(shape, -seen[shape], "Aa9"))  # Downward, since real ids often count up from 1.
+        made.append(_filled(shape, seen[shape] * _STRIDE, "Aa9"))
     return made
 
 
