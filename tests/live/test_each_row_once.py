@@ -258,6 +258,21 @@ def test_following_waits_for_the_log_and_finds_what_was_rotated_while_it_ran_or_
         assert process.wait(60) == 2 and "are lost" in process.stderr.read()
 
 
+def test_following_an_empty_log_finds_rows_that_came_and_were_rotated_between_two_looks(job, monkeypatch):
+    rows = named(plant_rows(20, 1, 600))
+
+    def writer():
+        job.add(rows[:10])
+        job.rotate("copy")
+        job.add(rows[10:])
+        yield
+        raise KeyboardInterrupt
+
+    job.log.touch()
+    monkeypatch.setattr(time, "sleep", lambda _, steps=writer(): next(steps))  # noqa: B008
+    assert attempt(*job.command(), "--follow").status == 130 and job.ids == ids_of(rows)
+
+
 def test_an_update_or_a_new_fit_keeps_the_place_the_open_events_and_the_outputs(job, models):
     rows, events = named(plant_rows(120, 1, 600, range(30, 70))), job.folder / "events.csv"
     faults = job.export("faults.csv", named(plant_rows(20, 4, 900, range(20)), "f"))

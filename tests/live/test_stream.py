@@ -132,6 +132,14 @@ def test_idle_groups_make_room_but_not_trained_ones_or_those_with_an_open_event(
     assert len(stream.score(plant.rows[1])) == 1
 
 
+def test_a_table_remembers_no_more_groups_than_the_limit():
+    rows = [{"id": f"r{i}", "site": row["machine"], "flow": row["flow"]} for i, row in enumerate(plant_rows(200, 0))]
+    stream = Stream(mv.fit(rows, id="id", group="site"), max_groups=3)
+    for number in range(10):
+        stream.score(rows[0] | {"site": f"once {number}"})
+    assert all(len(own) <= 3 for own in stream.state["memory"].values())
+
+
 def test_a_changed_model_goes_on_with_the_open_events_and_a_memory_of_its_own(plant):
     stream, other = plant.model.stream(), mv.fit(plant_rows(500, 7), group="machine", window=6)
     for row in plant.rows[:80]:

@@ -231,12 +231,13 @@ class LiveTables:
             with suppress(FileNotFoundError), self._opened(path) as file:
                 if not file.is_text or self._model.options.transpose:
                     raise InputError(f"--follow takes CSV or JSON Lines that is not UTF-16, not {path}.")
+                if file.displaced:
+                    log.info(f"{path} was replaced, and is read anew.")
                 self._report_losses()
                 reading = self._reading_from(file)
                 parser = self._parser_for(file)[0] or self._new_parser(self._header)
                 parser.go_on_with(file.mark.header)
                 self._score_file_lines(file, file.followed(), parser, reading)
-            log.info(f"{path} was replaced, and is read anew.")
 
     def _wait_for(self, path: Path) -> None:
         if not path.exists():

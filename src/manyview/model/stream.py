@@ -1,5 +1,6 @@
 """Score rows as they come."""
 
+import sys
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from manyview.columns.fitted import FILE_KINDS
 from manyview.core.records import Records, row_numbers
 from manyview.core.types import Array
+from manyview.detect import METHOD_VERSION
 from manyview.errors import InputError, listing
 from manyview.model.clocks import Clock, Clocks
 from manyview.model.events import Event
@@ -116,7 +118,7 @@ class Stream:
         if given is not None:
             scores, self.late = scores[given], late[given]
         self._clocks.advance(clocks)
-        self._forget(expired)
+        self._forget(expired if self._keeps_order else self._oldest_beyond_limit())
         self._rows += len(records)
         return scores
 
@@ -179,6 +181,11 @@ class Stream:
             )
         return expired
 
+    def _oldest_beyond_limit(self) -> list[str]:
+        """A table's groups have no clocks or events, but a check may remember each one's ids."""
+        limit = self.max_groups or sys.maxsize
+        return [key for own in self._memory.values() for key in islice(own, max(len(own) - limit, 0))]
+
     @cached_property
     def _trained_groups(self) -> set[str]:
         return set(self.model.kept.records().sequences()) if self.model.kept else set()
@@ -224,11 +231,13 @@ class Stream:
 
 
 def identity_of(model: "Model") -> str:
-    """Return a checksum of the model's training rows, columns and encoders. A new threshold does not change it."""
+    """Return a checksum of the model's training rows, columns, encoders and checks, but not of its threshold."""
     arrays: dict[str, Array] = {}
+    checks = getattr(getattr(model.estimator, "scorer_", None), "checks", None)
+    parts = [METHOD_VERSION, model.trained_on, getattr(model.source, "layout_", None), model.encoding, checks]
     try:
-        description = encode([model.trained_on, getattr(model.source, "layout_", None), model.encoding], arrays)
-    except InputError:  # A user's own encoder need not be one that can be saved.
+        description = encode(parts, arrays)
+    except InputError:  # A user's own encoder or check need not be one that can be saved.
         return ""
     return checksum(description, arrays)
 

@@ -170,7 +170,7 @@ class GrowingFile:
             yield from self._lines(data)
 
     def followed(self) -> Iterator[Lines | None]:
-        """Yield lines until the file is replaced or truncated, and None whenever there is nothing new."""
+        """Yield lines until the file may have been rotated, and None whenever there is nothing new."""
         self.mark.is_log = self.mark.ends_lines = True
         while True:
             is_replaced = self._is_replaced()
@@ -183,6 +183,9 @@ class GrowingFile:
                 return
             yield None
             time.sleep(POLL_SECONDS)
+            # No row shows whether it has been filled and truncated meanwhile, so its copies must be looked for.
+            if not self.mark.rows and self.has_changed() and not self._is_replaced():
+                return
 
     def _lines(self, data: bytes) -> Iterator[Lines]:
         """Yield these bytes, which follow the bookmark, unless the file has been truncated since they were read."""
