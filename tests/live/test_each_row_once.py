@@ -12,7 +12,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import attempt, read_csv, run
+from command_line import attempt, read_csv, refusal, run
 from live_samples import as_csv, plant_rows, started, wait_until
 
 import manyview as mv
@@ -166,6 +166,29 @@ def test_a_finished_file_is_read_as_without_a_state(job, name):
     path.write_bytes(FORMS[name](rows))
     job(path)
     assert job.ids == ids_of(rows)
+
+
+def test_a_file_that_is_refused_without_a_state_is_refused_with_one(job):
+    path = job.export("words.csv", [row | {"flow": "much"} for row in named(plant_rows(10, 1, 600))])
+    assert refusal(*job.command(path)) == refusal("score", job.model, path) and not job.results
+
+
+def test_a_long_table_and_one_file_per_view_go_on_as_they_grow(tmp_path):
+    def write(rows):
+        long = [{"time": row["time"], "tag": tag, "value": row[tag]} for row in rows for tag in ("flow", "head")]
+        (tmp_path / "long.csv").write_text(as_csv(long))
+        for tag in ("flow", "head"):
+            (tmp_path / f"{tag}.csv").write_text(as_csv([{"time": row["time"], tag: row[tag]} for row in rows]))
+
+    for names in (["long.csv"], ["flow.csv", "head.csv"]):
+        files, model, later = [tmp_path / name for name in names], tmp_path / "m.mv", plant_rows(30, 1, 600)
+        write(plant_rows(100, 0))
+        run("fit", *files, "-o", model)
+        times = []
+        for count in (10, 10, 30):
+            write(later[:count])
+            times += [row["time"] for row in run("score", model, *files, "--state", tmp_path / f"{len(names)}").rows]
+        assert times == [row["time"] for row in run("score", model, *files).rows] and len(times) == 30
 
 
 def test_a_half_written_last_cell_waits_in_a_log_and_is_scored_whole_in_any_file(bare_job):

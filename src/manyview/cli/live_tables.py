@@ -177,11 +177,15 @@ class LiveTables:
             parsed = [row for _, row in islice(parser.rows(lines), _ROWS_TRIED)]
             if not parsed and parser.header != header:
                 return parser
-            for row in parsed:
-                with suppress(InputError):
-                    if not isinstance(row, str) and self._reader.read([self._reader.with_blanks(row)], parser.decimal):
-                        return parser
+            if any(self._reads_cleanly(row, parser) for row in parsed if not isinstance(row, str)):
+                return parser
         return None
+
+    def _reads_cleanly(self, row: dict[str, Any], parser: LineParser) -> bool:
+        try:
+            return not self._reader.read([self._reader.with_blanks(row)], parser.decimal).unread
+        except InputError:
+            return False
 
     def _new_parser(self, header: str | None) -> LineParser:
         parser = LineParser(self._reader.layout, self._model.options)

@@ -233,12 +233,16 @@ class Stream:
 def identity_of(model: "Model") -> str:
     """Return a checksum of the model's training rows, columns, encoders and checks, but not of its threshold."""
     arrays: dict[str, Array] = {}
-    checks = getattr(getattr(model.estimator, "scorer_", None), "checks", None)
-    parts = [METHOD_VERSION, model.trained_on, getattr(model.source, "layout_", None), model.encoding, checks]
-    try:
-        description = encode(parts, arrays)
-    except InputError:  # A user's own encoder or check need not be one that can be saved.
-        return ""
+    checks = getattr(getattr(model.estimator, "scorer_", None), "checks", [])
+
+    def described(part: object) -> Any:
+        try:
+            return encode(part, arrays)
+        except InputError:  # A user's own encoder or check need not be one that can be saved.
+            return type(part).__name__
+
+    parts = [METHOD_VERSION, model.trained_on, getattr(model.source, "layout_", None), model.encoding, *checks]
+    description = list(map(described, parts))
     return checksum(description, arrays)
 
 
