@@ -178,7 +178,7 @@ class Notifier:
         key, now = as_json(_identity(change)), time.time()
         # Alertmanager knows an alert by its labels, so a later severity cannot change them.
         new: dict[str, Any] = {"labels": _labels(change, self._name), "since": now}
-        alert = self._firing.get(key, new) | {"change": change}
+        alert: dict[str, Any] = self._firing.get(key, new) | {"change": change}
         is_alert, is_over = self._webhook.is_alertmanager, change["status"] == "closed"
         until = max(now, alert["since"] + _SHORTEST_SECONDS) if is_over else now + _LIFE_SECONDS
         failure = self._webhook.post([_alert(alert, until)] if is_alert else _chat_message(change, self._name))
