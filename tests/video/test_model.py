@@ -28,7 +28,7 @@ def is_red(pixels):
 
 def test_every_frame_has_a_row_and_the_runner_is_an_event(camera, incident):
     rows = table(camera, incident)
-    assert list(rows)[:7] == ["video", "frame", "time", "anomaly_score", "p_value", "is_anomaly", "top_view"]
+    assert list(rows)[:8] == ["id", "video", "frame", "time", "anomaly_score", "p_value", "is_anomaly", "top_view"]
     assert rows["frame"].tolist() == list(range(100))
     assert rows["is_anomaly"][41:59].all()
     assert (rows["is_anomaly"] == (rows["p_value"] <= 0.05)).all()
@@ -205,7 +205,7 @@ def test_umn(data_dir):
 def test_a_faster_video_is_looked_at_as_often_as_the_training_video(tmp_path, caplog):
     model = new_model().fit(write_video(tmp_path / "slow.mp4", scene(100, rate=5), 5))
     (scores,) = model.score(write_video(tmp_path / "fast.mp4", scene(60, seed=1, rate=30), 30))
-    assert [len(moment.frames) for moment in scores.samples.distinct_moments] == [6] * 10
+    assert [len(moment.frames) for moment in dict.fromkeys(scores.samples.columns["moment"])] == [6] * 10
     assert "false alarms" not in caplog.text
     table(model, write_video(tmp_path / "slower.mp4", scene(10, rate=2), 2))
     assert "over 0.5 s and not the first training video's 0.2 s" in caplog.text

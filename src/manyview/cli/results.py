@@ -10,6 +10,7 @@ from manyview.core.progress import log
 from manyview.errors import InputError
 from manyview.io.results.table_file import TABLE_SUFFIXES, table_writer, text_rows
 from manyview.model.model import Model
+from manyview.model.recordings import recordings_table
 from manyview.model.scores import Scores
 from manyview.report.summary import Summary
 
@@ -30,6 +31,7 @@ def write_all(
     report: Path | None,
     *,
     findings: Path | None = None,
+    recordings: Path | None = None,
     picture_folders: Iterable[Path] = (),
     form: str = "csv",
     model_name: str = "",
@@ -44,9 +46,12 @@ def write_all(
     with (
         table_writer(output) if output else nullcontext(text_rows(write_results, form)) as write,
         table_writer(findings) if findings else nullcontext() as write_findings,
+        table_writer(recordings) if recordings else nullcontext() as write_recordings,
     ):
         for batch in batches:
             summary.add(batch)
+            if write_recordings:
+                write_recordings(recordings_table(batch.columns))
             write(batch.columns)
             if write_findings:
                 write_findings(model.findings_table(batch))
@@ -61,6 +66,6 @@ def write_all(
 
         folders = [*(path if path.is_dir() else path.parent for path in paths), *picture_folders]
         write_report(summary, report, title_for(paths), model_name, folders)
-    if written := [str(path) for path in (output, findings, events, report) if path]:
+    if written := [str(path) for path in (output, findings, recordings, events, report) if path]:
         log.info(f"Wrote {', '.join(written)}.")
     return summary

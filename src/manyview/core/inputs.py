@@ -117,7 +117,7 @@ class Schema:
             name: self._conform_view(name, views.blocks[given], views.columns.get(given), owner)
             for name, given in zip(self.shapes, self._given_names(views), strict=True)
         }
-        return Views.trusted(blocks, self.columns)
+        return Views.trusted(blocks, self.columns).with_details(views.details)
 
     def _given_names(self, views: Views) -> list[str]:
         if not views.named:

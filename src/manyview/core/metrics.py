@@ -1,7 +1,7 @@
 """How well scores rank anomalies above normal samples."""
 
 import numpy as np
-from sklearn.metrics import auc, average_precision_score, roc_curve
+from sklearn.metrics import auc, average_precision_score, roc_auc_score, roc_curve
 
 from manyview.core.types import Array
 from manyview.errors import InputError
@@ -10,6 +10,11 @@ from manyview.errors import InputError
 def anomaly_precision(is_anomaly: Array, scores: Array) -> float:
     """Returns the average precision with the anomalies as the positive class."""
     return float(average_precision_score(np.asarray(is_anomaly, bool), np.asarray(scores, np.float64)))
+
+
+def partial_auc(is_anomaly: Array, scores: Array) -> float:
+    """The area under the ROC curve up to 10% false alarms, as DCASE computes it: chance is 0.5, and the best 1."""
+    return float(roc_auc_score(np.asarray(is_anomaly, bool), np.asarray(scores, np.float64), max_fpr=0.1))
 
 
 def detection_metrics(is_anomaly: Array, scores: Array) -> dict[str, float]:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # row to row, and a "code" is any other column that is only carried to the output.
 CellKind: TypeAlias = Literal["number", "category", "date", "text", "id", "moving", "code"]
 
+# A column of this name has a hash of each sample's file. It alone then says which samples are the same.
+DIGEST = "digest of the file"
 _WORTH_SHARING = 10_000
 _MOST_READINGS = 200
 

@@ -24,6 +24,7 @@ from manyview.detect.check import Check
 from manyview.detect.explanation import Explanation, Finding
 from manyview.detect.faults.accepted import AcceptedRows
 from manyview.detect.faults.known import UNNAMED_FAULT, KnownFaults, normal_sample
+from manyview.detect.images.places import located
 from manyview.detect.normal_range import NormalRange
 from manyview.detect.scorer import Judgement, Scorer
 from manyview.detect.top_features import top_features
@@ -224,7 +225,8 @@ class BaseDetector(MultiViewEstimator, ABC):
         for places in (told[chunk] for chunk in ops.row_chunks(len(told), max(rows.views.dense_width, 2**11))):
             found = self.scorer_.findings(rows[places], judgement[places], wanted[places])
             for row, own in zip(places.tolist(), found, strict=True):
-                findings[row] = own or ([Finding(names[top[row]], kind="view")] if wanted[row] else ())
+                told_of_row = own or ([Finding(names[top[row]], kind="view")] if wanted[row] else ())
+                findings[row] = located(told_of_row, rows.views, row) if rows.views.details else told_of_row
         return Explanation(
             names,
             judgement.scores,

@@ -131,7 +131,8 @@ class PlainDetector(BaseDetector):
         rng, n = self._generator(), len(rows)
         held_out = spread_over(n, n if scorer.remembers else max(MOST_HELD_OUT, 5 * self.n_landmarks), rng)
         self.scorer_, self.method_, self.given_ = scorer, METHOD_VERSION, None
-        return scorer.fit(rows, Split(held_out, held_out_stretches(rows.views, groups), groups, rng)).scores
+        judgement = scorer.fit(rows, Split(held_out, held_out_stretches(rows.views, groups), groups, rng))
+        return judgement.scores[judgement.has_opinion]
 
 
 def _cell_checks(rows: Rows) -> list[Check]:

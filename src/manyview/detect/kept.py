@@ -60,7 +60,7 @@ def with_media_encoded(records: Records, views: Views, encoding: Encoding) -> Re
     """Return the records with each column of text, photographs or sounds replaced by its part of their `views`."""
     media = {
         encoder.columns[0]: views.select(
-            name for name in views.names if encoder.view in (name, name.rpartition(".")[0])
+            name for name in views.names if encoder.view in ("", name, name.rpartition(".")[0])
         )
         for encoder in encoding.encoders
         if encoder.takes_media

@@ -44,6 +44,11 @@ class Judgement:
             noted |= False if own.noted is None else own.noted
         return noted
 
+    @property
+    def has_opinion(self) -> Array:
+        """A mask of the rows that some check has judged. The others, such as still frames, set no threshold."""
+        return ~np.isnan([strength for own in self.evidence for strength in own.strengths.values()]).all(0)
+
     def view_scores(self, names: Sequence[str]) -> Array:
         """Return rows x views: the worst that any check says of each view, or NaN where none says anything."""
         scores = np.full((len(names), len(self.scores)), np.nan)

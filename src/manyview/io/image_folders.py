@@ -19,7 +19,8 @@ IMAGE_SUFFIXES = {
     *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
 }
 _SPLIT_FOLDER = re.compile(r"([a-z]+?)(?:[ _-]?(?:videos|images|set|data))?")
-_SKIPPED_FOLDERS = {"ground_truth", "@eaDir"}
+MASK_FOLDER = "ground_truth"
+_SKIPPED_FOLDERS = {MASK_FOLDER, "@eaDir"}
 
 
 @dataclass(frozen=True)

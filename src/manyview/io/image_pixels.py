@@ -1,6 +1,7 @@
 """Decode an image of any common kind into squares of RGB bytes."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ from manyview.core.types import Array
 from manyview.errors import InputError, needs_extra
 
 with needs_extra("vision", "Reading images"):
-    from PIL import Image, ImageOps, TiffImagePlugin
+    from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
     from manyview.io.image_depth import check_size, deep_values, tiff_values
 
@@ -51,6 +52,16 @@ def rgb(source: Any, levels: Levels = None, side: int | None = None) -> Array:
         opacity = pixels[..., -1:] / np.float32(255)
         pixels = (pixels[..., :-1] * opacity + 255 * (1 - opacity)).round().astype(np.uint8)
     return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels
+
+
+def own_size(source: Any, decoded: Array) -> tuple[int, int]:
+    """Return the upright height and width of an image. Only a JPEG may have been `decoded` at less than that."""
+    if isinstance(source, str | PathLike | bytes):
+        file = BytesIO(source) if isinstance(source, bytes) else source
+        with suppress(OSError), Image.open(file, formats=["JPEG"]) as image:
+            is_sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return image.size if is_sideways else (image.height, image.width)
+    return decoded.shape[0], decoded.shape[1]
 
 
 def resized(pixels: Array, size: tuple[int, int], resampling: str = "bicubic") -> Array:

@@ -31,6 +31,8 @@ def read_anomalies(model: Any, data: Any) -> Records:
     """
     if model.classifies:
         raise InputError("`anomalies` is for detectors, not for `task=classify`.")
+    if model.source.name == "video":
+        raise InputError("`anomalies` does not apply to video.")
     items = [data] if is_in_memory(data) or isinstance(data, str | PathLike) else list(data)
     if len(items) > 1 and isinstance(model.source, TableSource) and model.source.layout_.reads_together:
         items = items if all(Path(item).is_dir() for item in items) else [items]

@@ -26,7 +26,7 @@ _VERDICTS = ("anomaly_score", "is_anomaly", "prediction")
 class Outcomes:
     """The scored rows' verdicts, with `label`, `is_test` and `fingerprint` columns, and none of their features.
 
-    A log's rows also have their `sequence` and `time`.
+    A log's rows also have their `sequence` and `time`, and any source's rows what it needs for its own figures.
     """
 
     columns: dict[str, Array]
@@ -38,10 +38,15 @@ class Outcomes:
         columns = {name: batch.columns[name] for name in _VERDICTS if name in batch.columns}
         columns["label"] = np.full(n, "") if samples.labels is None else label_texts(samples.labels)
         columns["is_test"] = np.zeros(n, bool) if samples.split is None else samples.split == "test"
+        if not model.classifies:
+            columns["has_opinion"] = batch.scored
+            columns["has_opinion"][batch.scored] = batch.judgement.has_opinion if batch.judgement else True
         if batch.views is not None and isinstance(samples, Records):
+            columns |= {} if model.classifies else model.source.outcomes(batch)
             columns["fingerprint"] = model.source.fingerprints(samples, batch.views, model.encoding)
             if model.alarm.gap_rows is not None and model.source.in_time_order and not model.classifies:
                 columns["sequence"] = _sequences(samples)
+                columns["in_events"] = model.source.in_events(batch.columns, model.alarm)
                 columns["time"] = np.full(n, np.nan) if samples.times is None else samples.times
         return cls(columns, samples.class_names or {})[batch.scored]
 
@@ -143,20 +148,22 @@ def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dic
     both = 0 < is_normal.sum() < len(outcomes)
     if not is_normal.any():
         log.warning(f"No row has the normal label {listing(model.normal)}; if it has another name, give `normal`.")
-    scores = outcomes.columns["anomaly_score"]
+    columns = outcomes.columns
+    scores = columns["anomaly_score"]
     return {
         **(detection_metrics(~is_normal, scores) if both else dict.fromkeys(["auroc", "aupr", "tnr95"])),
         "aupr_anomalies": anomaly_precision(~is_normal, scores) if both else None,
         "false_alarm_rate": float(flagged[is_normal].mean()) if is_normal.any() else None,
         "detection_rate": None if is_normal.all() else float(flagged[~is_normal].mean()),
+        **model.source.figures(columns, is_normal),
         "promised_false_alarm_rate": model.alarm.rate,
         **counts,
         "normal_rows": int(is_normal.sum()),
         "anomalous_rows": int((~is_normal).sum()),
         "flagged_by_label": _share_by_label(outcomes, flagged),
         **(
-            event_figures(model.alarm, flagged, ~is_normal, outcomes.columns["sequence"], outcomes.columns["time"])
-            if "sequence" in outcomes.columns
+            event_figures(model.alarm, columns["in_events"], ~is_normal, columns["sequence"], columns["time"])
+            if "sequence" in columns
             else {}
         ),
     }

@@ -37,7 +37,7 @@ class EventTracker:
 
     def add(self, results: dict[str, Array]) -> tuple[list[Event], list[Event]]:
         """Take the next batch of results, and return the events that opened in it and those that closed."""
-        flagged, places = results["is_anomaly"] == 1, self.source.places(results)
+        flagged, places = self.source.in_events(results, self.alarm), self.source.places(results)
         keys, steps, last_rows = self._steps([results[name] for name in places], len(flagged))
         if not flagged.any() and self.state["runs"].keys().isdisjoint(keys):
             self.state["rows"] += len(flagged)

@@ -83,8 +83,8 @@ def new_model(data: Any, estimator: Any, options: Mapping[str, Any]) -> Model:
     # A folder of numbered images is a video only if the user gives it a frame rate.
     if paths and ("frame_rate" in options or holds_video(paths)):
         with needs_extra("vision", "Video"):
-            from manyview.model.video import VideoModel
-        return VideoModel(for_python(estimator), options_from(VideoOptions(), options))
+            from manyview.model.sources.video import VideoSource
+        return Model(estimator, VideoSource(options_from(VideoOptions(), options)))
     if holds_sound(paths) or ("sample_rate" in options and _holds_signals(data, options)):
         return Model(estimator, SoundSource(options_from(TableOptions(), options)))
     if holds_images(paths):
@@ -94,8 +94,9 @@ def new_model(data: Any, estimator: Any, options: Mapping[str, Any]) -> Model:
     if isinstance(data, Mapping):
         raise InputError("A dict is one row: give a list of dicts, or make a frame of it if it holds columns.")
     tables = options_from(TableOptions(), options)
-    if tables.segment is not None:
-        raise InputError("`segment` is for sound files and long signals; a signal in a table also needs `sample_rate`.")
+    if tables.segment is not None or tables.ignore_level:
+        name = "ignore_level" if tables.ignore_level else "segment"
+        raise InputError(f"`{name}` is for sound files and long signals; a signal in a table also needs `sample_rate`.")
     return Model(estimator, (ArraySource if array_files(data, tables) else TableSource)(tables))
 
 

@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from manyview.core.fingerprints import row_fingerprints
-from manyview.core.records import Records
+from manyview.core.records import DIGEST, Records
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.kept import holds_text, with_media_encoded
@@ -23,6 +23,8 @@ def as_kept(records: Records, model: Any) -> Records:
 
 def also_among(records: Records, others: Records) -> Array:
     """Return a mask of the records that are among the others too. Rows that merely have common values do not count."""
+    if DIGEST in records.columns:
+        return np.isin(records.columns[DIGEST], others.columns[DIGEST])
     names = [name for name, column in others.columns.items() if name in records.columns and _is_plain(column)]
     if not (names and len(others)):
         return np.zeros(len(records), bool)

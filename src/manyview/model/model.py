@@ -1,6 +1,6 @@
 """Model: from files, frames or dicts to scored rows."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from manyview.core.calibration import Calibrator
-from manyview.core.files import PUBLIC, Privacy
+from manyview.core.files import PUBLIC, PathLike, Privacy
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records
 from manyview.core.rows import Rows
@@ -100,7 +100,7 @@ class Model:
 
     @property
     def extractor(self) -> Any:
-        """For images, the fitted `Backbones` or `Descriptors`. Otherwise the `encoding`."""
+        """The fitted `Backbones` or `Descriptors` of images, or `VideoObjects` of video. Otherwise the `encoding`."""
         return getattr(self.encoding.encoders[0], "transformer", self.encoding)
 
     @property
@@ -134,6 +134,15 @@ class Model:
         """Return the results for files, a frame or dicts. They are computed as they are asked for."""
         return Results(self, data)
 
+    def annotate(self, data: Any, output: PathLike) -> None:
+        """Score pictures or videos, and write them with their findings drawn: to a folder, or as one video."""
+        deque(self.annotating(self.score(data), output), maxlen=0)
+
+    def annotating(self, scores: Iterable[Scores], output: PathLike) -> Iterator[Scores]:
+        """Pass on what `score` yields, and meanwhile write what `annotate` would."""
+        self.check_detects("`annotate`")
+        return self.source.annotating(scores, self.encoding, output)
+
     def stream(self, state: dict[str, Any] | None = None) -> Stream:
         """Return a scorer for rows that come one by one, which keeps windows, groups and open events.
 
@@ -157,6 +166,7 @@ class Model:
             where = "" if records.split is None else " in the training split"
             meeting = "" if records.active is None else " that meet `only`"
             log.info(f"Using the {rows.sum():,} of {len(rows):,} samples{which}{where}{meeting}.")
+        self.normal = list(dict.fromkeys([*self.normal, *self.source.always_normal]))
         kept = np.ones(len(records), bool)
         kept[rows] = ~self.source.copies(records if rows.all() else records[rows])
         return (records, rows) if kept.all() else (records[kept], rows[kept])
@@ -233,6 +243,7 @@ class Model:
             columns, judgement, findings = detector_results(self.estimator, rows, memory)
             findings = findings if scored.all() else spread_findings(findings, scored)
         columns = {"id": records.ids, **records.carried, **with_gaps(columns, scored)}
+        columns |= {} if self.classifies else self.source.joint_verdicts(columns, self.alarm)
         return Scores(columns, records, views, findings, judgement)
 
     def findings_table(self, batch: Scores) -> dict[str, Array]:
@@ -282,6 +293,7 @@ class Model:
         if self.classifies:
             return rows & (texts != "")
         present = np.unique(texts[rows]).tolist()
+        self.normal = self.normal or [label for label in self.source.always_normal if label in present]
         if "" in self.normal or (not self.normal and len(present) > 1):
             raise which_is_normal(texts[rows])
         self.normal = self.normal or present

@@ -10,6 +10,7 @@ import numpy as np
 from manyview.core.blocks import is_frame
 from manyview.core.types import Array
 from manyview.model.events import event_table
+from manyview.model.recordings import recordings_table
 from manyview.model.scores import Scores, as_frame, concatenate_columns
 
 
@@ -43,6 +44,10 @@ class Results:
         return as_frame(
             concatenate_columns([self.model.findings_table(batch) for batch in self]), self._backend(backend)
         )
+
+    def recordings(self, backend: str | None = None) -> Any:
+        """Return one verdict for each recording of sound, as a frame like that of `to_frame`."""
+        return as_frame(recordings_table(self.columns), self._backend(backend))
 
     def events(self, backend: str | None = None) -> Any:
         """Return the runs of flagged rows of a log or a video, as a frame like that of `to_frame`."""

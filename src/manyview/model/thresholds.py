@@ -70,6 +70,8 @@ def calibrate(
         log.info(f"Left out {left_out:,} rows that the model was trained on.")
     if known > left_out:
         log.warning(f"The model was trained on about {known - left_out:,} more of them, which lowers the threshold.")
+    if not len(unseen := unseen[unseen.columns["has_opinion"]]):
+        raise InputError("These rows cannot set a threshold: there is nothing to judge in them, as when nothing moves.")
     old = model.alarm
     before = old.threshold
     model.set_normal_scores(unseen.columns["anomaly_score"])

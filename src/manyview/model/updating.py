@@ -28,18 +28,23 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
     With no feedback, it is only fitted again by today's method.
 
     Args:
-        model: A detector of tables, logs or arrays, from `fit`.
+        model: A detector from `fit`, of anything but video.
         accept: Rows to count as normal from now on, in any form that `score` takes.
         anomalies: Rows that are known to be faulty, as for `fit`.
     """
     if not isinstance(model, Model) or model.kept is None:
         raise InputError(
             "This model keeps no training rows, so it cannot be updated: fit again with all the data. "
-            "Only detectors of tables, logs and arrays that fit has made keep them."
+            "Detectors that fit makes today keep them, except those of video."
         )
     normal = model.kept.records()
-    accepted = None if accept is None else _read_accepted(model, accept)
+    given = None if accept is None else _read_accepted(model, accept)
     faults = [] if anomalies is None else [read_anomalies(model, anomalies)]
+    old, model = model, copy(model)
+    model.encoding = old.source.taught(old.encoding, given, faults[0] if faults else None)
+    if faults and model.encoding is not old.encoding:
+        faults = [read_anomalies(model, anomalies)]
+    accepted = None if given is None else as_kept(given, model)
     if model.kept_faults is not None:
         faults = _standing(model.kept_faults.records(), faults if accepted is None else [*faults, accepted]) + faults
     count = model.trained_on.count if model.trained_on else len(normal)
@@ -53,8 +58,8 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
     updated.privacy |= privacy_of(accept) | privacy_of_anomalies(anomalies)
     if updated.trained_on:
         updated.trained_on.count += count - len(normal)
-    if accepted is not None:
-        _tell_accepted(model, updated, accepted)
+    if given is not None and accepted is not None:
+        _tell_accepted((old, accepted if model.encoding is old.encoding else given), (updated, accepted))
     return for_python(updated)
 
 
@@ -86,8 +91,7 @@ def _read_accepted(model: Model, data: Any) -> Records:
         log.info(f"Accepting the {wanted.sum():,} of {len(wanted):,} rows with the label {listing(model.normal)}.")
     if not wanted.any():
         raise InputError("No row to accept meets the conditions of `only`.")
-    records = replace(records[wanted], labels=None, split=None, active=None)
-    return as_kept(records, model)
+    return replace(records[wanted], labels=None, split=None, active=None)
 
 
 def _mixed(kept: Records, accepted: Records, is_log: bool) -> Records:
@@ -116,6 +120,8 @@ def _as_separate_files(parts: list[Records]) -> list[Records]:
     return separate
 
 
-def _tell_accepted(old: Model, new: Model, accepted: Records) -> None:
-    before, after = (np.nansum(model.score_records(accepted, {}).columns["is_anomaly"]) for model in (old, new))
-    log.info(f"Accepted {counted(len(accepted), 'row')}: {before:,.0f} of them were flagged, and {after:,.0f} are now.")
+def _tell_accepted(old: tuple[Model, Records], new: tuple[Model, Records]) -> None:
+    """Each model comes with the accepted rows in a form that it takes."""
+    before, after = (np.nansum(model.score_records(rows, {}).columns["is_anomaly"]) for model, rows in (old, new))
+    count = counted(len(new[1]), new[0].source.unit)
+    log.info(f"Accepted {count}: {before:,.0f} of them were flagged, and {after:,.0f} are now.")

@@ -1,6 +1,6 @@
 """Draw verdicts on frames: a still for the report, and an annotated video."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,15 @@ import cv2
 import numpy as np
 
 from manyview.core.files import PathLike, atomic_output
+from manyview.core.records import Records
 from manyview.core.types import Array
+from manyview.detect.explanation import Finding
 from manyview.errors import InputError, listing
+from manyview.extract.video import Moment
+from manyview.extract.video.encoder import MOMENT
 from manyview.io.results.kinds import VIDEO_COMMENT
 from manyview.io.video_frames import frame_rate_of, frame_size_of, read_frames
 from manyview.model.scores import Scores
-from manyview.model.video_frames import Frames
 
 _RED, _WHITE = (255, 40, 40), (255, 255, 255)
 _CAPTION_HEIGHT = 24
@@ -28,17 +31,17 @@ def display_size(size: tuple[int, int]) -> tuple[int, int]:
     return 2 * round(size[0] * scale / 2), 2 * round(size[1] * scale / 2)
 
 
-def still(frame: Frames, threshold: float) -> Array | None:
-    """A frame's moment, with its flagged boxes."""
-    if frame.moments[0].still is None:
+def still(moment: Moment, findings: Sequence[Finding]) -> Array | None:
+    """A moment's frame, with the findings' boxes."""
+    if moment.still is None:
         return None
-    pixels: Any = cv2.imdecode(frame.moments[0].still, cv2.IMREAD_COLOR)
+    pixels: Any = cv2.imdecode(moment.still, cv2.IMREAD_COLOR)
     pixels = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), display_size(pixels.shape[1::-1]))
-    _draw_boxes(pixels, frame, 0, threshold)
+    _draw_boxes(pixels, moment, findings)
     return pixels
 
 
-def write_annotated(batches: Iterable[Scores], threshold: float, output: PathLike) -> Iterator[Scores]:
+def write_annotated(batches: Iterable[Scores], output: PathLike) -> Iterator[Scores]:
     """Pass the scores on, and write their videos, one after another, at the first one's size and rate."""
     if Path(output).suffix.lower() not in _SUFFIXES:
         raise InputError(f"An annotated video's name must end in one of {listing(_SUFFIXES)}.")
@@ -46,8 +49,9 @@ def write_annotated(batches: Iterable[Scores], threshold: float, output: PathLik
         container.metadata["comment"] = VIDEO_COMMENT
         stream, video = None, None
         for batch in batches:
-            assert isinstance(batch.samples, Frames)
-            if video != (video := batch.samples.moments[0].video):
+            assert isinstance(batch.samples, Records) and batch.findings is not None
+            moments = batch.samples.columns[MOMENT]
+            if video != (video := moments[0].video):
                 if video.path.resolve() == Path(output).resolve():
                     raise InputError(f"{output} is one of the videos to score: choose another name.")
                 frames = read_frames(video, quiet=True)
@@ -58,8 +62,7 @@ def write_annotated(batches: Iterable[Scores], threshold: float, output: PathLik
                 pixels = np.zeros((size[1] + _CAPTION_HEIGHT, size[0], 3), np.uint8)
                 if frame.image is not None:
                     pixels[:-_CAPTION_HEIGHT] = frame.pixels(size)
-                if batch.columns["is_anomaly"][row] == 1:
-                    _draw_boxes(pixels[:-_CAPTION_HEIGHT], batch.samples, row, threshold)
+                _draw_boxes(pixels[:-_CAPTION_HEIGHT], moments[row], batch.findings[row])
                 _draw_caption(pixels[-_CAPTION_HEIGHT:], {name: column[row] for name, column in batch.columns.items()})
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             yield batch
@@ -72,13 +75,11 @@ def _add_stream(container: Any, size: tuple[int, int], rate: float) -> Any:
     return stream
 
 
-def _draw_boxes(pixels: Array, frames: Frames, row: int, threshold: float) -> None:
-    """The boxes above the threshold; if the frame owes its score to its neighbours, its strangest one."""
-    scores = np.empty(0) if frames.object_scores is None else frames.object_scores[row]
-    if len(scores):
-        boxes = frames.moments[row].boxes[(scores > threshold) | (scores == scores.max())]
-        for left, top, right, bottom in (boxes * (pixels.shape[1::-1] * 2)).round().astype(int).tolist():
-            cv2.rectangle(pixels, (left, top), (right - 1, bottom - 1), _RED, 2)
+def _draw_boxes(pixels: Array, moment: Moment, findings: Sequence[Finding]) -> None:
+    scale = np.tile(np.divide(pixels.shape[1::-1], moment.size), 2)
+    for box in (finding.box for finding in findings if finding.box):
+        left, top, right, bottom = (box * scale).round().astype(int).tolist()
+        cv2.rectangle(pixels, (left, top), (right - 1, bottom - 1), _RED, 2)
 
 
 def _draw_caption(strip: Array, row: dict[str, Any]) -> None:

@@ -30,6 +30,8 @@ class TableOptions(NetworkOptions):
     """The data is sound or vibration at this many Hz: long signals in columns, or a list of numbers per cell."""
     segment: float | None = None
     """Cut long recordings into segments of this many seconds; by default 1, or less if there is little to train on."""
+    ignore_level: bool = False
+    """Judge only the shape of a sound's spectrum, and not how loud it is, as where the recorder's gain varies."""
     group: str | None = None
     """The column that says which machine or subject a row is from. Windows and calibration keep groups apart."""
     time: str | None = None

@@ -24,11 +24,18 @@ _MOST_LABELS = 30
 _MOST_FOUND = 10
 FIGURE_NAMES = {
     "auroc": "AUROC",
+    "partial_auc": "Partial AUC, to 10% false alarms",
+    "pixel_auroc": "Pixel AUROC",
+    "aupro": "AUPRO",
     "aupr_anomalies": "AUPR, finding anomalies",
     "aupr": "AUPR, finding normal rows",
     "tnr95": "TNR at 95% TPR",
     "false_alarm_rate": "False alarms",
     "detection_rate": "Detected",
+    "recording_auroc": "AUROC by recording",
+    "recording_partial_auc": "Partial AUC by recording",
+    "recording_false_alarm_rate": "Normal recordings flagged",
+    "recording_detection_rate": "Anomalous recordings flagged",
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
     "macro_f1": "Macro F1",

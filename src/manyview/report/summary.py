@@ -18,6 +18,7 @@ from manyview.errors import listing
 from manyview.model.evaluation import Outcomes
 from manyview.model.events import Event, event_table
 from manyview.model.model import Model
+from manyview.model.recordings import RECORDING_IS_ANOMALY, recordings_table
 from manyview.model.scores import Scores
 from manyview.report.moved import Moved, moved_columns
 from manyview.report.row_sample import RowSample
@@ -57,6 +58,8 @@ class Summary:
         self.tracker, self.unit = model.event_tracker(), model.source.unit
         # A detector's flagged rows by their top view, or a classifier's rows by their prediction.
         self.counts: Counter[str] = Counter()
+        # How many recordings are anomalous, under 1, and how many are not.
+        self.recordings: Counter[int] = Counter()
         # A detector's flagged rows, or any of a classifier's.
         self.sample = RowSample()
         self.timeline = Timeline()
@@ -77,6 +80,8 @@ class Summary:
             self.sample.add(batch.views, tallied, columns.get("prediction") if labels is None else labels)
         if self.tracker:
             self._add_events(batch, self.tracker.add(columns)[1])
+        if RECORDING_IS_ANOMALY in columns:
+            self.recordings.update(recordings_table(columns)["is_anomaly"].tolist())
         if self.for_report:
             self._add_for_report(batch)
         self.unscored_ids += batch.samples.ids[~scored & ~batch.idle][: 5 - len(self.unscored_ids)].tolist()
@@ -196,6 +201,8 @@ class Summary:
         count = f"{self.flagged:,} of {counted(self.scored, self.unit)} ({percent(self.flagged / self.scored)})"
         chance = "" if self.is_scan else f"; if all were normal, chance would flag about {self.expected:,.0f}"
         log.info(f"Flagged {count}{chance}.")
+        if self.recordings:
+            log.info(f"Flagged {self.recordings[1]:,} of {counted(self.recordings.total(), 'recording')} as a whole.")
         if self.beyond_chance:
             moved = "; the columns that moved:" if self.moved else "."
             log.warning(f"Far more {self.unit}s are flagged than chance allows{moved}")

@@ -1,14 +1,17 @@
 """Pretrained networks as views."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from manyview.core.fields import Field
+from manyview.core.heat import HeatMap
 from manyview.core.splitter import stretches
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
@@ -17,7 +20,7 @@ from manyview.errors import InputError, needs_extra, unknown
 from manyview.extract.images.base import ImageTransformer, Roll, check_sides
 from manyview.extract.images.local import unit_length
 from manyview.extract.images.tiling import Tiles, layout, tiles_across
-from manyview.io.image_pixels import resized, rgb
+from manyview.io.image_pixels import own_size, resized, rgb
 
 BACKBONE_PRESETS = {
     "default": ["vit_small_patch14_dinov2.lvd142m@224"],
@@ -31,9 +34,10 @@ _PRECISIONS = ("auto", "float32", "bfloat16")
 
 @dataclass
 class _Described:
-    """One image: each network's features, its tiles' places and pixels, and per depth their patches' features."""
+    """One image: its size, each network's features, its tiles' places and pixels, and per depth their patches."""
 
     row: int
+    size: tuple[int, int]
     features: list[Array]
     tiles: Tiles
     pixels: Array
@@ -79,22 +83,53 @@ class Backbones(ImageTransformer):
         self._load_networks()
         return self._joined((roll, (self._learn_patches if self.patches else self._describe)(roll)) for roll in rolls)
 
+    def transform(self, X: Any) -> Views:
+        """Return one view per network, for each camera. With `patches`, `details` has each camera's `HeatMap`s."""
+        rolls = self.rolls(X)
+        if not self.banks_:
+            return super().transform(X)
+        parts, heat = [], {}
+        for roll in rolls:
+            bank = self.banks_[roll.camera]
+            blocks, peaks, heat[roll.camera] = self._collect(roll, self._run(roll, bank.across, bank.depths))
+            parts.append((roll, blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}))
+        return self._joined(parts).with_details(heat)
+
     def heat_maps(self, X: Any, size: tuple[int, int] | None = None) -> dict[str, Array]:
         """By camera, or under "" without cameras: images x height x width, high where no normal patch is alike.
 
         The maps cover the whole image, at `size` or else at the network's input size. On a normal image,
         the hottest place is usually about 1.
         """
-        rolls = self.rolls(X)
+        check_is_fitted(self)
         if not self.banks_:
             raise InputError("Heat maps need Backbones(patches=True).")
         size = size or (self.networks_[0].size,) * 2
-        maps = {roll.camera: np.full((len(roll.sources), *size), np.nan, np.float32) for roll in rolls}
-        for roll in rolls:
+        unreadable = np.full(size, np.nan, np.float32)
+        return {
+            camera: np.stack([unreadable if heat is None else heat.at(size) for heat in maps])
+            for camera, maps in self.transform(X).details.items()
+        }
+
+    def accepting(self, X: Any, digests: Array) -> Self:
+        """Return a copy whose patch view forgives what is odd about these images. A digest per image names it."""
+        banks = {}
+        for roll in self.rolls(X) if self.banks_ else []:
             bank = self.banks_[roll.camera]
-            for image in self._run(roll, bank.across, bank.depths):
-                maps[roll.camera][image.row] = image.tiles.joined(bank.heat(image.patches), size)
-        return maps
+            images = self._run(roll, bank.across, bank.depths)
+            banks[roll.camera] = bank.accepting((digests[image.row], image.patches) for image in images)
+        return self._with_banks(banks)
+
+    def forgetting(self, digests: Array) -> Self:
+        """Return a copy that has not accepted the images of these digests; or itself, if it had accepted none."""
+        return self._with_banks({camera: bank.forgetting(digests) for camera, bank in self.banks_.items()})
+
+    def _with_banks(self, banks: dict[str, Any]) -> Self:
+        if banks == self.banks_:
+            return self
+        changed = copy(self)
+        changed.banks_ = banks
+        return changed
 
     def _fit(self, rolls: list[Roll]) -> None:
         self._load_networks()
@@ -136,15 +171,12 @@ class Backbones(ImageTransformer):
             tiles = [image.pixels for image in first]
             bank.learn_marks(tiles, patches, own, lambda pixels: network.run(pixels, bank.depths, whole=False)[1])
         others = run(np.setdiff1d(np.arange(len(roll.sources)), lenders))
-        blocks, peaks = self._collect(roll, chain(first, others), stretch)
+        blocks, peaks, _ = self._collect(roll, chain(first, others), stretch)
         bank.learn_scale(peaks)
         return blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}
 
     def _describe(self, roll: Roll) -> dict[str, Block]:
-        if not (bank := self.banks_.get(roll.camera)):
-            return self._collect(roll, self._run(roll))[0]
-        blocks, peaks = self._collect(roll, self._run(roll, bank.across, bank.depths))
-        return blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}
+        return self._collect(roll, self._run(roll))[0]
 
     def _joined(self, parts: Iterable[tuple[Roll, dict[str, Block]]]) -> Views:
         views = super()._joined(parts)
@@ -164,32 +196,40 @@ class Backbones(ImageTransformer):
         if across not in (0, 1, 2):
             raise InputError("The model's tiles are damaged: fit it again.")
 
-        def read(source: Any) -> tuple[list[Array], Array, Tiles]:
+        def read(source: Any) -> tuple[list[Array], Array, Tiles, tuple[int, int]]:
             image = rgb(source, roll.levels, max(side for side, _ in shapes) * (2 if across else 1))
             squares = [resized(image, (side, side), resampling) for side, resampling in shapes]
-            return squares, *Tiles.cut(image if across else squares[0], first.size, across, first.interpolation)
+            pieces, tiles = Tiles.cut(image if across else squares[0], first.size, across, first.interpolation)
+            return squares, pieces, tiles, own_size(source, image)
 
         for batch, loaded in roll.loaded(read, min(network.batch_size for network in self.networks_), rows):
-            pixels = [np.stack(own) for own in zip(*(squares for squares, _, _ in loaded), strict=True)]
+            pixels = [np.stack(own) for own in zip(*(squares for squares, *_ in loaded), strict=True)]
             features, patches = first.run(pixels[0], None if across else depths)
             others = [network.run(own)[0] for network, own in zip(self.networks_[1:], pixels[1:], strict=True)]
-            for i, (row, (_, pieces, tiles)) in enumerate(zip(batch, loaded, strict=True)):
+            for i, (row, (_, pieces, tiles, size)) in enumerate(zip(batch, loaded, strict=True)):
                 own = first.run(pieces, depths, whole=False)[1] if across else [each[i : i + 1] for each in patches]
-                yield _Described(row, [each[i] for each in (features, *others)], tiles, pieces, own)
+                yield _Described(row, size, [each[i] for each in (features, *others)], tiles, pieces, own)
 
     def _collect(
         self, roll: Roll, images: Iterable[_Described], stretch: Array | None = None
-    ) -> tuple[dict[str, Block], Array]:
-        """Return each network's view, and each image's patch peaks. The rows of unreadable images are NaN."""
+    ) -> tuple[dict[str, Block], Array, Array]:
+        """Return each network's view, and each image's patch peaks and heat map. Unreadable images get NaN and None.
+
+        Training images come with the `stretch` that each is held out with, and get no heat map.
+        """
         count, bank = len(roll.sources), self.banks_.get(roll.camera)
         blocks = [np.full((count, network.width), np.nan, np.float32) for network in self.networks_]
         peaks = np.full((count, bank.peak_count if bank else 0), np.nan, np.float32)
+        heat = np.full(count, None)
         for image in images:
             for block, features in zip(blocks, image.features, strict=True):
                 block[image.row] = features
             if bank:
-                peaks[image.row] = bank.peaks(image.patches, None if stretch is None else stretch[image.row])
-        return dict(zip(self.view_names_, blocks, strict=True)), peaks
+                sizes = bank.sizes(image.patches, None if stretch is None else stretch[image.row])
+                peaks[image.row] = bank.peaks(sizes)
+                if stretch is None:
+                    heat[image.row] = HeatMap(image.tiles.joined(bank.heat(sizes)), image.size)
+        return dict(zip(self.view_names_, blocks, strict=True)), peaks, heat
 
 
 def _are_varied(features: Array, stretch: Array) -> bool:

@@ -17,11 +17,13 @@ from manyview.extract.images.gallery import Gallery, UsualPixels
     usual_pixels=Added({str: UsualPixels}, {}),
 )
 class Images(Encoder):
-    """The views of `Descriptors` or `Backbones`.
+    """The views of `Descriptors` or `Backbones`. For a detector, their `details` are each camera's heat maps.
 
-    For the report, per camera: `galleries` has small training images, if they were asked for. Without them,
-    `usual_pixels` gives descriptors a heat map.
+    Per camera, `usual_pixels` gives descriptors a heat map, and `galleries` has small training images for the report,
+    if they were asked for.
     """
+
+    takes_media = True
 
     def __init__(self, columns: Sequence[str], transformer: ImageTransformer):
         super().__init__(columns, "")
@@ -34,7 +36,12 @@ class Images(Encoder):
         return self
 
     def encode(self, records: Records, memory: Memory) -> Views:
-        return self.transformer.transform(records.columns[self.columns[0]])
+        images = records.columns[self.columns[0]]
+        views: Views = self.transformer.transform(images)
+        if self.usual_pixels:
+            rolls = self.transformer.rolls(images)
+            views.with_details({roll.camera: self.usual_pixels[roll.camera].heat_maps(roll) for roll in rolls})
+        return views
 
     def fit_encode(self, records: Records) -> Views:
         views: Views = self.transformer.fit_transform(records.columns[self.columns[0]])

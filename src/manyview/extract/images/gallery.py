@@ -1,19 +1,21 @@
 """What the report shows of an image: the image, where it is unusual, and the nearest training image."""
 
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter, zoom
+from scipy.ndimage import gaussian_filter
 
 from manyview.core import blocks as ops
+from manyview.core.heat import HeatMap
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.extract.images.base import Roll
 from manyview.extract.images.local import unit_length
-from manyview.io.image_pixels import Shape, resized
+from manyview.io.image_pixels import Shape, own_size, resized, rgb
 
 SHOWN_SIDE = 192
 MOST_KEPT = 300
@@ -66,18 +68,19 @@ class UsualPixels:
         covariance = np.einsum("nyxi,nyxj->yxij", images - self.mean, images - self.mean) / len(images)
         self.precision = np.linalg.inv(covariance + _LEAST_SPREAD**2 * np.eye(3)).astype(np.float32)
 
-    def heat(self, image: Array) -> Array:
-        """Return how far each pixel is from the usual. Above 1, which is 2.5 standard deviations, is unusual."""
-        side = len(self.mean)
-        offsets = resized(image, (side, side), "box") - self.mean
-        deviations = np.sqrt(np.einsum("yxi,yxij,yxj->yx", offsets, self.precision, offsets).clip(0))
-        scales = [length / side for length in image.shape[:2]]
-        return zoom(gaussian_filter(deviations, 0.7) / 2.5, scales, order=1, mode="nearest", grid_mode=True)
+    def heat_maps(self, roll: Roll) -> Array:
+        """Return each image's `HeatMap`, or None. A heat of 1 is 2.5 standard deviations from the usual colour."""
+        side, maps = len(self.mean), np.full(len(roll.sources), None)
 
+        def read(source: Any) -> HeatMap:
+            image = rgb(source, roll.levels, side)
+            offsets = resized(image, (side, side), "box") - self.mean
+            deviations = np.sqrt(np.einsum("yxi,yxij,yxj->yx", offsets, self.precision, offsets).clip(0))
+            return HeatMap(gaussian_filter(deviations, 0.7) / 2.5, own_size(source, image))
 
-def difference(image: Array, nearest: Array) -> Array:
-    """Return how far each pixel is from that of the nearest training image. Above 1 is unusual."""
-    return gaussian_filter(np.abs(image.astype(float) - nearest).mean(2), 4) / 16
+        for rows, own in roll.loaded(read, 64, quiet=True):
+            maps[rows] = own
+        return maps
 
 
 def shown(roll: Roll, size: tuple[int, int]) -> Array | None:

@@ -3,7 +3,8 @@
 The method descends from PatchCore and AnomalyDINO. The unit is a tile, which for most images is the whole image.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import cached_property
 from math import ceil, isqrt
 
@@ -14,6 +15,7 @@ from torch.nn import functional
 from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array
+from manyview.extract.images.accepted import AcceptedPatches
 from manyview.extract.images.marks import MarkFinder, marred, patch_changes, patch_signs
 
 _MOST_PATCHES = 2**17
@@ -124,6 +126,7 @@ def _nearest(points: torch.Tensor, sets: torch.Tensor, barred: torch.Tensor | No
     strangest_share=float,
     marks=Added((MarkFinder, None), None),
     handicap=Added(float, 0.0),
+    accepted=Added((AcceptedPatches, None), None),
 )
 class PatchLibrary:
     """One camera's normal patches, and how far from them a normal image's strangest patches usually are.
@@ -136,6 +139,7 @@ class PatchLibrary:
     Attributes:
         varied: Whether the training images are varied scenes, in which a patch that is new means little.
         marks: Finds the patches that look like cracks or pits. Varied scenes have none.
+        accepted: What was odd about the pictures that the user has accepted since the fit.
     """
 
     # As shares of a transformer's blocks. Early ones see faint marks, and later ones what does not belong in a pattern.
@@ -143,6 +147,7 @@ class PatchLibrary:
     strangest_share = 0.02
     varied = False
     marks: MarkFinder | None = None
+    accepted: AcceptedPatches | None = None
     # The mark finder weighs the distances too. By themselves they count only this many deviations further out.
     handicap = 2.0
 
@@ -176,9 +181,35 @@ class PatchLibrary:
         before, after, changes, owners = map(np.concatenate, zip(*parts, strict=True))
         self.marks = MarkFinder.of(before, after, changes, owners, len(self.layers))
 
-    def peaks(self, features: Sequence[torch.Tensor], left_out: int | None = None) -> Array:
-        """Return, for one image's strangest patches, the log of their mean distance per depth, and their mark score."""
+    def sizes(self, features: Sequence[torch.Tensor], left_out: int | None = None) -> Array:
+        """Return, as tiles x patches for one image, each depth's distances and then the mark scores."""
         sizes = self._sizes(features, left_out)
+        if self.accepted:
+            forgiven = self.accepted.forgiven(features[-1], sizes[len(self.layers) - 1], self.heat(sizes))
+            # Of a picture that is odd all over, the median is odd too.
+            usual = np.r_[np.exp(self.usual[: len(self.layers)]) / 2, np.zeros(len(sizes) - len(self.layers))]
+            sizes[:, forgiven] = np.minimum(np.median(sizes, axis=(1, 2)), usual)[:, None]
+        return sizes
+
+    def accepting(self, images: Iterable[tuple[int, Sequence[torch.Tensor]]]) -> "PatchLibrary":
+        """Return a library that also forgives what is odd about these images, each given by its digest and features."""
+        parts = [AcceptedPatches.of(own[-1], self.heat(self._sizes(own, None)), digest) for digest, own in images]
+        if not parts:
+            return self
+        library, digests = copy(self), np.concatenate([part.pictures for part in parts])
+        library.accepted = AcceptedPatches.joined([self.accepted.without(digests), *parts] if self.accepted else parts)
+        return library
+
+    def forgetting(self, digests: Array) -> "PatchLibrary":
+        """Return the library that it would be, had these images never been accepted."""
+        if not (self.accepted and np.isin(digests, self.accepted.pictures).any()):
+            return self
+        library = copy(self)
+        library.accepted = self.accepted.without(digests)
+        return library
+
+    def peaks(self, sizes: Array) -> Array:
+        """Return, for one image's strangest patches, the log of their mean distance per depth, and their mark score."""
         count = ceil(self.strangest_share * sizes.shape[2])
         peaks = np.sort(sizes.reshape(len(sizes), -1))[:, -count:].mean(1)
         of_depths, of_marks = np.split(peaks, [len(self.layers)])
@@ -193,16 +224,15 @@ class PatchLibrary:
         """Return images x 1, in about standard deviations, with a floor: a training image's copy is not strange."""
         return np.maximum(self._joined(peaks), self.floor)
 
-    def heat(self, features: Sequence[torch.Tensor]) -> Array:
+    def heat(self, sizes: Array) -> Array:
         """Return tiles x patches for one image. In a normal image, the highest is about 1."""
-        sizes, depths = self._sizes(features, None), len(self.layers)
+        depths = len(self.layers)
         heat = sizes[:depths] / np.exp(self.usual[:depths, None, None])
         # A mark score beyond the usual peak adds as much as a distance would that is as many deviations out.
         deviations = (sizes[depths:] - self.usual[depths:, None, None]) / self.spread[depths:, None, None]
         return heat.mean(0) + (deviations.clip(0).mean(0) * self.spread[:depths].mean() if self.marks else 0)
 
     def _sizes(self, features: Sequence[torch.Tensor], left_out: int | None) -> Array:
-        """Return, as tiles x patches, each depth's distances and then the mark scores."""
         distances = self._distances(features, left_out)
         if not self.marks:
             return distances

@@ -15,31 +15,33 @@ _MOST_TILES = 8
 _LONG, _LARGE = 1.7, 3
 # Rather than take one more tile, the long side is squeezed by up to this share of one.
 _SQUEEZE = 0.15
+_CELLS_PER_PATCH = 4
 
 
 @dataclass
 class Tiles:
-    """Where one image's square tiles lie: their `side`, and their `corners` in the image, scaled to `extent`."""
+    """Where one image's square tiles lie: their `side`, and their `corners` in the scaled image."""
 
     side: int
     corners: list[tuple[int, int]]
-    extent: tuple[int, int]
 
     @classmethod
     def cut(cls, image: Array, side: int, across: int, resampling: str) -> tuple[Array, "Tiles"]:
         """Return the tiles' pixels and their places, as `layout` has them."""
         corners, extent = layout(image.shape[:2], side, across)
         pixels = resized(image, extent, resampling)
-        return np.stack([pixels[y : y + side, x : x + side] for y, x in corners]), cls(side, corners, extent)
+        return np.stack([pixels[y : y + side, x : x + side] for y, x in corners]), cls(side, corners)
 
-    def joined(self, heat: Array, size: tuple[int, int]) -> Array:
-        """Return a smooth map of the whole image, at `size`, from tiles x patches. Overlaps are averaged."""
-        side, patches = self.side, isqrt(heat.shape[1])
-        total, count = np.zeros((2, *self.extent), np.float32)
-        for (y, x), own in zip(self.corners, heat.astype(np.float32), strict=True):
+    def joined(self, heat: Array) -> Array:
+        """Return a smooth map of the whole image from tiles x patches. Overlaps are averaged."""
+        patches = isqrt(heat.shape[1])
+        side = _CELLS_PER_PATCH * patches
+        corners = (np.array(self.corners) * side / self.side).round().astype(int)
+        total, count = np.zeros((2, *(corners.max(0) + side)), np.float32)
+        for (y, x), own in zip(corners, heat.astype(np.float32), strict=True):
             total[y : y + side, x : x + side] += resized(own.reshape(patches, patches), (side, side), "bilinear")
             count[y : y + side, x : x + side] += 1
-        return resized(gaussian_filter(total / count, side / patches / 4), size, "bilinear")
+        return np.asarray(gaussian_filter(total / count, _CELLS_PER_PATCH / 4))
 
 
 def layout(size: tuple[int, int], side: int, across: int) -> tuple[list[tuple[int, int]], tuple[int, int]]:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from manyview.core.files import as_paths
+from manyview.core.heat import Box
 from manyview.core.progress import log, track
 from manyview.core.stored import Added, drop_caches, state_of, stored
 from manyview.core.types import Array
@@ -39,7 +40,7 @@ class Moment:
     """A few consecutive frames, and the objects in the one of them, `key`, that was looked at.
 
     `boxes` are left, top, right and bottom, as shares of the frame. `measured` has a record for each.
-    `glance` is what `Camera` checks, and `still` the key frame as a JPEG.
+    `size` is the frame's own width and height, `glance` what `Camera` checks, and `still` the key frame as a JPEG.
     """
 
     video: Video
@@ -49,8 +50,13 @@ class Moment:
     key: int
     boxes: Array
     measured: Array
+    size: tuple[int, int]
     glance: Array | None = None
     still: Array | None = None
+
+    def box_in_pixels(self, place: int) -> Box:
+        left, top, right, bottom = (self.boxes[place] * (*self.size, *self.size)).round().astype(int).tolist()
+        return left, top, right, bottom
 
 
 @dataclass
@@ -226,6 +232,7 @@ class VideoObjects(TransformerMixin, BaseEstimator):
             key.number,
             np.empty((0, 4)),
             np.empty(0, self.describer_.record),
+            sizes[0],
         )
         close = readable[len(readable) // 2 - max(1, len(readable) // 3)] if len(readable) > 1 else None
         return _Look(moment, key.time, pixels, None if pixels is None else blur(pixels), close)

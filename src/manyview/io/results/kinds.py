@@ -17,6 +17,7 @@ _GLANCE_BYTES = 2**20
 _VERDICTS = ({"anomaly_score", "p_value", "is_anomaly"}, {"prediction", "probability", "p_value"})
 _AFTER_VERDICTS = re.compile(
     r"anomaly_score|p_value|is_anomaly|prediction|probability|top_view|disagreement|reason|resembles|score_.*"
+    r"|stretch_p_value|recording_p_value|recording_is_anomaly"
 )
 
 
@@ -93,6 +94,10 @@ EVENTS = OutputKind("a table of manyview's events", _holds_events)
 FINDINGS = OutputKind(
     "a table of manyview's findings",
     lambda path: column_names(path)[:5] == ["id", "column", "value", "kind", "expected"],
+)
+RECORDINGS = OutputKind(
+    "a table of manyview's verdicts on recordings",
+    lambda path: column_names(path)[:3] == ["source", "segments", "flagged"],
 )
 REPORT = OutputKind("a manyview report", lambda path: " · manyview</title>".encode() in _start(path))
 DATA_SET = OutputKind("a data set from manyview", _is_data_set)

@@ -1,12 +1,13 @@
 """What every source offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from manyview.core.files import PathLike
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.records import Records
 from manyview.core.types import Array
@@ -16,7 +17,7 @@ from manyview.detect.check import Check
 from manyview.errors import InputError
 from manyview.extract.encoding import Encoding
 from manyview.io.dataset import Dataset
-from manyview.model.scores import Picture
+from manyview.model.scores import Picture, Scores
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Source(ABC):
     name: ClassVar[str]
     # What a row of results stands for.
     unit: ClassVar[str] = "row"
+    # The labels that mean normal in this kind of input, whatever the training rows were called.
+    always_normal: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, options: Any):
         self.options = options
@@ -92,6 +95,26 @@ class Source(ABC):
         """Return what the report shows of one record."""
         return []
 
+    def annotating(self, batches: Iterable[Scores], encoding: Encoding, output: PathLike) -> Iterator[Scores]:
+        """Pass the scores on, and meanwhile write the input with its findings drawn on it."""
+        raise InputError("`annotate` takes a detector of pictures or of video.")
+
+    def taught(self, encoding: Encoding, accepted: Records | None, faults: Records | None) -> Encoding:
+        """Return the encoding that has learnt from feedback, where an encoder holds some of what is normal."""
+        return encoding
+
+    def joint_verdicts(self, results: dict[str, Array], alarm: Alarm) -> dict[str, Array]:
+        """Return more columns for a detector's batch of results, where several rows are judged together."""
+        return {}
+
+    def outcomes(self, batch: Scores) -> dict[str, Array]:
+        """Return what `figures` needs to know of each row."""
+        return {}
+
+    def figures(self, outcomes: dict[str, Array], is_normal: Array) -> dict[str, float | None]:
+        """Return the figures of an evaluation that are particular to this kind of input."""
+        return {}
+
     @property
     def in_time_order(self) -> bool:
         """Whether rows follow one another, so that a run of flagged rows is an event."""
@@ -101,6 +124,10 @@ class Source(ABC):
     def time_column(self) -> str | None:
         """The column of results that holds each row's time."""
         return None
+
+    def in_events(self, results: dict[str, Array], alarm: Alarm) -> Array:
+        """Return a mask of the rows of results that count toward an event."""
+        return np.asarray(results["is_anomaly"] == 1)
 
     def places(self, results: dict[str, Array]) -> list[str]:
         """Return the columns of results that name a file, machine or video. An event stays within one."""

@@ -1,6 +1,7 @@
 """Sound and vibration: sound files, or long signals in tables and files of arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -11,12 +12,18 @@ import numpy as np
 from manyview.columns.fitted import Columns
 from manyview.columns.label_file import with_labels
 from manyview.core.records import Records, concatenate, known_about
-from manyview.core.splitter import in_time_order
-from manyview.core.stored import stored
+from manyview.core.rows import Rows
+from manyview.core.splitter import in_time_order, several_groups, stretches
+from manyview.core.stored import Added, stored
 from manyview.core.text import counted
 from manyview.core.types import Array
+from manyview.core.views import Views
 from manyview.detect.alarm import Alarm
+from manyview.detect.check import Split
 from manyview.detect.detector import PlainDetector
+from manyview.detect.sound.recordings import RecordingTest, runs_of
+from manyview.detect.sound.spectra import Spectra
+from manyview.detect.surprise import SurpriseScale
 from manyview.errors import InputError
 from manyview.estimator import classifies
 from manyview.extract.encoding import Encoding
@@ -28,12 +35,14 @@ from manyview.io.recordings import END, SOURCE, START, recordings_by_file
 from manyview.io.segments import Segments
 from manyview.io.sound import SOUND
 from manyview.model.budget import events_per_row
+from manyview.model.recordings import RECORDING_IS_ANOMALY, RECORDING_P_VALUE, STRETCH_P_VALUE, sound_figures
+from manyview.model.scores import Scores
 from manyview.model.sources.base import Source, Training
 from manyview.options.changes import given
 from manyview.options.tables import FILE_OPTIONS, TableOptions
 
 _OPTIONS = (
-    *("label", "labels", "id", "time", "group", "view", "ignore", "segment", "false_events", "bundle"),
+    *("label", "labels", "id", "time", "group", "view", "ignore", "segment", "ignore_level", "false_events", "bundle"),
     *FILE_OPTIONS,
 )
 _BATCH = 512
@@ -45,14 +54,18 @@ _SPELLINGS: dict[str, Callable[[Path], str]] = {
 _EVENT_GAP, _EVENT_SEGMENTS = 2, 2
 
 
-@stored("sound.source", options=TableOptions, segments_=Segments, labelled_by_=str)
+@stored(
+    "sound.source", options=TableOptions, segments_=Segments, labelled_by_=str, test=Added((RecordingTest, None), None)
+)
 class SoundSource(Source):
     """A row is a short recording or a segment of a long one, as `segments_` says.
 
     `labelled_by_` is "folder" or "file" if labels were wanted, and those names were all that could supply them.
+    Where a detector's rows are segments, `test` gives each recording its verdict.
     """
 
     name = "sound"
+    test: RecordingTest | None = None
 
     def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
         if unused := [name for name in given(self.options) if name not in _OPTIONS]:
@@ -94,14 +107,50 @@ class SoundSource(Source):
 
     def prepare(self, records: Records, estimator: Any) -> Training:
         views = (encoding := self.preview()).fit_encode(records)
-        groups = None if self.segments_.clips else _held_out_together(records, classifies(estimator))
+        check = Spectra(judges_level=not self.options.ignore_level)
+        if self.options.ignore_level and not isinstance(estimator, PlainDetector):
+            raise InputError("`ignore_level` is for the default detector.")
+        # The rows that a model keeps have their groups, and are too few and mixed to show how a recording runs.
+        if not isinstance(records.columns[SOUND], Views):
+            groups = None if self.segments_.clips else _held_out_together(records, classifies(estimator))
+            records = replace(records, groups=groups)
+            self.test = None if groups is None or classifies(estimator) else _recording_test(check, records, views)
         seconds = self.segments_.seconds if self.in_time_order else None
         alarm = Alarm(gap_rows=_EVENT_GAP, least_rows=_EVENT_SEGMENTS, row_seconds=seconds)
         if self.options.false_events:
             if not (seconds and isinstance(estimator, PlainDetector)):
                 raise InputError("`false_events` is for the default detector, on recordings cut into segments.")
             alarm.budget = events_per_row(self.options.false_events, seconds)
-        return Training(encoding, estimator, records, views, groups, alarm)
+        checks = [check] if isinstance(estimator, PlainDetector) else None
+        return Training(encoding, estimator, records, views, records.groups, alarm, checks)
+
+    def keepable(self, records: Records) -> Records:
+        return records
+
+    def joint_verdicts(self, results: dict[str, Array], alarm: Alarm) -> dict[str, Array]:
+        """A batch holds whole recordings. Each segment gets its stretch's p-value, and its recording's verdict."""
+        if not (self.test and alarm.calibrator and SOURCE in results):
+            return {}
+        scores, (of_stretch, of_recording) = results["anomaly_score"], np.full((2, len(results[SOURCE])), np.nan)
+        surprises = SurpriseScale(alarm.calibrator.scores)(scores)
+        for rows in runs_of(results[SOURCE]):
+            if len(scored := rows[~np.isnan(scores[rows])]):
+                of_stretch[scored] = self.test.p_values(surprises[scored])
+                of_recording[rows] = of_stretch[scored].min()
+        flagged = (of_recording <= alarm.rate).astype(np.int8)
+        return {STRETCH_P_VALUE: of_stretch, RECORDING_P_VALUE: of_recording, RECORDING_IS_ANOMALY: flagged}
+
+    def in_events(self, results: dict[str, Array], alarm: Alarm) -> Array:
+        """Flags that chance explains in a recording of this length make no event, unless a budget says how many may."""
+        flagged = super().in_events(results, alarm)
+        by_stretch = STRETCH_P_VALUE in results and not alarm.budget
+        return flagged & (results[STRETCH_P_VALUE] <= alarm.rate) if by_stretch else flagged
+
+    def outcomes(self, batch: Scores) -> dict[str, Array]:
+        return {name: batch.columns[name] for name in (SOURCE, RECORDING_IS_ANOMALY) if name in batch.columns}
+
+    def figures(self, outcomes: dict[str, Array], is_normal: Array) -> dict[str, float | None]:
+        return sound_figures(outcomes, is_normal)
 
     def extract(self, data: Any) -> Dataset:
         records = self.read_training(data)
@@ -142,6 +191,15 @@ class SoundSource(Source):
         layout = Columns(names=[], has_header=True, id="recording", carried=list(_SPELLINGS))
         for one in with_labels(named, self.options.labels, layout):
             yield replace(one, carried={name: own for name, own in one.carried.items() if name not in _SPELLINGS})
+
+
+def _recording_test(check: Spectra, records: Records, views: Views) -> RecordingTest | None:
+    """Learn how much the segments of one normal recording have in common, from a fit that holds recordings out."""
+    rows = Rows(records, views)[views.present.any(1)]
+    if (groups := several_groups(rows.records.groups) if len(rows) else None) is None:
+        return None
+    split = Split(np.arange(len(rows)), stretches(len(rows), groups), groups, np.random.default_rng(0))
+    return RecordingTest(copy(check).fit(rows, split).strengths.values(), groups)
 
 
 def _spellings(records: Records) -> dict[str, Array]:

@@ -78,8 +78,14 @@ def _pipeline(state: State, version: int) -> tuple[str, int]:
 
 
 def _video_pipeline(state: State, version: int) -> tuple[str, int]:
+    """What the source had learnt goes to an encoder."""
     state["frame_alarm"] = replace(state.pop("alarm"), rate=state["estimator"].false_alarm_rate)
-    return "video.pipeline", version
+    options, objects = state["source"].options, state["source"].objects_
+    state["source"] = restore("video.frame-source", 1, {"options": options, "training_rate": objects.frame_rate})
+    state["encoding"].encoders = [
+        restore("video.encoder", 1, {"columns": ["moment"], "view": "", "transformer": objects})
+    ]
+    return "video.released-pipeline", version
 
 
 def _photographs(state: State, version: int) -> tuple[str, int]:

@@ -24,17 +24,17 @@ class PatchBank:
     usual_peak: float
     strangest_share: float
 
-    def peaks(self, features: Sequence[torch.Tensor], left_out: None = None) -> Array:
-        ordered = np.sort(self._distances(features))
+    def peaks(self, sizes: Array) -> Array:
+        ordered = np.sort(sizes)
         return np.log(ordered[:, -ceil(self.strangest_share * ordered.shape[1]) :].mean(1))
 
     def strangeness(self, peaks: Array) -> Array:
         return np.maximum(peaks, self.floor)
 
-    def heat(self, features: Sequence[torch.Tensor]) -> Array:
-        return self._distances(features) / self.usual_peak
+    def heat(self, sizes: Array) -> Array:
+        return sizes / self.usual_peak
 
-    def _distances(self, features: Sequence[torch.Tensor]) -> Array:
+    def sizes(self, features: Sequence[torch.Tensor], left_out: None = None) -> Array:
         ((patches,),) = features
         return (1 - (self._bank.to(patches.device) @ patches.T).amax(0)).clamp(min=1e-4).cpu().numpy()[None]
 

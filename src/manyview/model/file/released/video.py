@@ -1,0 +1,81 @@
+"""Score video as the models of formats 1 and 2 did. They keep no training frames from which to fit them again."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from manyview.core.calibration import Calibrator
+from manyview.core.records import Records
+from manyview.core.stored import Added, stored
+from manyview.core.types import Array
+from manyview.core.views import Views
+from manyview.detect.alarm import Alarm
+from manyview.detect.video.camera import fault_finding
+from manyview.detect.video.footage import Footage
+from manyview.detect.video.objects import MovingObjects
+from manyview.detect.video.pooling import Pooling
+from manyview.errors import InputError
+from manyview.extract.base import Memory
+from manyview.extract.video import VideoObjects
+from manyview.extract.video.encoder import CAMERA
+from manyview.model.model import Model
+from manyview.model.scores import Scores, with_gaps
+from manyview.options.video import VideoOptions
+
+
+@stored("video.source", options=VideoOptions, objects_=VideoObjects)
+class ReleasedVideoSource:
+    """What a file holds of its source, until `format2` has made today's source and encoder of it."""
+
+    options: VideoOptions
+    objects_: VideoObjects
+
+
+@stored("video.released-pipeline", frame_alarm=Alarm, still_score=float, pooling=Added(Pooling, Pooling.plain()))
+class ReleasedVideoModel(Model):
+    """Its estimator is that of the objects. A frame's score is the pooled one, and `still_score` where none moves."""
+
+    frame_alarm: Alarm
+    still_score: float
+    pooling: Pooling
+
+    @property
+    def alarm(self) -> Alarm:
+        return self.frame_alarm
+
+    @alarm.setter
+    def alarm(self, alarm: Alarm) -> None:
+        self.frame_alarm = alarm
+
+    def fit_records(self, records: Records, anomalies: Any = None, *, vetted: bool = False) -> None:
+        raise InputError("This video model is from an earlier release: make a new one with fit.")
+
+    def set_normal_scores(self, scores: Array) -> None:
+        if not (moving := scores[(scores > self.still_score) & (scores != self._fault_score)]).size:
+            raise InputError("These videos cannot set a threshold: nothing moves, or the camera has a fault.")
+        self.alarm = replace(self.alarm, calibrator=Calibrator(moving))
+
+    def score_views(self, records: Records, views: Views, memory: Memory) -> Scores:
+        check, footage, readable = MovingObjects(self.estimator), Footage.of(views), views.present.any(1)
+        check.pooling, check.least_named = self.pooling, self.threshold
+        objects, faults = check.score_objects(footage), np.where(readable, footage.faults(self.pooling.reach), "")
+        deciding = footage.deciding_objects(objects.scores, self.pooling.reach)[footage.at]
+        deciding[(faults != "") | ~readable] = -1
+        scores = np.fmax(np.append(objects.scores, np.nan)[deciding], self.still_score)
+        columns = with_gaps(self.alarm.verdicts(np.where(faults != "", self._fault_score, scores)[readable]), readable)
+        columns["top_view"] = np.where(faults != "", CAMERA, np.append(objects.blamed, "")[deciding])
+        for name, own in zip(self.estimator.view_names_, objects.view_scores.T, strict=True):
+            columns[f"score_{name}"] = np.append(own, np.nan)[deciding]
+        told = zip(columns["is_anomaly"] == 1, faults, check.describe(footage, objects, deciding), strict=True)
+        findings = [([fault_finding(fault)] if fault else own) if flagged else [] for flagged, fault, own in told]
+        columns["reason"] = np.array([str(own[0]) if own else "" for own in findings], object)
+        of_objects = footage.objects()[deciding[deciding >= 0]].spread(deciding >= 0)
+        return Scores({**records.carried, **columns}, records, of_objects, findings)
+
+    @property
+    def _fault_score(self) -> float:
+        """The score of a frame from a camera that has failed, which is far above every normal frame's."""
+        assert self.alarm.calibrator
+        highest = float(self.alarm.calibrator.scores.max())
+        return highest + 10 * (highest - self.still_score)
