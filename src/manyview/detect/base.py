@@ -107,14 +107,18 @@ class BaseDetector(MultiViewEstimator, ABC):
         anomaly_labels: Any = None,
         checks: Sequence[Check] | None = None,
         alarm: Alarm | None = None,
+        keep: bool = False,
     ) -> Self:
         """As `fit`, for samples that are all known to be normal: none is set aside, however far out.
 
         A model's source gives the `checks` that suit its kind of input, and an `alarm` with its rule for events.
+        With `keep`, the detector keeps a sample of X to be fitted on again, which a model otherwise does for it.
         """
         fitted, rows = self._started(X)
         fitted._learn(rows, groups, checks, alarm)
         fitted._take_feedback(rows, None if anomalies is None else fitted._new_rows(anomalies), anomaly_labels)
+        if keep:
+            fitted._keep(rows, groups)
         return self._become(fitted)
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> Array:

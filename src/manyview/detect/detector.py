@@ -39,7 +39,7 @@ _WIDEST_CHECKED = 100
 class PlainDetector(BaseDetector):
     """All that `Detector` does, which explains the parameters, but with no need of scikit-learn.
 
-    `method_` is the version of the method that fitted it, or None if its checks are a past release's own code.
+    `method_` is the version of the method that fitted it, or None if its checks must be read as they are.
     `given_` is what it can be fitted on again. It is None in a `Model`, which keeps that itself.
     """
 

@@ -47,7 +47,8 @@ class Judgement:
     @property
     def has_opinion(self) -> Array:
         """A mask of the rows that some check has judged. The others, such as still frames, set no threshold."""
-        return ~np.isnan([strength for own in self.evidence for strength in own.strengths.values()]).all(0)
+        strengths = [strength for own in self.evidence for strength in own.strengths.values()]
+        return np.asarray(~np.isnan(strengths).all(0))
 
     def view_scores(self, names: Sequence[str]) -> Array:
         """Return rows x views: the worst that any check says of each view, or NaN where none says anything."""

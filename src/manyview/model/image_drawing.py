@@ -28,7 +28,7 @@ def marked(pixels: Array, camera: str, size: tuple[int, int], findings: Sequence
     scale = np.tile(np.divide(pixels.shape[:2], size)[::-1], 2)
     for box in (finding.box for finding in findings if finding.box and finding.name == (camera or IMAGE)):
         # The frame lies outside the box, so that it hides nothing of the defect.
-        frame = (box * scale).round() + np.array([-width, -width, width - 1, width - 1])
+        frame = np.multiply(box, scale).round() + np.array([-width, -width, width - 1, width - 1])
         ImageDraw.Draw(image).rectangle(frame.clip(0, np.tile(image.size, 2) - 1).tolist(), outline=_RED, width=width)
     return np.asarray(image)
 
@@ -47,7 +47,7 @@ def write_marked(batches: Iterable[Scores], encoder: Images, folder: PathLike) -
         if not batch.views.details:
             raise InputError("This model makes no heat maps: fit it again.")
         rolls = encoder.transformer.rolls(batch.samples.columns[encoder.columns[0]])
-        for row, roll in product(np.flatnonzero(batch.columns["is_anomaly"] == 1), rolls):
+        for row, roll in product(np.flatnonzero(batch.columns["is_anomaly"] == 1).tolist(), rolls):
             if (heat := batch.views.details[roll.camera][row]) is None:
                 continue
             pixels, shrink = rgb(roll.sources[row], roll.levels), min(1, _LONGEST_HEAT_MAP / max(heat.size))

@@ -277,6 +277,8 @@ class Model:
         if not self.classifies and (normal := self.source.keepable(with_media_encoded(records, views, self.encoding))):
             self.kept = KeptRows.of(replace(normal, labels=None)[rows_to_keep(normal, self.encoding)])
             self.kept_faults = KeptRows.of(faults) if faults else None
+        elif hasattr(self.estimator, "method_"):
+            self.estimator.method_ = None  # It cannot be fitted again, so its scorer must always be read.
 
     def _training_rows(self, records: Records) -> Array:
         rows = np.ones(len(records), bool) if records.split is None else records.split == "train"

@@ -16,6 +16,11 @@ def brought_up_to_date(saved: Any, path: object) -> Any:
     if isinstance(saved, list | tuple):
         return type(saved)(brought_up_to_date(item, path) for item in saved)
     is_model = isinstance(saved, Model)
+    # In a model of video, the detector of the objects is within a check.
+    for check in getattr(getattr(saved.estimator, "scorer_", None), "checks", ()) if is_model else ():
+        if getattr(getattr(check, "detector", None), "is_outdated", False):
+            log.warning(f"{path} is of an older method, so it is fitted again on the objects that it keeps.")
+            check.refit()
     if not getattr(saved.estimator if is_model else saved, "is_outdated", False):
         return saved
     if not (saved.kept if is_model else saved.given_):

@@ -78,7 +78,7 @@ def _add_stream(container: Any, size: tuple[int, int], rate: float) -> Any:
 def _draw_boxes(pixels: Array, moment: Moment, findings: Sequence[Finding]) -> None:
     scale = np.tile(np.divide(pixels.shape[1::-1], moment.size), 2)
     for box in (finding.box for finding in findings if finding.box):
-        left, top, right, bottom = (box * scale).round().astype(int).tolist()
+        left, top, right, bottom = np.multiply(box, scale).round().astype(int).tolist()
         cv2.rectangle(pixels, (left, top), (right - 1, bottom - 1), _RED, 2)
 
 

@@ -20,6 +20,8 @@ _SHARES = {"whole": 8.0, "band": 1.0, "level": 1.0}
 _FOLDS = 3
 # In dB. No difference is measured more finely than this, however steady the training sounds were.
 _LEAST_SPREAD = 0.1
+# In dB. A microphone drifts by this much, and hardly anyone hears it, so it is no evidence by itself.
+_LEAST_GAIN = 1.0
 # In spreads: how far the expected range reaches, and from where a feature or a level is named.
 _EXPECTED, _NAMED = 2.5, 4.0
 # The place of `levels` among the views, and those of two features in each channel's part of it.
@@ -74,12 +76,14 @@ class Spectra(Check):
         self.spreads, self.gain_spreads = _spreads(offsets), _spreads(louder)
         self.usual_distance = float(np.median(unseen.distance)) + 1e-3
         # Nor may a held-out sound widen the spreads that it is measured in.
-        sizes = np.abs(offsets) / _spreads_of_others(offsets), np.abs(louder) / _spreads_of_others(louder)
+        sizes = np.abs(offsets) / _spreads_of_others(offsets), _audible(louder) / _spreads_of_others(louder)
         return self._evidence(rows.views, unseen.distance, *sizes)
 
     def evidence(self, rows: Rows, memory: Memory) -> Evidence:
         distances, offsets, louder = self._compared(rows.views)
-        return self._evidence(rows.views, distances, np.abs(offsets) / self.spreads, np.abs(louder) / self.gain_spreads)
+        return self._evidence(
+            rows.views, distances, np.abs(offsets) / self.spreads, _audible(louder) / self.gain_spreads
+        )
 
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
         views = rows.views
@@ -152,6 +156,10 @@ class Spectra(Check):
         ends = np.array([-1, 1]) * _EXPECTED * self.spreads[feature] - offset
         low, high = value * 10 ** (ends / 10) if name.endswith(" kurtosis") else value + ends
         return Finding(name, value, float(low), float(high))
+
+
+def _audible(louder: Array) -> Array:
+    return np.maximum(np.abs(louder) - _LEAST_GAIN, 0)
 
 
 def _spreads(offsets: Array) -> Array:

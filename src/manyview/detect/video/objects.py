@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -96,6 +96,17 @@ class MovingObjects(Check):
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
         return list(evidence.details["found"])
 
+    def refit(self) -> None:
+        """Fit a detector of an older method again, on the objects that it keeps. Its scores keep their usual range."""
+        assert isinstance(self.detector, PlainDetector)
+        old, self.detector = self.detector, self.detector.refitted()
+        if (before := old.alarm_.calibrator) and (after := self.detector.alarm_.calibrator):
+            (middle, high), (new_middle, new_high) = (np.quantile(own.scores, [0.5, 0.95]) for own in (before, after))
+            stretch = (new_high - new_middle) / (high - middle)
+            centres, spreads = self.pooling.centres.copy(), self.pooling.spreads.copy()
+            centres[0], spreads[0] = new_middle + (centres[0] - middle) * stretch, spreads[0] * stretch
+            self.pooling = replace(self.pooling, centres=centres, spreads=spreads)
+
     def score_objects(self, footage: Footage) -> ScoredObjects:
         objects, signs, names = footage.objects(), footage.signs(), self.detector.view_names_
         scores, view_scores = np.empty(0), np.empty((0, len(names)))
@@ -148,7 +159,7 @@ class MovingObjects(Check):
         def fitted(rows: Array) -> BaseDetector:
             moment = np.unique(owner[rows], return_inverse=True)[1]
             # A few objects that stand apart, such as two people who overlap, are no faults to be set aside.
-            return self.detector.unfitted().fit_vetted(objects[rows], in_time_order(moment[-1] + 1)[moment])
+            return self.detector.unfitted().fit_vetted(objects[rows], in_time_order(moment[-1] + 1)[moment], keep=True)
 
         scores = np.full(len(objects), np.nan)
         with warnings.catch_warnings(action="ignore", category=TooFewRowsWarning):  # Frames have their own warning.

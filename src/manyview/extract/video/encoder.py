@@ -56,7 +56,7 @@ class Frames(Encoder):
 
     def fit_encode(self, records: Records) -> Views:
         """Each of the records' `groups` is described by what the others show of the scene, as a new clip would be."""
-        moments, sights = records.columns[MOMENT], {}
+        moments, sights = records.columns[MOMENT], dict[Moment, Sight]()
         for held in held_out_folds(len(records), records.groups, "kfold"):
             scene = copy(self.transformer.describer_).fit(measurements(list(moments[~held])))
             sights |= _sights(scene, list(moments[held]), [""] * held.sum())

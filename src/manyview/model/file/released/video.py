@@ -57,7 +57,7 @@ class ReleasedVideoModel(Model):
         self.alarm = replace(self.alarm, calibrator=Calibrator(moving))
 
     def score_views(self, records: Records, views: Views, memory: Memory) -> Scores:
-        check, footage, readable = MovingObjects(self.estimator), Footage.of(views), views.present.any(1)
+        check, footage, readable = MovingObjects(self.estimator), Footage.of(views), np.asarray(views.present.any(1))
         check.pooling, check.least_named = self.pooling, self.threshold
         objects, faults = check.score_objects(footage), np.where(readable, footage.faults(self.pooling.reach), "")
         deciding = footage.deciding_objects(objects.scores, self.pooling.reach)[footage.at]
