@@ -15,9 +15,9 @@ from manyview.model.scores import Scores
 from manyview.report.summary import Summary
 
 
-def check_suffixes(output: Path | None, events: Path | None, report: Path | None, findings: Path | None) -> None:
+def check_suffixes(output: Path | None, events: Path | None, report: Path | None, *more_tables: Path | None) -> None:
     """Refuse a format that cannot be written, before any work is done."""
-    for table in (output, events, findings):
+    for table in (output, events, *more_tables):
         check_suffix(table, *TABLE_SUFFIXES)
     check_suffix(report, ".html", ".htm")
 

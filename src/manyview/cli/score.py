@@ -40,6 +40,7 @@ def score(
     findings: Path | None = None,
     events: Path | None = None,
     notify: str | None = None,
+    recordings: Path | None = None,
     annotate: Path | None = None,
     follow: bool = False,
     wait: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 10,
@@ -64,7 +65,8 @@ def score(
         findings: Write a row for each wrong cell, with what was expected, to a .csv, .jsonl or .parquet file.
         events: Write the runs of flagged rows of a log or video to a .csv, .jsonl or .parquet file.
         notify: Post each event to this URL of Alertmanager or a chat webhook, or to the URL in this file.
-        annotate: Write a copy of the video, with the flagged objects boxed, to an .mp4 file.
+        recordings: Write one verdict for each recording of sound to a .csv, .jsonl or .parquet file.
+        annotate: Write flagged pictures with boxes and heat maps to this folder, or the video with boxes to an .mp4.
         follow: Keep reading the file as it grows or is rotated, or the folder as pictures or sounds arrive.
         wait: With cameras, the seconds that a live run waits for a part's other photographs.
         state: Go on from where the last run with this file stopped, and add to its outputs.
@@ -78,8 +80,8 @@ def score(
     from manyview.cli.results import check_suffixes, write_all
     from manyview.core.files import as_paths
     from manyview.io.live.lines import is_pipe
-    from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, FINDINGS, REPORT, SCORES, STATE
-    from manyview.io.results.outputs import prepare_outputs
+    from manyview.io.results.kinds import ANNOTATED_VIDEO, EVENTS, FINDINGS, RECORDINGS, REPORT, SCORES, STATE
+    from manyview.io.results.outputs import check_output_folder, prepare_outputs
     from manyview.model.thresholds import set_false_alarm_rate, set_false_discovery_rate
 
     is_live = follow or state or any(path == STANDARD_STREAM or is_pipe(path) for path in data)
@@ -92,10 +94,13 @@ def score(
         REPORT: report,
         FINDINGS: findings,
         EVENTS: events,
-        ANNOTATED_VIDEO: annotate,
+        RECORDINGS: recordings,
+        ANNOTATED_VIDEO: annotate if fitted.source.name == "video" else None,
         STATE: state,
     }
     prepare_outputs(outputs, inputs([model, *paths], given(fitted.options)), force)
+    if annotate and fitted.source.name == "images":
+        check_output_folder(annotate, paths)
     if fail_on_event:
         fitted.check_has_events("`fail_on_event`")
     webhook = None
@@ -108,8 +113,13 @@ def score(
         from manyview.cli.live import score_live
         from manyview.cli.live_run import LiveOutputs
 
-        whole = {"report": report, "annotate": annotate, "false_discovery_rate": false_discovery_rate}
-        if names := [name for name, value in (whole | {"scheduler": scheduler}).items() if value is not None]:
+        whole: dict[str, object] = {
+            "report": report,
+            "annotate": annotate,
+            "false_discovery_rate": false_discovery_rate,
+        }
+        whole |= {"recordings": recordings, "scheduler": scheduler}
+        if names := [name for name, value in whole.items() if value is not None]:
             raise InputError(f"`{names[0]}` takes whole files, and not standard input, --follow or --state.")
         set_false_alarm_rate(fitted, false_alarm_rate)
         live = LiveOutputs(output or STANDARD_STREAM, live_events, findings, state, form, force, webhook, model.name)
@@ -118,9 +128,7 @@ def score(
             return _EVENT_STATUS
         run.check_complete()
         return 0
-    check_suffixes(output, events, report, findings)
-    if annotate and not hasattr(fitted, "annotating"):
-        raise InputError("--annotate takes a model of video.")
+    check_suffixes(output, events, report, findings, recordings)
     if false_alarm_rate is not None and false_discovery_rate is not None:
         raise InputError("Give --false-alarm-rate or --false-discovery-rate, not both.")
     fitted.normal = normal or fitted.normal
@@ -132,7 +140,7 @@ def score(
         scores = partial(score_on_cluster, fitted, paths, scheduler)
     if false_discovery_rate is not None:
         set_false_discovery_rate(fitted, scores(), false_discovery_rate)
-    batches = fitted.annotating(scores(), annotate) if annotate else scores()  # type: ignore[attr-defined]
+    batches = fitted.annotating(scores(), annotate) if annotate else scores()
     summary = write_all(
         fitted,
         batches,
@@ -141,6 +149,7 @@ def score(
         events,
         report,
         findings=findings,
+        recordings=recordings,
         picture_folders=report_pictures,
         form=form,
         model_name=model.name,

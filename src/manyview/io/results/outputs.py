@@ -38,6 +38,13 @@ def prepare_outputs(outputs: Mapping[OutputKind, Path | None], inputs: Iterable[
     keep_as_private_as(sources)
 
 
+def check_output_folder(folder: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a folder for outputs that is an input folder or lies in one, where its files would be read next time."""
+    for source in inputs:
+        if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"The output {folder} is inside the input folder {source}: write it somewhere else.")
+
+
 def _check_apart(output: Path, target: Path, source: Path) -> None:
     if source.is_dir() and any(source.samefile(folder) for folder in target.parents):
         raise InputError(f"The output {output} is inside the input folder {source}: write it somewhere else.")
