@@ -236,3 +236,26 @@ def test_an_anamorphic_recording_of_the_same_camera_gives_the_same_event(camera,
 def test_a_model_that_has_scored_can_be_pickled(camera, incident):
     scores = camera.score(incident).columns["anomaly_score"]
     assert np.array_equal(pickle.loads(pickle.dumps(camera)).score(incident).columns["anomaly_score"], scores)
+
+
+def test_video_is_a_plain_model_whose_findings_box_the_runner(camera, incident):
+    assert type(camera) is mv.Model
+    found = camera.score(incident).findings()
+    first = found[found["id"] == "incident.mp4:50"].iloc[0]
+    assert first["reason"].startswith("an object moves at")
+    assert (first["top"], first["bottom"]) == pytest.approx((RUNNER_TOP, RUNNER_TOP + BLOCK), abs=4)
+
+
+def test_still_frames_do_not_lower_a_calibrated_threshold(camera, tmp_path):
+    calibrate(camera, write_video(tmp_path / "idle.mp4", scene(300, seed=9, still=range(100, 300))))
+    assert len(camera.alarm.calibrator.scores) == pytest.approx(100, abs=6)
+
+
+def test_a_later_method_fits_the_detector_of_objects_again(camera, incident, tmp_path, monkeypatch, caplog):
+    mv.save(camera, tmp_path / "m.mv")
+    monkeypatch.setattr("manyview.model.file.codec.METHOD_VERSION", 10**6)
+    assert (
+        table(mv.load(tmp_path / "m.mv"), incident)["is_anomaly"].tolist()
+        == table(camera, incident)["is_anomaly"].tolist()
+    )
+    assert "older method" in caplog.text

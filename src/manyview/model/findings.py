@@ -33,3 +33,9 @@ def findings_table(
         boxes = np.array([one.box or (np.nan,) * 4 for one in found], float).reshape(-1, 4)
         table |= dict(zip(BOX_COLUMNS, boxes.T, strict=True))
     return table
+
+
+def place_of(finding: Finding) -> dict[str, object]:
+    """Return a finding in a picture as the service answers with it."""
+    box = dict(zip(BOX_COLUMNS, finding.box or (None,) * 4, strict=True))
+    return {"column": finding.name, "kind": finding.kind, "reason": str(finding), **box}

@@ -60,6 +60,8 @@ class Summary:
         self.counts: Counter[str] = Counter()
         # How many recordings are anomalous, under 1, and how many are not.
         self.recordings: Counter[int] = Counter()
+        # The flagged sounds in which everything is louder or quieter, by how many dB.
+        self.gains: Counter[Any] = Counter()
         # A detector's flagged rows, or any of a classifier's.
         self.sample = RowSample()
         self.timeline = Timeline()
@@ -80,6 +82,8 @@ class Summary:
             self.sample.add(batch.views, tallied, columns.get("prediction") if labels is None else labels)
         if self.tracker:
             self._add_events(batch, self.tracker.add(columns)[1])
+        if self.model.source.name == "sound":
+            self.gains.update(own[0].value for own in batch.findings or () if own and own[0].name == "level")
         if RECORDING_IS_ANOMALY in columns:
             self.recordings.update(recordings_table(columns)["is_anomaly"].tolist())
         if self.for_report:
@@ -178,9 +182,14 @@ class Summary:
         """Whether most rows are flagged, by a model that `update` can teach them."""
         return self.flagged > self.scored / 2 and self.model.kept is not None
 
+    @property
+    def is_gain(self) -> bool:
+        """Whether a change of volume explains most flags. It moves every band, so those are not listed."""
+        return self.gains.total() > self.flagged / 2
+
     @cached_property
     def moved(self) -> list[Moved]:
-        views: Views | None = self.sample.views
+        views: Views | None = None if self.is_gain else self.sample.views
         return moved_columns(self.model, views) if views is not None and self.beyond_chance else []
 
     def tell(self) -> None:
@@ -208,7 +217,11 @@ class Summary:
             log.warning(f"Far more {self.unit}s are flagged than chance allows{moved}")
             for column in self.moved:
                 log.info(f"  {column}")
-            if self.suggests_update:
+            if self.is_gain:
+                gain = self.gains.most_common(1)[0][0]
+                change = f"{abs(gain):.1f} dB {'louder' if gain > 0 else 'quieter'}"
+                log.info(f"Everything is about {change}. If that is the recorder's gain, fit with `ignore_level`.")
+            elif self.suggests_update:
                 log.info("If this is a new way of running and no fault, run manyview update MODEL `accept=FILE`.")
         self._tell_events()
 

@@ -22,6 +22,7 @@ _DETECTOR_RESULT = {
     "is_anomaly": ("integer", "1 if the row is flagged."),
     "top_view": ("string", "The view most at fault."),
     "reason": ("string", "What stands out in a flagged row."),
+    "findings": ("array", "Only for pictures: the unusual places, strongest first, with left, top, right and bottom."),
     "late": ("boolean", "Only for a row that is earlier than its group's last. It joins no window or event."),
 }
 _CLASSIFIER_RESULT = {

@@ -15,6 +15,7 @@ from manyview.errors import InputError
 from manyview.io.results.json_rows import row_dicts
 from manyview.io.results.table_file import WriteRows
 from manyview.model.events import Event
+from manyview.model.findings import place_of
 from manyview.model.live_events import change_columns, change_text, event_changes
 from manyview.model.model import Model
 from manyview.model.state_file import StateFile
@@ -105,6 +106,9 @@ class Service:
         ):
             scores = stream.score(rows)
         results = row_dicts(scores.columns)
+        if stream.model.source.name == "images" and scores.findings is not None:
+            for result, findings in zip(results, scores.findings, strict=True):
+                result["findings"] = list(map(place_of, findings))
         if stream.late.any():
             for row in np.flatnonzero(stream.late):
                 results[row]["late"] = True

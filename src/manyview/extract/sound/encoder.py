@@ -1,10 +1,12 @@
 """The encoder for a column of recordings."""
 
 import re
+import wave
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from io import BytesIO
 from itertools import groupby, pairwise
 from typing import Any, Self
 
@@ -29,6 +31,7 @@ _MEASURED = 100
 _PIECE_SAMPLES = 2**18
 # Recordings have a course, as a word or a knock has, if their parts typically differ by more than this.
 _STEADY_DECIBELS = 2.0
+_CLIP_SECONDS, _PLAYABLE_RATES = 10, (8000, 48_000)
 
 
 @dataclass
@@ -106,6 +109,23 @@ class Sound(FileEncoder):
                 name = f"{self._titles[worst]} {group}"
                 found.append(Spectrum(name, bands.hertz(self.analysis_.rate), levels[worst], low[worst], high[worst]))
         return found
+
+    def clip(self, cell: Any) -> bytes | None:
+        """Return the start of a cell's sound as a WAV file that a browser plays: mono, and at full volume."""
+        try:
+            with opened(_source(cell)) as recording:
+                start, stop = (cell.start, cell.stop) if isinstance(cell, Segment) else (0, recording.length)
+                stop, rate = min(stop, start + round(_CLIP_SECONDS * recording.rate)), recording.rate
+                signal = _bridged(recording, start, stop, np.zeros(len(recording.channels), bool)).mean(1)
+        except UnreadableSoundError:
+            return None
+        played_rate = round(np.clip(rate, *_PLAYABLE_RATES))
+        (signal,) = _resampled((signal - signal.mean())[None], played_rate / rate)
+        buffer = BytesIO()
+        with wave.open(buffer, "wb") as file:
+            file.setparams((1, 2, played_rate, 0, "NONE", ""))
+            file.writeframes((signal * 30_000 / (np.abs(signal).max() or 1)).astype("<i2").tobytes())
+        return buffer.getvalue()
 
     def notes(self) -> list[str]:
         edges = self.analysis_.spectrum.hertz(self.analysis_.rate)
