@@ -152,7 +152,8 @@ def test_extract_fits_on_the_training_split_alone(case):
 def test_an_extracted_patch_view_is_still_a_score(tmp_path):
     run("extract", mvtec(tmp_path / "parts", 64), "--backbone", f"{RESNET}@64", "-o", tmp_path / "views.npz")
     run("fit", tmp_path / "views.npz", "-o", tmp_path / "m.mv")
-    assert mv.load(tmp_path / "m.mv").estimator.given_.views == [1]
+    (scores,) = mv.load(tmp_path / "m.mv").score(tmp_path / "views.npz")
+    assert [field.kind for field in scores.views.fields["patches"]] == ["score"]
 
 
 def test_memory_does_not_grow_with_the_pixels(tmp_path):

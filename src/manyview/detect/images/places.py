@@ -15,8 +15,9 @@ def located(findings: Sequence[Finding], views: Views, row: int) -> Sequence[Fin
     """Return a row's findings, with the unusual places of a camera's picture instead of those that name its views."""
     told, found = set(), list[Finding]()
     for finding in findings:
-        camera = finding.name.rpartition(".")[0]
-        heat = views.details[camera][row] if finding.name in views.blocks and camera in views.details else None
+        view = finding.name.partition("[")[0]  # One feature of a descriptor means no more to a person than the view.
+        camera = view.rpartition(".")[0]
+        heat = views.details[camera][row] if view in views.blocks and camera in views.details else None
         if not isinstance(heat, HeatMap):
             found.append(finding)
         elif camera not in told:
