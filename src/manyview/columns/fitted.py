@@ -1,6 +1,6 @@
 """What each column of the training table is for, and where those columns are in later tables."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from manyview.columns.conditions import Condition
@@ -107,12 +107,12 @@ class Columns:
     def moving_features(self) -> list[str]:
         return [name for name in self.kinds if self.types.get(name) == "moving"]
 
-    def settle_moving(self, is_log: bool) -> list[str]:
+    def settle_moving(self, totals: Collection[str]) -> list[str]:
         """Only carry the features that move on, since every later row would look new. Returns notes on that.
 
-        A sensor log's numbers stay, being running totals. So do those without which a view would be empty.
+        A sensor log's running `totals` stay. So do those without which a view would be empty.
         """
-        moving = [name for name in self.moving_features if not (is_log and self.kinds[name] == "number")]
+        moving = [name for name in self.moving_features if name not in totals]
         lasting = set(self.features).difference(moving)
         moving = [
             name for name in moving if all(lasting.intersection(own) for own in self.views.values() if name in own)

@@ -29,7 +29,13 @@ def moves_on(values: Array) -> bool:
     numbers = numbers[np.isfinite(numbers)].astype(float)
     if len(numbers) < max(_FEWEST_ROWS, len(values) / 2):
         return False
-    return _keeps_pace(numbers) or _keeps_pace(numbers[::-1]) or _is_shuffled_serial(numbers)
+    return keeps_pace(numbers) or _is_shuffled_serial(numbers)
+
+
+def keeps_pace(numbers: Array) -> bool:
+    """Return whether numbers rise or fall from first to last at about an even pace."""
+    numbers = numbers[np.isfinite(numbers)]
+    return len(numbers) >= _FEWEST_ROWS and (_rises(numbers) or _rises(numbers[::-1]))
 
 
 def serial_number(text: str) -> float:
@@ -48,8 +54,8 @@ def _numbers_of_one_series(texts: Array) -> Array:
     return np.fromiter(map(serial_number, filled if commonest >= _NEARLY_ALL * len(sample) else ()), float)
 
 
-def _keeps_pace(numbers: Array) -> bool:
-    """Whether they rise from first to last, at about an even pace. A table that is sorted by a measurement does not."""
+def _rises(numbers: Array) -> bool:
+    """Whether they rise at about an even pace. A table that is sorted by a measurement does not."""
     sample = numbers[evenly_spaced(len(numbers), _SAMPLE_ROWS)]
     n, whole = len(sample), not (sample % 1).any()
     # Whole numbers may be a little out of order. Fractions that are would be a measurement that drifts.

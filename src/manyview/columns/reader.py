@@ -13,6 +13,7 @@ from manyview.columns.aligned import side_by_side, side_by_side_like
 from manyview.columns.fitted import Columns, match_names
 from manyview.columns.label_file import with_labels
 from manyview.columns.long import are_tags
+from manyview.columns.moving import keeps_pace
 from manyview.columns.pivot import options_for, pivoted
 from manyview.columns.roles import Recognise, Roles
 from manyview.columns.rows import RecordReader
@@ -88,9 +89,15 @@ def read_training(
     `is_log` says whether some records are a sensor log.
     """
     if layout.moving_features:
-        unlabelled = replace(options, labels=None)
-        tables[-1].notes += layout.settle_moving(is_log(_all_records(tables, layout, unlabelled)))
+        records = _all_records(tables, layout, replace(options, labels=None))
+        numbers = set(layout.moving_features).intersection(layout.of_kind("number")) if is_log(records) else ()
+        # A total moves with time. What moves only with the order of the file says how the file was put together.
+        tables[-1].notes += layout.settle_moving([name for name in numbers if _moves_with_time(records, name)])
     return _all_records(tables, layout, options)
+
+
+def _moves_with_time(records: Records, name: str) -> bool:
+    return any(keeps_pace(records.columns[name][rows]) for rows in records.sequences().values())
 
 
 def _all_records(tables: list[Table], layout: Columns, options: TableOptions) -> Records:

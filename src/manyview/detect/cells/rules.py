@@ -137,7 +137,11 @@ def _usual_traits(column: Column, traits: Callable[[str], Iterable[str]], dirt: 
             if is_accepted:
                 vouched.add(trait)
     usual = usual_classes(np.array(list(tally.values())), int(cells.sum()), dirt)
-    if usual is None or len(column.values) <= _VALUES_PER_SHAPE * min(usual.sum(), 2):
+    if usual is None:
+        return None
+    # A few values say little of the next one's shape, unless they are plain numbers, such as years.
+    are_numbers = column.kind != "category" and shapes[int(cells.argmax())].isdigit()
+    if len(column.values) <= _VALUES_PER_SHAPE * min(usual.sum(), 2) and not are_numbers:
         return None
     return sorted(vouched.union(trait for trait, is_usual in zip(tally, usual, strict=True) if is_usual))
 
