@@ -12,10 +12,7 @@ from live_samples import started, wait_until
 
 from manyview.io.live import drop_folder, growing_file
 
-
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(growing_file, "SETTLE_SECONDS", 0)
+pytestmark = pytest.mark.usefixtures("no_waiting")
 
 
 @pytest.fixture(scope="module")

@@ -17,11 +17,12 @@ from live_samples import as_csv, plant_rows, started, wait_until
 
 import manyview as mv
 from manyview.cli import held_output
-from manyview.io.live import bookmarks, growing_file
+from manyview.io.live import bookmarks
 from manyview.model import seen_rows
 from manyview.model.file import load_state
 from manyview.model.state_file import StateFile
 
+pytestmark = pytest.mark.usefixtures("no_waiting")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, and open files that can be renamed")
 
 
@@ -31,11 +32,6 @@ def named(rows, prefix="r"):
 
 def bare(rows):
     return [{"flow": row["flow"], "head": row["head"]} for row in rows]
-
-
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(growing_file, "SETTLE_SECONDS", 0)
 
 
 @pytest.fixture(scope="module")
