@@ -164,6 +164,13 @@ def test_a_finished_file_is_read_as_without_a_state(job, name):
     assert job.ids == ids_of(rows)
 
 
+def test_a_footer_that_ends_a_log_is_no_row(job):
+    job.add(rows := named(plant_rows(10, 1, 600)))
+    job()
+    job.add([dict.fromkeys(rows[0], "") | {"time": "Total", "flow": 300}])
+    assert "a footer" in job().err and job.ids == ids_of(rows)
+
+
 def test_a_file_that_is_refused_without_a_state_is_refused_with_one(job):
     path = job.export("words.csv", [row | {"flow": "much"} for row in named(plant_rows(10, 1, 600))])
     assert refusal(*job.command(path)) == refusal("score", job.model, path) and not job.results

@@ -19,6 +19,7 @@ import numpy as np
 from manyview.cli.arguments import STANDARD_STREAM
 from manyview.cli.live_run import LiveRun
 from manyview.cli.terminal import uninterrupted
+from manyview.columns.fitted import match_names
 from manyview.columns.live_lines import LineParser
 from manyview.columns.rows import output_name
 from manyview.core.files import keep_as_private_as
@@ -30,6 +31,7 @@ from manyview.io.live.bookmarks import Bookmark, Bookmarks
 from manyview.io.live.growing_file import POLL_SECONDS, GrowingFile, content_of
 from manyview.io.live.lines import Lines, has_more, is_pipe, pipe_lines
 from manyview.io.live.rotation import rotated_copies
+from manyview.io.tables.footers import is_summary_word
 from manyview.io.tables.inputs import data_files
 from manyview.model.file.released.state1 import ScoredUnderFormat1
 from manyview.model.live_input import TableRows
@@ -291,11 +293,20 @@ class LiveTables:
         for number, row in parser.rows(lines):
             if isinstance(row, str):
                 self._run.leave_out(f"{lines.name}, line {number}", row)
+            elif self._is_footer(row):
+                log.info(f"{lines.name}: skipped line {number} (a footer).")
             else:
                 rows.append((number, row))
         for records in self._readable(rows, lines.name, parser.decimal):
             self._score_new(records, reading)
         self._header = parser.header or self._header
+
+    def _is_footer(self, row: dict[str, Any]) -> bool:
+        """Whether the row starts with a word such as Total, where a time or a number belongs."""
+        name, cell = next(((name, cell) for name, cell in row.items() if cell != ""), ("", None))
+        layout = self._reader.layout
+        is_summary = isinstance(cell, str) and is_summary_word(cell.strip())
+        return is_summary and bool(match_names([*layout.time, *layout.numeric], [name]))
 
     def _readable(self, rows: Sequence[tuple[int, dict[str, Any]]], name: str, decimal: Any) -> Iterator[Records]:
         """A bad row must not stop the watch, so it is found by halving, and left out."""
