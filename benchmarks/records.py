@@ -151,16 +151,7 @@ def classification():
         show(f"The {label}, from the {cells}", runs)
 
 
-def bearing():
-    """Prints the share of each recording's segments that are flagged."""
-    signals = {path.stem: soundfile.read(path)[0] for path in sorted((DATA / "sound/bearing").glob("*.wav"))}
-    first, signals["normal"] = np.split(signals["normal"], [int(0.6 * len(signals["normal"]))])
-    model = mv.fit(first, sample_rate=48_000)
-    for name, signal in signals.items():
-        show(name, [[model.score(signal).columns["is_anomaly"].mean()]])
-
-
-PARTS = [titles, sentences, languages, photographs, voices, scan, classification, bearing]
+PARTS = [titles, sentences, languages, photographs, voices, scan, classification]
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)

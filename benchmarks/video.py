@@ -74,12 +74,14 @@ def accuracy(given, _):
         model, masks = new_model(given.preset), VIDEO / name / "masks"
         training = model.source.read_training([VIDEO / name / "train"])
         model.options.masks = str(masks) if masks.exists() else None
-        test = list(model.read([VIDEO / name / "test"]))
-        abnormal = np.concatenate([frames.labels for frames in test]) == "abnormal"
+        test = []
         for method in given.method or ["auto"]:
+            model.estimator = mv.Detector(random_state=0)
             if method != "auto":
                 model.estimator = mv.DeepDetector(method=method, epochs=given.epochs, calibration=None, random_state=0)
             model.fit_records(training)
+            test = test or list(model.read([VIDEO / name / "test"]))
+            abnormal = np.concatenate([frames.labels for frames in test]) == "abnormal"
             rows = concatenate_columns([batch.columns for batch in model.score_batches(test)])
             shares = [rows["is_anomaly"][kind].mean() for kind in (~abnormal, abnormal)]
             print_row(f"{name}, `{given.preset}`, {method}", [roc_auc_score(abnormal, rows["anomaly_score"]), *shares])

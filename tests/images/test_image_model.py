@@ -152,8 +152,11 @@ def test_extract_fits_on_the_training_split_alone(case):
 def test_an_extracted_patch_view_is_still_a_score(tmp_path):
     run("extract", mvtec(tmp_path / "parts", 64), "--backbone", f"{RESNET}@64", "-o", tmp_path / "views.npz")
     run("fit", tmp_path / "views.npz", "-o", tmp_path / "m.mv")
-    (scores,) = mv.load(tmp_path / "m.mv").score(tmp_path / "views.npz")
-    assert [field.kind for field in scores.views.fields["patches"]] == ["score"]
+    model = mv.load(tmp_path / "m.mv")
+    views = next(iter(model.score(tmp_path / "views.npz"))).views[[0, 0]]
+    views["patches"][:, 0] = -50, 50
+    assert model.estimator.predict(views)[1] == -1
+    assert model.estimator.anomaly_score(views)[0] < model.estimator.anomaly_score(views)[1] - 10
 
 
 def test_memory_does_not_grow_with_the_pixels(tmp_path):
