@@ -4,26 +4,26 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from manyview.core.scaling import Scaler
-from manyview.detect.default.facet import _rescaled_without_own_stretch
-from manyview.detect.default.process import Process
+from manyview.detect.tables.views.model import _rescaled_without_own_stretch
+from manyview.detect.tables.views.process import GaussianProcess
 
 POINTS = np.random.default_rng(0).normal(size=(300, 5))
 STRETCH = np.arange(300) // 40
 
 
 def test_novelty_is_the_posterior_deviation():
-    process, new = Process(POINTS), POINTS[:20] + 0.3
+    process, new = GaussianProcess(POINTS), POINTS[:20] + 0.3
     gram, kernel = (np.exp(-cdist(rows, POINTS, "sqeuclidean") / process.width) for rows in (POINTS, new))
     variance = 1 - np.einsum("ij,ji->i", kernel, np.linalg.solve(gram + 0.1 * np.eye(300), kernel.T))
     np.testing.assert_allclose(process.novelty(new)[0], np.sqrt(variance + 1e-3), rtol=1e-8)
 
 
 def test_held_out_equals_fitting_again_without_the_stretch():
-    process = Process(POINTS)
+    process = GaussianProcess(POINTS)
     novelty, weights = process.held_out(POINTS, STRETCH, STRETCH)
     for label in np.unique(STRETCH):
         own = label == STRETCH
-        again = Process(POINTS[~own], process.width)
+        again = GaussianProcess(POINTS[~own], process.width)
         expected, kernel = again.novelty(POINTS[own])
         np.testing.assert_allclose(novelty[own], expected, rtol=1e-7)
         np.testing.assert_allclose(weights[own] @ POINTS, kernel @ again.regression(POINTS[~own]), atol=1e-7)

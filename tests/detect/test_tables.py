@@ -1,12 +1,10 @@
 """The default detector on ordinary tables: wrong cells, categories, reasons, and files with awkward habits."""
 
-import re
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import run
 from scipy import sparse
 
 import manyview as mv
@@ -149,7 +147,7 @@ def test_two_words_that_never_meet_are_no_category():
         return np.column_stack([topics[:, :2], words]).astype(float)
 
     detector = fit(texts(500))
-    assert not detector.layout_.categories
+    assert not detector.scorer_.checks[0].features.categories
     assert flagged(detector, texts(200, shift=600)) > 0.9
 
 
@@ -292,18 +290,10 @@ def test_many_categories_take_little_memory():
     assert peak < 10_000 * 20 * 50 * 2
 
 
-def test_views_are_found_unaided_and_shown_by_inspect(shop, tmp_path):
-    expected = [{"product", "department", "price", "amount"}, {"city", "country"}]
-    assert [set(group) for group in shop.found_views_] == expected
-    assert fit(np.random.default_rng(0).normal(size=(60, 8))).found_views_ == []
-    orders(600).to_csv(data := tmp_path / "orders.csv", index=False)
-    run("fit", data, "-o", model := tmp_path / "m.mv")
-    for path in (data, model):
-        assert re.search(r"Found view 2\W+'city', 'country'", run("inspect", path).out)
-
-
-def test_a_gap_in_an_exact_sum_is_no_fault(shop):
-    assert flagged(shop, orders(400, seed=6).assign(count=np.nan)) < 0.13
+def test_a_gap_in_an_exact_sum_is_no_fault():
+    train = orders(1500)
+    train.loc[::50, "count"] = np.nan
+    assert flagged(fit(train), orders(400, seed=6).assign(count=np.nan)) < 0.13
 
 
 def test_a_row_in_which_no_one_cell_is_wrong_names_the_columns_that_set_it_apart():

@@ -99,7 +99,7 @@ def is_bag_of_words(stats: ColumnStats) -> bool:
 def rounding_noise(stats: ColumnStats, dtype: np.dtype) -> tuple[Array, Array]:
     """Which columns are constant but for rounding, and how far a value may stray and still be that constant."""
     size = np.maximum(np.abs(stats.low), np.abs(stats.high))
-    unit = min(1.0, float(size.max())) or 1.0
+    unit = min(1.0, float(size.max(initial=0))) or 1.0
     single = 2 * float(np.finfo(np.float32).eps)
     constant = stats.high - stats.low <= np.maximum((single if dtype == np.float32 else 1e-13) * size, 1e-13 * unit)
     # New rows may have passed through single precision, whatever the training rows did.

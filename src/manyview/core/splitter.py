@@ -45,6 +45,14 @@ def stretches(n: int, groups: Any = None, count: int = STRETCHES) -> Array:
     return np.unique(stretch_of_group, return_inverse=True)[1][codes]
 
 
+def spread_over(n: int, most: int, rng: np.random.Generator) -> Array:
+    """One index from each of `most` equal parts of range(n): even cover, and no beat with a periodic process."""
+    if n <= most:
+        return np.arange(n)
+    edges = np.arange(most + 1) * n // max(most, 1)
+    return rng.integers(edges[:-1], edges[1:])
+
+
 def held_out_folds(n: int, groups: Any = None, calibration: str = "auto", count: int = STRETCHES) -> list[Array]:
     """Row masks to hold out in turn: several for few rows, and one for many."""
     check_calibration(calibration)

@@ -76,6 +76,9 @@ class Check(ABC):
 
     # Whether a row's evidence depends on the rows before it. All training rows are then held out, in their order.
     remembers: ClassVar[bool] = False
+    # For strengths that are true log odds of a fault: by how much their surprise may exceed them. Low odds then count
+    # for little, however rare they are.
+    most_above_odds: ClassVar[Mapping[str, float]] = {}
 
     @property
     @abstractmethod
@@ -101,3 +104,11 @@ class Check(ABC):
     def feature_errors(self, rows: Rows, view: int) -> Array | None:
         """Return rows x one view's features, higher where a feature is more out of place; None if it cannot tell."""
         return None
+
+    def view_contributions(self, names: list[str]) -> Mapping[str, float]:
+        """Return the weight that the check gives some of these views in how new a row is."""
+        return {}
+
+    def geometries(self, names: list[str]) -> Mapping[str, list[str]]:
+        """Return the ways in which the check compares the rows of some of these views, the main one first."""
+        return {}

@@ -1,5 +1,6 @@
 """The default detector: a scorer and an alarm. Kinds of input differ only in the scorer's checks."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -10,20 +11,19 @@ import numpy as np
 from manyview.core import blocks as ops
 from manyview.core.calibration import MOST_HELD_OUT
 from manyview.core.rows import Rows
-from manyview.core.splitter import held_out_stretches
+from manyview.core.splitter import held_out_stretches, spread_over
 from manyview.core.stored import Fitted, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect import METHOD_VERSION
 from manyview.detect.base import BaseDetector
 from manyview.detect.check import Check, Split
-from manyview.detect.default.sample import spread_over
-from manyview.detect.default.summed_odds import SummedOdds
 from manyview.detect.faults.accepted import AcceptedRows
 from manyview.detect.faults.fences import find_gross_faults
 from manyview.detect.faults.known import KnownFaults
 from manyview.detect.given import Given, kept_sample, rows_of
 from manyview.detect.scorer import Scorer
+from manyview.detect.tables import table_checks
 
 _WIDEST_CHECKED = 100
 
@@ -68,15 +68,18 @@ class PlainDetector(BaseDetector):
 
     @property
     def view_contributions_(self) -> dict[str, float]:
-        return self.scorer_.checks[0].view_contributions(self.view_names_)  # type: ignore[attr-defined]
+        weights = Counter[str]()
+        for check in self.scorer_.checks:
+            weights.update(check.view_contributions(self.view_names_))
+        total, names = weights.total(), sorted(self.view_names_, key=lambda name: -weights[name])
+        return {name: weights[name] / total if total else 1 / len(names) for name in names}
 
     @property
     def geometries_(self) -> dict[str, list[str]]:
-        return self.scorer_.checks[0].geometries(self.view_names_)  # type: ignore[attr-defined]
-
-    @property
-    def found_views_(self) -> list[list[str]]:
-        return self.scorer_.checks[0].found_views()  # type: ignore[attr-defined]
+        found = {
+            name: ways for check in self.scorer_.checks for name, ways in check.geometries(self.view_names_).items()
+        }
+        return {name: found.get(name, []) for name in self.view_names_}
 
     @property
     def is_outdated(self) -> bool:
@@ -104,7 +107,7 @@ class PlainDetector(BaseDetector):
 
     def default_checks(self, rows: Rows) -> list[Check]:
         """Return the unfitted checks for rows that stand alone, as those of a table do."""
-        return [SummedOdds(self.n_landmarks, self.scaling)]
+        return table_checks(rows.views, self.n_landmarks, self.scaling)
 
     def magnitudes(self, scores: Array) -> Array:
         """Return anomaly scores as positive sizes. Far out, a score is ten times the logarithm of its evidence."""

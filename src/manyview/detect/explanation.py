@@ -10,6 +10,7 @@ from manyview.core.text import numbers
 from manyview.core.types import Array
 
 MOST_FINDINGS = 3
+_ADVICE = {"apart": "the most similar normal rows have", "together": "most normal rows have"}
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Finding:
     |---|---|---|
     | number | A column | Its `value`, and the range from `low` to `high` that was expected |
     | apart | A column | Its `value`, and the range from `low` to `high` of the most similar normal rows |
+    | together | One of many columns that move together | Its `value`, and the `low` and `high` of most normal rows |
     | category | A column | Its `value`, the `expected` one, and the `source` that suggests it, if any one does |
     | new | A column | Its `value`, which training lacked (None if its text is not known), and the `expected` one |
     | view | A view that is unlike normal samples' | |
@@ -27,7 +29,7 @@ class Finding:
 
     A check that has other things to say names a `kind` of its own, and gives its own `words`. `p_value` is the share
     of normal samples against which that check has as much. `box` is a place in a picture, in its own pixels: left, top,
-    right and bottom.
+    right and bottom. Numbers are shown with their column's `decimals`, if it is known to be rounded.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Finding:
     words: str = ""
     p_value: float = field(default=float("nan"), compare=False)
     box: tuple[int, int, int, int] | None = None
+    decimals: int = field(default=-1, compare=False)
 
     def __str__(self) -> str:
         if self.words:
@@ -48,9 +51,8 @@ class Finding:
             fault = "is unlike the normal samples" if self.kind == "view" else "does not go with the other views"
             return f"{self.name} {fault}"
         if isinstance(self.value, float):
-            advice = "the most similar normal rows have" if self.kind == "apart" else "expected"
             shown, expected = self._beside_range(self.value)
-            return f"{self.name} is {shown}; {advice} {expected}"
+            return f"{self.name} is {shown}; {_ADVICE.get(self.kind, 'expected')} {expected}"
         if self.kind == "new":
             value = "a value" if self.value is None else f"{self.value or 'blank'}, which was"
             return f"{self.name} is {value} never seen in training"
@@ -73,6 +75,14 @@ class Finding:
 
     def _beside_range(self, value: float) -> tuple[str, str]:
         """Return the value and the range, with as many digits as tell them apart."""
+        if self.high == np.inf:
+            shown, start = numbers(value, self.low, digits=12)
+            return shown, f"{start} or more"
+        if self.decimals >= 0 and max(abs(value), abs(self.low), abs(self.high)) < 1e12:
+            start, end = (f"{round(end, self.decimals):,.12g}" for end in (self.low, self.high))
+            is_rounded = abs(value - round(value, self.decimals + 1)) <= 1e-6 * abs(value)
+            shown = f"{round(value, self.decimals + 1):,.14g}" if is_rounded else numbers(value, self.low, self.high)[0]
+            return shown, start if end == start else f"{start} to {end}"
         # An end that is zero but for rounding would show as 1e-17.
         grain = 1e-4 * min(abs(value - self.low), abs(value - self.high))
         low, high = (0.0 if abs(end) < grain else end for end in (self.low, self.high))

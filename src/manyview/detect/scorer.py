@@ -18,7 +18,10 @@ from manyview.extract.base import Memory
 
 _CHUNK_CELLS, _CHUNK_ROWS = 2**23, 2**14
 # A check that is not a row's strongest still names its findings where its share over its p-value is this high.
-_WORTH_NAMING = np.log(20)
+_WORTH_NAMING = np.log(3)
+_NO_ODDS = -20
+# Findings of these kinds name cells that are not wrong by themselves, and give way to any that are.
+_VAGUE = ("apart", "together")
 
 
 @dataclass
@@ -88,7 +91,10 @@ class Scorer:
         evidence = [check.fit(rows, split) for check in self.checks]
         if sum(len(own.strengths) for own in evidence) > 1:
             self.scales = [{name: SurpriseScale(held) for name, held in own.strengths.items()} for own in evidence]
-        return self.joined(evidence)
+        judgement = self.joined(evidence)
+        if self.scales:
+            judgement.scores = np.maximum(judgement.scores, self._least_scores(judgement))
+        return judgement
 
     def judge(self, rows: Rows, memory: Memory) -> Judgement:
         """Score new rows. `memory` holds what the checks keep of earlier rows, and is updated."""
@@ -107,29 +113,45 @@ class Scorer:
         if not self.scales:
             (strength,) = (strength for own in evidence for strength in own.strengths.values())
             return Judgement(strength, evidence)
-        for own, scales in zip(evidence, self.scales, strict=True):
+        for check, own, scales in zip(self.checks, evidence, self.scales, strict=True):
             own.surprises = {name: scale(own.strengths[name]) for name, scale in scales.items()}
-        total = np.logaddexp.reduce(self._log_odds(evidence), axis=0)
-        # Far out only the order matters, and plots should stay readable.
-        return Judgement(10 * np.arcsinh(total / 10), evidence)
+            for name in scales.keys() & check.most_above_odds.keys():
+                most = np.fmax(own.strengths[name] + check.most_above_odds[name], _NO_ODDS)
+                own.surprises[name] = np.minimum(own.surprises[name], most)
+        return Judgement(_drawn_in(np.logaddexp.reduce(self._log_odds(evidence), axis=0)), evidence)
 
     def findings(self, rows: Rows, judgement: Judgement, flagged: Array) -> list[list[Finding]]:
         """Return each row's findings, the strongest check's first. A row that is not `flagged` gets only noted ones."""
         odds = self._log_odds(judgement.evidence) if self.scales else np.zeros((len(self.checks), len(rows)))
         speaks = flagged & (odds >= np.minimum(odds.max(0), _WORTH_NAMING))
-        said: list[list[tuple[float, Finding]]] = [[] for _ in range(len(rows))]
+        said: list[list[list[tuple[float, Finding]]]] = [[] for _ in range(len(rows))]
         for check, evidence, own_odds, mask in zip(self.checks, judgement.evidence, odds, speaks, strict=True):
             if len(places := np.flatnonzero(mask if evidence.noted is None else mask | evidence.noted)):
                 own = evidence[places]
-                p_values = np.exp(-np.max([*own.surprises.values()], axis=0)) if own.surprises else places * np.nan
+                surprise = np.max([*own.surprises.values()], axis=0) if own.surprises else places * np.nan
+                p_values = np.exp(-surprise.clip(0))
                 for row, p_value, found in zip(places, p_values, check.findings(rows[places], own), strict=True):
-                    said[row] += [(own_odds[row], _with_p_value(one, float(p_value))) for one in found]
+                    said[row].append([_ranked(one, float(p_value), own_odds[row]) for one in found])
         return [_one_per_cell(own) for own in said]
 
     def feature_errors(self, rows: Rows, view: int) -> Array | None:
         """Return rows x one view's features: the most that any check finds each out of place."""
         known = [errors for check in self.checks if (errors := check.feature_errors(rows, view)) is not None]
         return np.fmax.reduce(known) if known else None
+
+    def _least_scores(self, held_out: Judgement) -> Array:
+        """Return the least that each held-out score may count as: half of what its rank stands for where none tie.
+
+        Were most rows tied, the threshold would lie among them, and rounding would decide which new rows are flagged.
+        Evidence that is silent on nearly all normal rows leaves its share to the rest.
+        """
+        pairs = zip(held_out.evidence, self._log_shares, strict=True)
+        active = [
+            shares[name] for own, shares in pairs for name, s in own.surprises.items() if np.quantile(s, 0.95) > 2
+        ]
+        n = len(held_out.scores)
+        from_top = n - held_out.scores.argsort(kind="stable").argsort()
+        return _drawn_in(np.log(n / from_top / 2) + (np.logaddexp.reduce(active) if active else 0))
 
     def _log_odds(self, evidence: list[Evidence]) -> Array:
         """Return checks x rows: the log of each check's sum of share / p-value."""
@@ -147,13 +169,24 @@ class Scorer:
         return [{name: float(np.log(share / total)) for name, share in own.items()} for own in shares]
 
 
-def _with_p_value(finding: Finding, p_value: float) -> Finding:
-    return replace(finding, p_value=p_value) if np.isnan(finding.p_value) else finding
+def _drawn_in(log_odds: Array) -> Array:
+    """Far out only the order matters, and plots should stay readable."""
+    return 10 * np.arcsinh(log_odds / 10)
 
 
-def _one_per_cell(said: list[tuple[float, Finding]]) -> list[Finding]:
-    """Where several checks fault one cell, the strongest has the word."""
+def _ranked(finding: Finding, p_value: float, log_odds: float) -> tuple[float, Finding]:
+    """A finding has its check's p-value and log odds, unless it comes with a p-value of its own."""
+    if np.isnan(finding.p_value):
+        return log_odds, replace(finding, p_value=p_value)
+    return log_odds - (np.log(finding.p_value / p_value) if finding.p_value > p_value > 0 else 0), finding
+
+
+def _one_per_cell(by_check: list[list[tuple[float, Finding]]]) -> list[Finding]:
+    """Every check's first finding comes before any one's second, and where several fault one cell the first stays."""
+    said = [(turn, -odds, finding) for own in by_check for turn, (odds, finding) in enumerate(own)]
+    if any(finding.kind not in _VAGUE and against < 0 for _, against, finding in said):
+        said = [item for item in said if item[2].kind not in _VAGUE]
     first: dict[object, Finding] = {}
-    for _, finding in sorted(said, key=lambda pair: -pair[0]):
+    for *_, finding in sorted(said, key=lambda item: item[:2]):
         first.setdefault((finding.name, finding.box), finding)
     return list(first.values())

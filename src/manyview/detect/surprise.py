@@ -9,22 +9,27 @@ _KNOTS = 48
 # The tail's slope is measured on this share of the highest strengths, and on at least so many.
 _TAIL_SHARE, _FEWEST_IN_TAIL = 0.05, 10
 # Strengths are in deviations or log odds, so a tail that ends faster than this is made of ties and rounding.
-_STEEPEST_TAIL = 0.1
+_STEEPEST_TAIL = 0.2
 
 
 @stored("detect.surprise-scale", strengths="float[k]", surprises="float[k]", tail_scale=float)
 class SurpriseScale:
     """Turns a strength into its surprise: minus the log of the share of held-out normal rows that reach it.
 
-    Beyond the highest of those the tail goes on as an exponential one. No opinion, NaN, is no surprise.
+    Beyond the highest few of those the tail goes on as an exponential one. No opinion, NaN, is no surprise.
     """
 
     def __init__(self, held_out: Array):
         known = np.sort(held_out[np.isfinite(held_out)]).astype(float)
         known = known if len(known) else np.zeros(1)
         n = len(known)
-        self.strengths = np.unique(known[n - np.geomspace(1, n, _KNOTS).round().astype(int)])
-        self.surprises = np.log(n / (n - known.searchsorted(self.strengths)))
+        self.strengths = np.unique(
+            known[n - np.geomspace(np.clip(n // 300, 1, _FEWEST_IN_TAIL), n, _KNOTS).round().astype(int)]
+        )
+        surprises = np.log(n / (n - known.searchsorted(self.strengths)))
+        # Strengths that differ only by rounding are tied, and get nearly the same surprise.
+        rise = (self.strengths - self.strengths[0]) / _STEEPEST_TAIL
+        self.surprises = np.minimum(surprises, rise + np.minimum.accumulate(surprises - rise))
         tail = known[-max(int(_TAIL_SHARE * n), _FEWEST_IN_TAIL) :]
         # The median, so that one gross fault among the rows does not flatten the tail.
         scale = float(np.median(tail - tail[0]) / np.log(2))

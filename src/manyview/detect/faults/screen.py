@@ -9,9 +9,9 @@ from manyview.core.calibration import evenly_spaced
 from manyview.core.columns import ColumnStats, is_bag_of_words
 from manyview.core.fields import Field
 from manyview.core.scaling import Scaler
+from manyview.core.splitter import spread_over
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
-from manyview.detect.default.sample import spread_over
 
 _REFERENCES = 512
 _SAMPLE_ROWS = 2000

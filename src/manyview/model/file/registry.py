@@ -11,7 +11,7 @@ from manyview.model.own_methods import VARIABLE, import_allowed_methods
 # Importing a family's modules registers its classes. They are tried in turn, so a model loads only what it needs.
 _FAMILIES = {
     "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling", "core.views"],
-    "detect": ["detect.detector"],
+    "detect": ["detect.detector", "detect.default.summed_odds"],
     "cells": ["detect.cells.check"],
     "log": ["detect.log"],
     "dynamics": ["extract.dynamics"],

@@ -1,0 +1,126 @@
+"""How new a point is: the deviation that a Gaussian process keeps there after seeing the landmarks."""
+
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from manyview.core import blocks as ops
+from manyview.core.positive_definite import inverse_factor
+from manyview.core.stored import stored
+from manyview.core.types import Array, Block
+
+_NEIGHBOURS = 10
+_PANEL = 128
+
+
+@stored("detect.novelty-process", landmarks="block[n, d]", width=float, noise=float)
+class GaussianProcess:
+    """A Gaussian process with a Gaussian kernel on normal points, the landmarks. Only those are stored."""
+
+    noise = 0.1
+
+    def __init__(self, landmarks: Block, width: float | None = None):
+        self.landmarks = landmarks
+        self.width = width or self._kernel_width()
+
+    def distances(self, points: Block) -> Array:
+        """Squared distances, points x landmarks."""
+        transposed, lengths = self._transposed
+        distances = ops.dense(points @ transposed)
+        distances += lengths
+        distances += ops.squared_lengths(points)[:, None]
+        return distances
+
+    def novelty(self, points: Block) -> tuple[Array, Array]:
+        """Each point's novelty, and its kernel values."""
+        distances = self.distances(points)
+        nearest = distances.min(1)
+        kernel = self._kernel(distances)
+        whitened = np.empty_like(kernel)
+        for start, stop, panel in self._panels:
+            np.matmul(kernel[:, :stop], panel, out=whitened[:, start:stop])
+        return self._novelty(ops.squared_lengths(whitened), nearest), kernel
+
+    def held_out(self, points: Block, stretch: Array, landmark_stretch: Array) -> tuple[Array, Array]:
+        """Each point's novelty and its weights on the landmarks, had those of its own stretch never been seen.
+
+        Removing landmarks from a fitted process has a closed form, so nothing is fitted again.
+        """
+        distances = self.distances(points)
+        distances[stretch[:, None] == landmark_stretch] = np.inf
+        nearest = np.nan_to_num(distances.min(1), posinf=0)
+        kernel, precision = self._kernel(distances), self._whitener @ self._whitener.T
+        weights = kernel @ precision
+        for label in np.unique(landmark_stretch):
+            rows, unseen = np.flatnonzero(stretch == label), np.flatnonzero(landmark_stretch == label)
+            removed = weights[rows[:, None], unseen] @ np.linalg.inv(precision[unseen[:, None], unseen])
+            weights[rows] -= removed @ precision[unseen]
+        return self._novelty(np.einsum("ij,ij->i", weights, kernel), nearest), weights
+
+    def regression(self, targets: Array) -> Array:
+        """Coefficients that turn kernel values into predictions of the landmarks' targets."""
+        return self._whitener @ (self._whitener.T @ targets)
+
+    def regression_on(self, points: Block, targets: Array, usable: Array, fold: Array) -> tuple[Array, Array]:
+        """As `regression`, but from the `usable` points' targets. Also return each fold's held-out predictions."""
+        features = self._kernel(self.distances(points)) @ self._whitener
+        folds = [np.flatnonzero(fold == label) for label in np.unique(fold)]
+        parts = [(features[rows[usable[rows]]], targets[rows[usable[rows]]]) for rows in folds]
+        grams, products = np.array([own.T @ own for own, _ in parts], float), np.array([a.T @ b for a, b in parts])
+        gram, product = grams.sum(0) + self.noise * np.eye(features.shape[1]), products.sum(0)
+        weights = np.linalg.solve(gram - grams, product - products).astype(features.dtype)
+        predictions = np.empty_like(targets)
+        for rows, own in zip(folds, weights, strict=True):
+            predictions[rows] = features[rows] @ own
+        return self._whitener @ weights.mean(0), predictions
+
+    @cached_property
+    def gram(self) -> Array:
+        return self._kernel(self.distances(self.landmarks))
+
+    def _kernel_width(self) -> float:
+        """Three mean squared distances, or less where the points are so dense that finer structure shows."""
+        count = self.landmarks.shape[0]
+        ordered = np.sort(self.distances(self.landmarks[:: count // 256 + 1]), axis=1)
+        far, near = np.median(ordered[:, [count * 3 // 4, min(_NEIGHBOURS, count - 1)]], axis=0)
+        if far > 1e-4 * np.median(self._transposed[1]):  # Else most landmarks coincide, but for rounding.
+            ordered = np.minimum(ordered, 30 * far)  # A stray landmark must not set the scale.
+        mean = float(ordered.mean())
+        return float(np.clip(30 * near, mean / 10, 3 * mean)) if mean > 1e-12 else 1.0
+
+    def _kernel(self, distances: Array) -> Array:
+        """Overwrites the distances. The floor keeps clear of subnormal numbers, which are slow."""
+        distances *= -1 / self.width
+        return np.exp(distances.clip(-20, 0, out=distances), out=distances)
+
+    def _novelty(self, explained: Array, nearest: Array) -> Array:
+        # The variance stops at 1 beyond the kernel's reach, and there the distance keeps the order.
+        variance = np.maximum(1 - explained.astype(float), 0) + 1e-3
+        return np.sqrt(variance * np.maximum(nearest / self.width, 1))
+
+    @cached_property
+    def _transposed(self) -> tuple[Block, Array]:
+        transposed = -2 * self.landmarks.T
+        if sparse.issparse(transposed):
+            is_full = transposed.nnz > 0.03 * np.prod(transposed.shape)
+            transposed = transposed.toarray(order="C") if is_full else transposed.tocsr()
+        return transposed, ops.squared_lengths(self.landmarks)
+
+    @cached_property
+    def _whitener(self) -> Array:
+        # Distances again in double precision: a far landmark's rounding could leave the kernel indefinite.
+        gram = self.gram if self.gram.dtype == float else GaussianProcess(self.landmarks.astype(float), self.width).gram
+        return inverse_factor(gram + self.noise * np.eye(len(gram))).astype(self.gram.dtype)
+
+    @cached_property
+    def _panels(self) -> list[tuple[int, int, Array]]:
+        """The whitener in strips of columns, without the zeros under each: nearly half the work."""
+        edges = [*range(0, len(self._whitener), _PANEL), len(self._whitener)]
+        return [(a, b, np.ascontiguousarray(self._whitener[:b, a:b])) for a, b in pairwise(edges)]
+
+
+def centred(gram: Array) -> Array:
+    means = gram.mean(0)
+    return gram - means - (means - means.mean())[:, None]
