@@ -148,6 +148,8 @@ FORMS = {
     "wide.csv": lambda rows: as_csv(rows).encode("utf-16"),
     "indented.json": lambda rows: json.dumps(rows, indent=2).encode(),
     "wrapped.json": lambda rows: json.dumps({"data": rows}).encode(),
+    "marked.json": lambda rows: json.dumps({"data": rows}, indent=2).encode("utf-8-sig"),
+    "lined.json": lambda rows: json.dumps({"data": rows}).replace('{"id"', '\n{"id"').replace("]", "\n]").encode(),
     "ended.json": lambda rows: json.dumps({"data": rows}).encode() + b"\n",
     "unended.jsonl": lambda rows: "\n".join(map(json.dumps, rows)).encode(),
 }

@@ -24,7 +24,8 @@ _LOG_SETTLE_SECONDS = 3600
 _GLANCE_BYTES = 2**16
 _HOLE = bytes(8)
 _WHOLE_SUFFIXES = (".parquet", ".arff", ".lvm")
-_JSON_DOCUMENT = re.compile(rb"\s*(\[\s*\{|\{\s*\n)")
+# A list of objects, or an object that goes on after its first line.
+_JSON_DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*\{|(?=\{)[^\n]*[\[{,]\s*\n)")
 
 
 @contextmanager
