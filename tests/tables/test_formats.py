@@ -29,6 +29,7 @@ def values_of(path, **options):
 @pytest.fixture
 def tiny_chunks(monkeypatch):
     """Send small files through Arrow, in many chunks."""
+    monkeypatch.setattr(text, "ARROW_FROM_BYTES", 0)
     monkeypatch.setattr(text_file, "CHUNK_BYTES", 40)
 
 
@@ -192,10 +193,9 @@ def test_random_tables_read_the_same_by_every_parser(tmp_path_factory, values, s
     mark = "," if comma and sep != "," else "."
     cells = [["" if np.isnan(x) else repr(x).replace(".", mark) for x in row] + [f'"{word}"'] for row in values]
     path = save(tmp_path_factory.mktemp("random"), title + as_text([[*NAMES, "id"], *cells], sep, end))
-    for line_by_line in (False, True):
+    for arrow_from in (0, 10**9):
         with pytest.MonkeyPatch.context() as patch:
-            if line_by_line:
-                patch.setattr(text, "_parse_regular", lambda *_: None)
+            patch.setattr(text, "ARROW_FROM_BYTES", arrow_from)
             patch.setattr(text_file, "CHUNK_BYTES", chunk)
             data = mv.read(path, id="id")
         np.testing.assert_array_equal(data.views["table"], values)

@@ -10,8 +10,9 @@ from manyview.errors import InputError, listing
 from manyview.io.encodings import encoding_of
 from manyview.io.live.lines import Lines
 from manyview.io.tables.cells import CellReader, Kind
-from manyview.io.tables.fields import find_separator, split_rows
-from manyview.io.tables.header import HEAD_ROWS, is_blank, unique_names
+from manyview.io.tables.fields import find_separator, header_in, split_rows
+from manyview.io.tables.grid import fits
+from manyview.io.tables.header import HEAD_ROWS, is_blank
 from manyview.options.tables import TableOptions
 
 # A line's number, and its row or what is wrong with it.
@@ -89,17 +90,13 @@ class LineParser:
 
     def _take_header(self, line: str) -> bool:
         wanted = self.layout.features
-        separators = [find_separator(line, self.options.sep), *(one for one in "\t;,| " if one in line)]
-        splits = {one: unique_names([" ".join(name.split()) for name in _fields(line, one)]) for one in separators}
-        found = {one: match_names(wanted, names) for one, names in splits.items()}
-        separator = max(found, key=lambda one: len(found[one]))
-        if not self.layout.has_header and len(found[separator]) < len(wanted):
+        separator, names = header_in(line, wanted, self.options.sep)
+        found = match_names(wanted, names)
+        if len(found) < (len(wanted) / 2 if self.layout.has_header else len(wanted)):
             return False
-        if 2 * len(found[separator]) < len(wanted):
-            return False
-        if absent := [name for name in wanted if name not in found[separator]]:
-            raise InputError(f"The input lacks the column {listing(absent, 5)}; it has {listing(splits[separator])}.")
-        self.header, self._names, self._separator = line, splits[separator], separator
+        if absent := [name for name in wanted if name not in found]:
+            raise InputError(f"The input lacks the column {listing(absent, 5)}; it has {listing(names)}.")
+        self.header, self._names, self._separator = line, names, separator
         return True
 
     def _delimited_rows(self, texts: list[str], first: int) -> Iterator[Parsed]:
@@ -117,7 +114,7 @@ class LineParser:
             if is_blank(fields) or (not features.isdisjoint(fields) and self._take_header(texts[number - first])):
                 continue
             width = len(self._names)
-            if len(fields) < width or any(fields[width:]):
+            if not fits(fields, width):
                 yield number, f"It has {len(fields)} fields where the table has {width}."
             else:
                 if self._cells.decimal is None:

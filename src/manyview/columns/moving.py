@@ -26,7 +26,7 @@ def moves_on(values: Array) -> bool:
     `values` are in the file's order: floats with NaN for an empty cell, or strings such as `L007`.
     """
     numbers = values if values.dtype.kind in "fiu" else _numbers_of_one_series(values)
-    numbers = numbers[np.isfinite(numbers)].astype(float)
+    numbers = (numbers if (finite := np.isfinite(numbers)).all() else numbers[finite]).astype(float, copy=False)
     if len(numbers) < max(_FEWEST_ROWS, len(values) / 2):
         return False
     return keeps_pace(numbers) or _is_shuffled_serial(numbers)
@@ -70,7 +70,7 @@ def _rises(numbers: Array) -> bool:
 
 def _is_shuffled_serial(numbers: Array) -> bool:
     """Whether they are whole, and lie so close that measurements would often repeat, yet hardly ever do."""
-    if (numbers % 1).any() or len(np.unique(numbers[:20])) < min(len(numbers), 19):
+    if numbers[0] % 1 or len(np.unique(numbers[:20])) < min(len(numbers), 19) or (numbers % 1).any():
         return False
     n, (first_quartile, third_quartile) = len(numbers), np.quantile(numbers, [0.25, 0.75])
     slots = max(2 * (third_quartile - first_quartile), n)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from manyview.columns.conditions import parse_conditions
 from manyview.columns.fitted import FILE_KINDS, Columns, is_unnamed, match_names
@@ -116,6 +117,10 @@ class Roles:
 
     def _find_types(self) -> None:
         self._formats: dict[str, NumberFormat] = {}
+        # These are likely to be the features, whose matrix then need not be copied.
+        plain = [name for name in self._free if name not in self._categorical and name not in self._text]
+        for table in self.tables:
+            table.matrix([name for name in plain if table.kinds[name] == Kind.NUMBER], {})
         self._kinds = {name: self._kind(name) for name in self._free}
         # An id or a time may lose something as a float, such as its leading zeros, and so is judged by its text.
         self._numeric = {name for name in self._formats if not (self._has_id_name(name) or looks.is_time_name(name))}
@@ -209,6 +214,8 @@ class Roles:
     def _learn_time_style(self) -> None:
         layout, table = self.layout, self.tables[0]
         if names := [name for name in layout.time if name in table.names]:
+            if len(names) == 1 and pa.types.is_timestamp(table.cells.column(names[0]).type):
+                return
             try:
                 stamps = np.asarray(joined_stamps({name: table.filled_texts(name) for name in names}))
                 layout.time_style = time_style(stamps, self.options.date_format)

@@ -12,6 +12,7 @@ from manyview.columns.fitted import FILE_KINDS, Columns
 from manyview.columns.times import Times, backward_share, column_times, joined_stamps, read_times, time_order
 from manyview.columns.types import check_decimal_mark
 from manyview.core import arrow
+from manyview.core.blocks import has_nan
 from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.core.types import Array
@@ -19,7 +20,7 @@ from manyview.errors import InputError
 from manyview.io.selection import position_of
 from manyview.io.tables.attachments import contents
 from manyview.io.tables.header import unique_names
-from manyview.io.tables.numbers import PLAIN, Numbers
+from manyview.io.tables.numbers import PLAIN, NumberFormat
 from manyview.io.tables.table import Table
 from manyview.options.tables import TableOptions
 
@@ -66,7 +67,8 @@ class RecordReader:
         known = {own: name for name, own in self.found.items()}
         self._names = unique_names([known.get(own, own) for own in table.names])
         self._numeric = columns.numeric
-        self._formats = dict(columns.formats or {})
+        self._own_numeric = [self.found[name] for name in self._numeric]
+        self._formats = {self.found[n]: own for n, own in (columns.formats or {}).items() if n in self._numeric}
         self.count = 0
         self.empty_cells = Counter[str]()
         self.unread: dict[str, Counter[str]] = {}
@@ -135,31 +137,30 @@ class RecordReader:
         return self._in_time_order(records)
 
     def _numbers(self, part: Table, unread: dict[str, Array]) -> dict[str, Array]:
-        matrix = np.full((len(part), len(self._numeric)), np.nan, order="F")
-        for k, name in enumerate(self._numeric):
-            if name in self.found:
-                matrix[:, k], rows = self._column_of_numbers(part, name)
-                if len(rows):
-                    unread[name] = rows
-        if not self._live and (empty := np.isnan(matrix).sum(axis=0)).any():
-            counts = zip(self._numeric, empty.tolist(), strict=True)
+        own, formats = self._own_numeric, self._formats
+        matrix, odd = part.matrix(own, formats)
+        if odd and (units := self._new_units(part, odd)):
+            matrix, odd = part.matrix(own, formats := formats | units)
+            self._formats = self._formats if self._live else formats
+        for name, column in zip(self._numeric, own, strict=True) if odd else ():
+            if column in odd:
+                unread[name] = odd[column]
+                if not self._live and len(odd[column]) >= _FEWEST_CELLS:
+                    check_decimal_mark(part, column, formats.get(column, PLAIN))
+        if not self._live and has_nan(matrix):
+            counts = zip(self._numeric, np.isnan(matrix).sum(axis=0).tolist(), strict=True)
             self.empty_cells.update({n: c - len(unread.get(n, ())) for n, c in counts})
         return dict(zip(self._numeric, matrix.T, strict=True))
 
-    def _column_of_numbers(self, part: Table, name: str) -> Numbers:
-        own, written = self.found[name], self._formats.get(name, PLAIN)
-        numbers = part.numbers(own, written)
-        if not len(numbers.unread):
-            return numbers
-        # A file may spell out the unit that the training file left unsaid. Released models do not know theirs.
-        is_new = self.columns.formats is None or not (self._live or written.unit or len(numbers.unread) < _FEWEST_CELLS)
-        if is_new and np.isnan(numbers.values).all():
-            written = replace(written, unit=part.origin(own).cell_reader.shared_unit(part.texts(own)))
-            numbers = part.numbers(own, written)
-            self._formats |= {} if self._live else {name: written}
-        if not self._live and len(numbers.unread) >= _FEWEST_CELLS:
-            check_decimal_mark(part, own, written)
-        return numbers
+    def _new_units(self, part: Table, unread: dict[str, Array]) -> dict[str, NumberFormat]:
+        """A file may spell out a unit that the training file left unsaid. A released model does not know its units."""
+        fewest = 1 if self.columns.formats is None else np.inf if self._live else _FEWEST_CELLS
+        found = {}
+        for name, rows in unread.items():
+            written = self._formats.get(name, PLAIN)
+            if not written.unit and len(rows) >= fewest and np.isnan(part.numbers(name, written).values).all():
+                found[name] = replace(written, unit=part.origin(name).cell_reader.shared_unit(part.texts(name)))
+        return found
 
     def _take_unread(self, part: Table, name: str, unread: dict[str, Array]) -> None:
         """Count a column's cells that are not of its type, and refuse a file in which they all are."""

@@ -31,7 +31,8 @@ COUNTER, CLOCK = "counter", "clock"
 _EPOCH_RANGE = (4.7e8, 4.2e9)
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(?P<zone>Z|[-+]\d\d:\d\d)?)?")
-_FEW_ROWS = 100
+_FEW_ROWS = 20
+_SAMPLE_ROWS = 50
 # Fewer dates than this may be in order by chance.
 _FEWEST_IN_ORDER = 10
 # A date with no year is put in a leap year, so that every day exists.
@@ -97,6 +98,9 @@ def read_times(texts: Array, date_format: str | None = None, style: str = "", *,
 def column_times(table: Table, name: str, date_format: str | None, style: str, *, ordered: bool = True) -> Times:
     """Like `read_times`, for a table's column. One that has a type of times needs no parsing."""
     column = table.cells.column(name)
+    if arrow.is_text(column.type) and len(column) > _FEW_ROWS and not date_format and _ISO.fullmatch(str(column[0])):
+        with suppress(pa.ArrowInvalid):  # Arrow takes no zone here, nor any stray cell.
+            column = column.cast(pa.timestamp("us"))
     if not pa.types.is_timestamp(column.type):
         return read_times(table.filled_texts(name), date_format, style, ordered=ordered)
     import pyarrow.compute as pc
@@ -305,12 +309,11 @@ def _by_look(texts: Array, style: str, ordered: bool) -> _Reading:
     with suppress(ValueError):
         if len(texts) <= _FEW_ROWS and all(map(_ISO.fullmatch, texts)):  # Arrays cost more than they save here.
             return _from_moments(list(map(datetime.fromisoformat, texts)))
-        if (iso := _ISO.fullmatch(texts[0])) and not iso["zone"] and len(set(map(len, texts.tolist()))) == 1:
-            moments = arrow.from_texts(texts).cast(pa.timestamp("us"))
-            return _Reading(arrow.floats_of(moments.cast(pa.int64())) / 1e6)
+        if (iso := _ISO.fullmatch(texts[0])) and not iso["zone"]:
+            return _Reading(arrow.floats_of(arrow.from_texts(texts).cast(pa.timestamp("us")).cast(pa.int64())) / 1e6)
         if len(texts) == 1 and (reading := _one_date(parts_of_one(texts[0]), style)):
             return reading
-    sample = texts[:: 1 + len(texts) // 25]
+    sample = texts[:: 1 + len(texts) // _SAMPLE_ROWS]
     if sum(map(_is_number, sample)) > sum(map(is_time, sample)):
         return _by_size(texts, style, ordered)
     parts, absent = stamp_parts(texts), np.full(len(texts), np.nan)
@@ -368,7 +371,7 @@ def _by_size(texts: Array, style: str, ordered: bool) -> _Reading:
     except ValueError:
         numbers = np.array([float(text.replace(",", ".")) if _is_number(text) else np.nan for text in texts])
     numbers[np.isinf(numbers)] = np.nan
-    sample = texts[:: 1 + len(texts) // _FEW_ROWS]
+    sample = texts[:: 1 + len(texts) // _SAMPLE_ROWS]
     if style != COUNTER and sum(map(bool, map(_COMPACT_DATE.fullmatch, sample))) >= 0.8 * len(sample):
         stamps = [f"{text[:8]}T{text[8:]:0<6}" if _COMPACT_DATE.fullmatch(text) else "?" for text in texts]
         reading = _by_look(np.array(stamps, object), "", ordered)

@@ -125,7 +125,9 @@ class CellReader:
 
     def shared_unit(self, cells: Iterable[Cell]) -> str:
         """The commonest unit typed beside a column's numbers, if nearly all the others convert to it."""
-        matches = (_match_number(cell) for cell in cells if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell))
+        if not (odd := [cell for cell in cells if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell)]):
+            return ""
+        matches = map(_match_number, odd)
         units = Counter(unit for match in matches if match and (unit := _unit(match)))
         usual = max(units, key=units.__getitem__, default="")
         alike = sum(count for unit, count in units.items() if base_unit(unit)[0] == base_unit(usual)[0])

@@ -7,6 +7,7 @@ from contextlib import suppress
 from io import StringIO
 
 from manyview.errors import InputError
+from manyview.io.selection import name_key
 from manyview.io.tables.cells import CellReader, Kind
 from manyview.io.tables.header import is_blank, unique_names, usual_width
 
@@ -53,14 +54,19 @@ def find_separator(head: str, given: str | None) -> str:
     return max(present, key=merits.__getitem__) if any(merits.values()) else ";"
 
 
-def separator_between(names: Sequence[str], line: str) -> str | None:
-    """Return the mark that splits the line into exactly these names, if one does."""
-    for mark in (separator for separator in _SEPARATORS if separator.strip(" ") and separator in line):
+def header_in(line: str, expected: Sequence[str], given: str | None = None) -> tuple[str, list[str]]:
+    """Return the separator under which a line has the most of the expected names, and its fields as names."""
+    best: tuple[int, str, list[str]] = (-1, "", [])
+    wanted = set(map(name_key, expected))
+    marks = [find_separator(line, given)] if given else [one for one in _SEPARATORS if one in line] or [";"]
+    for mark in marks:
         with suppress(csv.Error):
-            fields = split_rows(line, mark, strict=True)[0][0]
-            if len(fields) > 1 and unique_names([" ".join(field.split()) for field in fields]) == list(names):
-                return mark
-    return None
+            fields = next(iter(split_rows(line, mark, strict=False)[0]), [])
+            names = unique_names([" ".join(field.split()) for field in fields])
+            if names == expected:
+                return mark, names
+            best = max(best, (len(wanted.intersection(map(name_key, names))), mark, names), key=lambda own: own[0])
+    return best[1:]
 
 
 def split_rows(text: str, separator: str, first_line: int = 1, *, strict: bool) -> tuple[list[list[str]], list[int]]:

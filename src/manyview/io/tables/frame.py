@@ -102,6 +102,13 @@ def _frame_columns(data: Any, with_index: bool) -> list[tuple[str, Any]]:
         names = [_UNNAMED_TIME] if index.dtype.kind == "M" and index.name is None else list(index.names)
         if None not in names and set(names).isdisjoint(data.columns):
             data = data.reset_index(names=names)
+    is_pandas = nw.dependencies.is_pandas_dataframe(data)
+    if (
+        is_pandas
+        and data.columns.is_unique
+        and all(isinstance(own, np.dtype) and own.kind in "iuf" for own in data.dtypes)
+    ):
+        return [(str(name), column.to_numpy()) for name, column in data.items()]  # Far quicker with many columns.
     return [(str(column.name), _values(column)) for column in as_frame(data, "The data").iter_columns()]
 
 

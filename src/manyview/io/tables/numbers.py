@@ -18,6 +18,9 @@ from manyview.io.tables.units import conversion
 
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 _FRACTION = re.compile(r"(?:(\d+) )?(\d+)/([1-9]\d*)")
+_QUICK_TYPES = {pa.float64(), pa.int64()}
+# With more rows than this, a call per column costs nothing beside the parsing.
+_FEW_ROWS = 2000
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
@@ -47,7 +50,7 @@ class Numbers(NamedTuple):
     unread: Array
 
 
-_NONE = np.empty(0, np.int64)
+NONE_UNREAD = np.empty(0, np.int64)
 
 
 def is_fraction(text: str) -> bool:
@@ -57,13 +60,13 @@ def is_fraction(text: str) -> bool:
 def read_numbers(column: arrow.Column, reader: CellReader, written: NumberFormat = PLAIN) -> Numbers:
     """Return a column of any type as numbers. Arrow reads the plain ones, and the others are read once per spelling."""
     if arrow.is_number(column.type):
-        values, odd = arrow.floats_of(column), _NONE
+        values, odd = arrow.floats_of(column), NONE_UNREAD
     else:
         column = column if arrow.is_text(column.type) else arrow.from_texts(arrow.texts_of(column))
         values, odd = _plain_numbers(column, reader)
     if (infinite := np.isinf(values)).any():
         odd = np.union1d(odd, np.flatnonzero(infinite))
-    unread = _NONE
+    unread = NONE_UNREAD
     if len(odd):
         codes, texts = arrow.coded_texts(arrow.taken(column, odd))
         all_odd = len(odd) == len(column) - column.null_count
@@ -73,6 +76,25 @@ def read_numbers(column: arrow.Column, reader: CellReader, written: NumberFormat
     for code in reader.missing_numbers:
         values[values == code] = nan
     return Numbers(values, unread)
+
+
+def plain_matrix(cells: pa.Table, reader: CellReader) -> Array | None:
+    """Return a short table's numbers in one step, as rows x columns, or None if any cell needs a closer look."""
+    types = set(cells.schema.types)
+    if reader.missing_numbers or not cells.num_columns or len(cells) > _FEW_ROWS:
+        return None
+    if types <= _QUICK_TYPES:
+        (batch,) = cells.combine_chunks().to_batches()
+        matrix = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    elif types == {pa.string()} and reader.decimal == ".":
+        try:
+            end_to_end = pa.concat_arrays([chunk for column in cells.columns for chunk in column.chunks])
+            matrix = arrow.floats_of(end_to_end).reshape(cells.num_columns, -1).T
+        except pa.ArrowInvalid:
+            return None
+    else:
+        return None
+    return None if np.isinf(matrix).any() else matrix
 
 
 def _plain_numbers(column: arrow.Column, reader: CellReader) -> tuple[Array, Array]:
@@ -87,7 +109,7 @@ def _plain_numbers(column: arrow.Column, reader: CellReader) -> tuple[Array, Arr
         column = pc.ascii_trim_whitespace(column) if is_padded else column
         with suppress(pa.ArrowInvalid):
             column[:100].cast(pa.float64())  # A cast goes on after a failure, slowly.
-            return arrow.floats_of(column), _NONE
+            return arrow.floats_of(column), NONE_UNREAD
     matches = pc.match_substring_regex(column, _PLAIN_NUMBER)
     is_plain = arrow.floats_of(matches)
     values = np.full(len(column), nan)

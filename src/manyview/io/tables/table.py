@@ -1,6 +1,7 @@
 """What every reader returns: Arrow batches, and what is known of where they came from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,9 @@ from manyview.errors import InputError
 from manyview.io.tables.attachments import Attachment, attachments_in
 from manyview.io.tables.cells import MISSING_WORDS, CellReader, Kind
 from manyview.io.tables.header import HEAD_ROWS
-from manyview.io.tables.numbers import PLAIN, NumberFormat, Numbers, read_numbers
+from manyview.io.tables.numbers import NONE_UNREAD, PLAIN, NumberFormat, Numbers, plain_matrix, read_numbers
+
+_WORTH_THREADS = 2**20
 
 
 @dataclass(eq=False)
@@ -52,6 +55,7 @@ class Table:
         self._is_spent = False
         self._texts: dict[str, Array] = {}
         self._numbers: dict[str, tuple[NumberFormat, Numbers]] = {}
+        self._matrix: tuple[list[str], Mapping[str, NumberFormat], Array, dict[str, Array]] | None = None
 
     @classmethod
     def of(cls, path: Path, batches: Iterator[pa.Table], cell_reader: CellReader, **known: Any) -> "Table":
@@ -140,6 +144,39 @@ class Table:
 
     def numbers(self, name: str, written: NumberFormat = PLAIN) -> Numbers:
         """Return a column as numbers."""
-        if self._numbers.get(name, [None])[0] != written:
-            self._numbers[name] = written, read_numbers(self.cells.column(name), self.origin(name).cell_reader, written)
-        return self._numbers[name][1]
+        if name not in self._numbers and self._matrix and name in self._matrix[0]:
+            names, formats, matrix, unread = self._matrix
+            found = zip(names, matrix.T, strict=True)
+            self._numbers |= {n: (formats.get(n, PLAIN), Numbers(own, unread.get(n, NONE_UNREAD))) for n, own in found}
+        known = self._numbers.get(name)
+        if known is None or (known[0] is not written and known[0] != written):
+            known = written, read_numbers(self.cells.column(name), self.origin(name).cell_reader, written)
+            self._numbers[name] = known
+        return known[1]
+
+    def matrix(self, names: list[str], formats: Mapping[str, NumberFormat]) -> tuple[Array, dict[str, Array]]:
+        """Return columns as numbers, rows x names, and the `unread` rows of those that have any.
+
+        `formats` has those that are not written plainly.
+        """
+        if self._matrix and self._matrix[:2] == (names, formats):
+            return self._matrix[2:]
+        unread: dict[str, Array] = {}
+        is_new = not (self._matrix or self._numbers or self.origins)
+        matrix = plain_matrix(self.cells.select(names), self.cell_reader) if is_new else None
+        if matrix is None:
+            matrix = np.empty((len(self), len(names)), order="F")
+
+            def fill(k: int) -> None:
+                matrix[:, k], rows = self.numbers(names[k], written := formats.get(names[k], PLAIN))
+                self._numbers[names[k]] = written, Numbers(matrix[:, k], rows)
+
+            # Until the decimal mark is known, one column may show it to the next.
+            if matrix.size >= _WORTH_THREADS and is_new and self.cell_reader.decimal:
+                with ThreadPoolExecutor(pa.cpu_count()) as pool:
+                    list(pool.map(fill, range(len(names))))
+            else:
+                list(map(fill, range(len(names))))
+            unread = {name: rows for name in names if len(rows := self._numbers[name][1].unread)}
+        self._matrix = names, formats, matrix, unread
+        return matrix, unread

@@ -13,15 +13,18 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from manyview.errors import InputError
-from manyview.io.tables.fields import GAPS, SPACES, find_separator, separator_between, split_rows
+from manyview.io.tables.fields import GAPS, SPACES, find_separator, header_in, split_rows
 from manyview.io.tables.grid import Grid, read_grid
 from manyview.io.tables.header import HEAD_ROWS, is_blank
 from manyview.io.tables.table import Table
 from manyview.io.tables.text_file import Chunk, TextFile
 from manyview.options.tables import TableOptions
 
+# Under this size, handing a chunk to Arrow's threads takes longer than splitting it here.
+ARROW_FROM_BYTES = 2**15
 _HEAD_BYTES = 2**18
 _FEWEST_HEAD_LINES = 12
+_ROWS_UNDER_KNOWN_HEADER = 10
 _WORKERS = min(os.cpu_count() or 1, 4)
 
 
@@ -30,12 +33,24 @@ def read_text(path: Path, options: TableOptions, names: Sequence[str] = ()) -> T
     file = TextFile(path, options.encoding)
     head = _first_lines(file)
     unaided = options.sep is None and options.header is None and not options.transpose
-    if unaided and (separator := separator_between(names, head.partition("\n")[0])):
+    separator, first = header_in(head.partition("\n")[0], names) if unaided and len(names) > 1 else ("", [])
+    if is_expected := bool(first) and first == names and not separator.startswith(SPACES):
         options = replace(options, header=1)
     else:
         separator = find_separator(head, options.sep)
     if options.transpose:
         return read_grid(path, options, [row for chunk in file.chunks() for row in _split(chunk, separator, path)[0]])
+    # Under a known header, a few rows will do if they show the decimal mark. That counts with many small files.
+    short = head.split("\n", _ROWS_UNDER_KNOWN_HEADER)[:-1] if is_expected and '"' not in head else []
+    is_enough = sum(bool(line.strip(f"{separator} ")) for line in short) == _ROWS_UNDER_KNOWN_HEADER
+    grid, first_line = _grid(path, options, "\n".join(short), separator) if is_enough else (None, 0)
+    if not (grid and grid.reader.decimal):
+        grid, first_line = _grid(path, options, head, separator)
+    return grid.table(_batches(_chunks_from(file, first_line), separator, grid))
+
+
+def _grid(path: Path, options: TableOptions, head: str, separator: str) -> tuple[Grid, int]:
+    """Return the layout that the first lines show, and the line on which the data starts."""
     try:
         rows, lines = split_rows(head, separator, strict=False)
     except csv.Error as error:
@@ -43,7 +58,7 @@ def read_text(path: Path, options: TableOptions, names: Sequence[str] = ()) -> T
     if head.startswith("sep="):
         rows[0] = []
     grid = Grid(path, options, rows[:HEAD_ROWS], lines, "line")
-    return grid.table(_batches(_chunks_from(file, lines[grid.first_row]), separator, grid))
+    return grid, lines[grid.first_row]
 
 
 def _first_lines(file: TextFile) -> str:
@@ -75,7 +90,7 @@ def _chunks_from(file: TextFile, first_line: int) -> Iterator[Chunk]:
 
 def _batches(chunks: Iterator[Chunk], separator: str, grid: Grid) -> Iterator[pa.Table]:
     def regular(chunk: Chunk) -> pa.Table | None:
-        cells = _parse_regular(chunk.data, separator, grid.names)
+        cells = _parse_regular(chunk.data, separator, grid.names) if len(chunk.data) >= ARROW_FROM_BYTES else None
         return cells if cells and _is_all_data(cells, chunk, grid) else None
 
     def batch(chunk: Chunk, cells: pa.Table | None) -> pa.Table:
