@@ -68,3 +68,10 @@ def test_influx_series_are_named_by_field_and_tags(tmp_path):
     like = mv.read(influx("AB"))
     assert like.views.columns["table"] == ["humidity.A", "humidity.B", "heat.A", "heat.B"] and len(like) == 12
     np.testing.assert_array_equal(mv.read(influx("B"), like=like).views["table"][0], [np.nan, 111, np.nan, 66])
+
+
+@pytest.mark.parametrize("options", [{}, {"group": "machine"}])
+def test_a_later_export_keeps_its_machines_apart(tmp_path, options):
+    rows = [[t, m, tag, len(tag) + i % 3] for i, t in enumerate(TIMES) for m in "AB" for tag in ("flow", "level")]
+    like = mv.read(path := save_rows(tmp_path, [["time", "machine", "tag", "value"], *rows]), **options)
+    assert mv.read(path, like=like).groups.tolist() == like.groups.tolist() == ["A", "B"] * 12

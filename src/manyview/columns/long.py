@@ -149,7 +149,7 @@ def names_machine(name: str) -> bool:
 def named(patterns: Sequence[str | None], names: Sequence[str]) -> list[str]:
     """Return the columns that these options' values name outright."""
     parts = (part for pattern in patterns if pattern for part in (pattern, *pattern.split(",")))
-    return [names[j] for part in parts if (j := position_of(part, names)) is not None]
+    return list(dict.fromkeys(names[j] for part in parts if (j := position_of(part, names)) is not None))
 
 
 def tag_and_value(table: Table, options: TableOptions) -> tuple[str, str] | None:
