@@ -96,7 +96,7 @@ def pivoted(
         if is_sure or is_long_by_name(first, *columns):
             raise
         return list(tables), None
-    if known and len(machine) < len(known.machine) and readings.repeats([readings.tag]) > len(readings.values) / 10:
+    if known and len(machine) < len(set(known.machine)) and readings.repeats([readings.tag]) > len(readings.values) / 10:
         raise InputError(f"{first.path} lacks the column {listing(known.machine)}, which keeps machines apart.")
     pivot = known or replace(_learn(readings, machine, beside_others=len(long) < len(tables)), qualifiers=qualifiers)
     parts = [np.arange(len(readings.values))] if pivot.one_log else list(runs_of(readings.files).values())
@@ -235,7 +235,7 @@ class _Pivoter:
         self._described = {name: readings.texts[name][stamped] for name in readings.time}
         if machine:
             parts = zip(*(readings.texts[name][stamped] for name in machine), strict=True)
-            self._described["/".join(machine)] = np.array(list(map("/".join, parts)), object)
+            self._described["/".join(pivot.machine)] = np.array(list(map("/".join, parts)), object)
         given = named([readings.options.label], source.names)
         for name in readings.texts:
             if name in given or (

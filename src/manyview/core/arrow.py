@@ -152,7 +152,7 @@ def _texts(column: Column) -> list[str]:
         if len(column) >= _WORTH_SHARING and not column.null_count:
             import pyarrow.compute as pc
 
-            return pc.utf8_trim_whitespace(column).to_pylist()  # type: ignore[no-any-return]
+            return pc.utf8_trim_whitespace(column).to_pylist()
         return [cell.strip() if cell else "" for cell in column.to_pylist()]
     if types.is_duration(dtype) or types.is_float64(dtype):
         return ["" if value != value else repr(value).removesuffix(".0") for value in floats_of(column).tolist()]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +38,7 @@ def column_of(cells: Sequence[Cell], reader: CellReader) -> pa.Array:
 
 def cells_of(rows: Sequence[Row], names: list[str], reader: CellReader) -> pa.Table:
     """Return rows, each with at least a cell per name, as a table."""
-    columns = list(zip_longest(*rows))[: len(names)] or [()] * len(names)
+    columns: list[Any] = list(zip_longest(*rows))[: len(names)] or [()] * len(names)
     with suppress(TypeError):  # Where all are text, one array is cut into the columns.
         n, texts = len(rows), arrow.from_texts(list(chain.from_iterable(columns)))
         return pa.Table.from_arrays([texts.slice(j * n, n) for j in range(len(names))], names)
