@@ -107,7 +107,7 @@ def _merged(parts: list[tuple[Table, str, Array]], name: str, must_agree: bool) 
             if label_text(merged[row]) != label_text(column[row]):
                 raise InputError(
                     f"In its row {rows[row] + 1}, {table.path} has {column[row]!r} for {name!r} where an earlier "
-                    f"file has {merged[row]!r}: join the files with `id`, or leave the column out with `ignore`."
+                    f"file has {merged[row]!r}: correct it, or give fit's `id` or `ignore`."
                 )
         merged = np.where(merged == "", column, merged)
     return first if (merged == earlier).all() else arrow.from_texts(merged)
@@ -124,7 +124,7 @@ def _places_by_order(tables: list[Table]) -> list[Array]:
         counts = " and ".join(f"{table.path.name} has {len(table):,}" for table in tables)
         raise InputError(
             f"Files with different columns are views of the same rows, but {counts}: "
-            "join them with `id`, or pass `combine=rows` if they are more samples."
+            "join them with fit's `id`, or pass it `combine=rows` if they are more samples."
         )
     if fits_spread and (np.array(spread) != spread[0]).any():
         raise InputError(

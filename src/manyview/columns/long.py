@@ -103,7 +103,9 @@ class Readings:
     def times(self) -> Array:
         tags, first = self.coded(self.tag)[0], self.tables[0]
         if not self.time:
-            raise InputError(f"{first.path} has a row per reading, but no times were found: name them with `time`.")
+            raise InputError(
+                f"{first.path} has a row per reading, but no times were found: name them with fit's `time`."
+            )
         busiest = np.flatnonzero(tags == np.bincount(tags).argmax())
         return seconds_of(first, stamps_of(first, self.texts, self.time), self.options, busiest, self._style)
 

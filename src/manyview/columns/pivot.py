@@ -96,7 +96,11 @@ def pivoted(
         if is_sure or is_long_by_name(first, *columns):
             raise
         return list(tables), None
-    if known and len(machine) < len(set(known.machine)) and readings.repeats([readings.tag]) > len(readings.values) / 10:
+    if (
+        known
+        and len(machine) < len(set(known.machine))
+        and readings.repeats([readings.tag]) > len(readings.values) / 10
+    ):
         raise InputError(f"{first.path} lacks the column {listing(known.machine)}, which keeps machines apart.")
     pivot = known or replace(_learn(readings, machine, beside_others=len(long) < len(tables)), qualifiers=qualifiers)
     parts = [np.arange(len(readings.values))] if pivot.one_log else list(runs_of(readings.files).values())
@@ -253,7 +257,13 @@ class _Pivoter:
             values = self._values[self._latest(tag)] if tag in numeric else None
             columns.append(arrow.from_texts(self._texts(tag)) if values is None else arrow.from_numbers(values))
         cells = pa.Table.from_arrays(columns, unique_names([*self._described, *self._tags]))
-        return Table(self.path, cells, self._source.cell_reader, folder=self._source.folder, notes=self._notes(numeric))
+        return Table(
+            self.path,
+            cells,
+            self._source.cell_reader,
+            folder=self._source.folder,
+            notes=self._notes(numeric, not kinds),
+        )
 
     def _readings_of(self, tag: str) -> Array:
         return np.concatenate([own.get(tag, np.empty(0, int)) for own in self._series])
@@ -263,17 +273,15 @@ class _Pivoter:
         numbers, words = self._values[own][~np.isnan(self._values[own])], self._words[own][self._words[own] != ""]
         return len(words) <= len(numbers) or len(set(numbers.tolist())) >= 5 * len(set(words.tolist()))
 
-    def _notes(self, numeric: list[str]) -> list[str]:
+    def _notes(self, numeric: list[str], is_training: bool) -> list[str]:
         readings, pivot, new_tags, bad = self._readings, self._pivot, self._new_tags, self._bad
         used = {readings.tag, *pivot.machine, *pivot.qualifiers, *self._described}
         unused = [name for name in readings.texts if name not in used and not is_status(name)]
         words = {word for tag in numeric for word in self._words[self._readings_of(tag)].tolist()} - {""}
         repeats = sum(int((np.diff(self._times[run]) == 0).sum()) for own in self._series for run in own.values())
         notes = [note for table in readings.tables if pivot.one_log or table.path == self.path for note in table.notes]
-        notes.append(
-            f"Each {readings.tag!r} is a column, with a row per reading of {pivot.timing.pace!r}. "
-            f"To keep one row per reading, pass {readings.tag!r} to `categorical`."
-        )
+        advice = f" To keep one row per reading, pass {readings.tag!r} to `categorical`." * is_training
+        notes.append(f"Each {readings.tag!r} is a column, with a row per reading of {pivot.timing.pace!r}.{advice}")
         findings = {
             f"Left out {listing(unused)}: they describe single readings.": unused,
             f"{self.path.name}: left out the tags {listing(new_tags, 5)}, which training did not have.": new_tags,

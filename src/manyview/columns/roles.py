@@ -226,7 +226,7 @@ class Roles:
         """Return what a column's cells are checked as. None is for labels, files and columns that are left out."""
         layout, kind = self.layout, self.layout.kinds.get(name)
         if kind in ("number", "category") and name not in self._wanted and self._moves_on(name):
-            return "moving"
+            return _CHECKED_AS[kind] if self._looks_like_label(name) else "moving"
         if kind:
             return _CHECKED_AS.get(kind)
         if name in layout.time:  # A time that cannot be read is blamed on the first of its columns.

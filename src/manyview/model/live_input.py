@@ -30,7 +30,9 @@ class TableRows(RowReader):
     @property
     def columns(self) -> dict[str, InputColumn]:
         layout = self.layout
-        kinds = dict.fromkeys(filter(None, [layout.id or "id", *layout.carried]), "text") | dict.fromkeys(layout.time, "time")
+        kinds = dict.fromkeys(filter(None, [layout.id or "id", *layout.carried]), "text") | dict.fromkeys(
+            layout.time, "time"
+        )
         for name, kind in layout.kinds.items():
             kinds[name] = kind if kind in ("number", *FILE_KINDS) else "time" if kind == "date" else "text"
         kinds |= {one.column: "number" if one.compares_numbers else "text" for one in layout.only}
