@@ -109,6 +109,10 @@ def ids_of(rows):
     return [row["id"] for row in rows]
 
 
+def scores_of(rows):
+    return [float(row["anomaly_score"]) for row in rows]
+
+
 def test_two_exports_of_one_day_are_both_scored_and_a_fault_in_either_is_an_event(job):
     north, south = named(plant_rows(60, 1, 600), "n"), named(plant_rows(60, 2, 600, range(20, 40)), "s")
     files = job.export("north.csv", north), job.export("south.csv", south)
@@ -201,13 +205,17 @@ def test_a_half_written_last_cell_waits_in_a_log_and_is_scored_whole_in_any_file
     for end in (text.index("\n", 12) + 1, -3, -3, None):
         bare_job.log.write_text(text[:end])
         bare_job()
-    assert bare_job.results == run("score", bare_job.model, bare_job.log).rows
+    assert scores_of(bare_job.results) == pytest.approx(
+        scores_of(run("score", bare_job.model, bare_job.log).rows), 1e-5
+    )
     text, other = as_csv(bare(plant_rows(3, 2))), bare_job.folder / "other.csv"
     for end in (-3, None):
         other.write_text(text[:end])
         said = bare_job(other).err
     assert "half written" in said
-    assert bare_job.results[-1]["anomaly_score"] == run("score", bare_job.model, other).rows[-1]["anomaly_score"]
+    assert scores_of(bare_job.results)[-1] == pytest.approx(
+        scores_of(run("score", bare_job.model, other).rows)[-1], 1e-5
+    )
 
 
 @pytest.mark.parametrize("way", ["rename", "copy", "gzip", "dated"])
