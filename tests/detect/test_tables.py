@@ -73,9 +73,9 @@ def test_a_wrong_category_is_flagged_with_what_suggests_another(shop):
 
 def test_results_quote_a_new_value_and_explain_only_flagged_rows():
     new = orders(100, seed=4)
-    new.loc[7, "city"] = "Atlantis"
+    new.loc[7, "city"] = "zz-7"
     results = mv.fit(orders(400)).score(new).to_frame()
-    assert results.reason[7].startswith("city is Atlantis, which was never seen in training")
+    assert results.reason[7].startswith("city is zz-7, which was never seen in training")
     assert ((results.reason != "") == (results.is_anomaly == 1)).all()
 
 

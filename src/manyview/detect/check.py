@@ -76,6 +76,8 @@ class Check(ABC):
 
     # Whether a row's evidence depends on the rows before it. All training rows are then held out, in their order.
     remembers: ClassVar[bool] = False
+    # Whether its findings are facts, such as a word among numbers. They then lead a row's reason.
+    certain: ClassVar[bool] = False
     # For strengths that are true log odds of a fault: by how much their surprise may exceed them. Low odds then count
     # for little, however rare they are.
     most_above_odds: ClassVar[Mapping[str, float]] = {}

@@ -129,9 +129,10 @@ class Scorer:
             if len(places := np.flatnonzero(mask if evidence.noted is None else mask | evidence.noted)):
                 own = evidence[places]
                 surprise = np.max([*own.surprises.values()], axis=0) if own.surprises else places * np.nan
-                p_values = np.exp(-surprise.clip(0))
+                p_values = np.exp(-surprise.clip(0, 690))
                 for row, p_value, found in zip(places, p_values, check.findings(rows[places], own), strict=True):
-                    said[row].append([_ranked(one, float(p_value), own_odds[row]) for one in found])
+                    rank = np.inf if check.certain else own_odds[row]
+                    said[row].append([_ranked(one, float(p_value), rank) for one in found])
         return [_one_per_cell(own) for own in said]
 
     def feature_errors(self, rows: Rows, view: int) -> Array | None:
@@ -183,7 +184,7 @@ def _ranked(finding: Finding, p_value: float, log_odds: float) -> tuple[float, F
 
 def _one_per_cell(by_check: list[list[tuple[float, Finding]]]) -> list[Finding]:
     """Every check's first finding comes before any one's second, and where several fault one cell the first stays."""
-    said = [(turn, -odds, finding) for own in by_check for turn, (odds, finding) in enumerate(own)]
+    said = [(turn * (odds < np.inf), -odds, finding) for own in by_check for turn, (odds, finding) in enumerate(own)]
     if any(finding.kind not in _VAGUE and against < 0 for _, against, finding in said):
         said = [item for item in said if item[2].kind not in _VAGUE]
     first: dict[object, Finding] = {}

@@ -5,6 +5,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from manyview.core.calibration import evenly_spaced
 from manyview.core.rows import Rows
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -23,8 +24,8 @@ from manyview.detect.tables.sample import Sample
 from manyview.detect.tables.scaler import ColumnScaler
 from manyview.extract.base import Memory
 
-# A column with fewer values is a code or a count. Its errors come in steps, and it is seldom the wrong number.
-_FEW_VALUES, _WEIGHT_OF_FEW_VALUES = 10, 0.1
+# A column with few values is a code or a count. Its errors come in steps, and it is less often the wrong number.
+_FEW_VALUES, _MANY_VALUES, _LEAST_PRIOR = 10, 50, 0.1
 # The prior odds that a row has a wrong number.
 _WRONG_NUMBER = 0.1
 # In squared deviations. A row's neighbours should share its categories, unless its numbers are far from all of theirs.
@@ -90,8 +91,8 @@ class NeighbourCheck(Check):
         sample = Sample.draw(rows.views, split, self.features, self.n_references)
         cells, fields = self.features.cells(sample.views), self.features.categories
         numbers, self.common = cells.numbers[:, self.judged], common_values(cells.codes, fields)
-        has_few_values = _has_few_values(numbers)
-        self.log_priors = np.log(np.where(has_few_values, _WEIGHT_OF_FEW_VALUES, 1), dtype=np.float32)
+        n_values = _values_per_200_rows(numbers)
+        self.log_priors = np.log(np.clip(n_values / _MANY_VALUES, _LEAST_PRIOR, 1), dtype=np.float32)
         self.indicators = Indicators(cells.codes, fields)
         self.effects = Effects()
         has_causes = len(self.judged) and (fields or len(self.context))
@@ -110,7 +111,7 @@ class NeighbourCheck(Check):
             resolutions = np.ravel([(model.resolution, _RESOLUTION, _RESOLUTION) for model in self.models])
             self.scales = list(map(NormalScale, novelties.T, resolutions))
             # Crowding is noisy where rows tie.
-            crowding = 1.001 - (has_few_values.sum() + len(fields)) / (len(self.judged) + len(fields))
+            crowding = 1.001 - (np.sum(n_values <= _FEW_VALUES) + len(fields)) / (len(self.judged) + len(fields))
             self.pool = Pool(self._deviates(novelties), np.tile([1, 2 / 3 * crowding, 1], len(comparisons)))
         self.axis = MainAxis(points[-1][sample.held_out, : len(self.judged)]) if "main axis" in self.shares else None
         evidence, neighbours = self._evidence(comparisons, points), comparisons[0].neighbours.positions
@@ -217,9 +218,11 @@ class NeighbourCheck(Check):
         return self.features.number_views[self.judged]
 
 
-def _has_few_values(numbers: Array) -> Array:
-    ordered = np.sort(numbers[:: len(numbers) // 200 + 1], axis=0)
-    return (ordered[1:] > ordered[:-1]).sum(0) < min(_FEW_VALUES, len(ordered) / 4)
+def _values_per_200_rows(numbers: Array) -> Array:
+    """Among fewer rows, a column whose values seldom repeat counts as if it had that many."""
+    ordered = np.sort(numbers[evenly_spaced(len(numbers), 200)], axis=0)
+    distinct = 1 + (ordered[1:] > ordered[:-1]).sum(0)
+    return np.where(2 * distinct > (ordered == ordered).sum(0), 200, distinct)
 
 
 def _deciles(column: Array) -> Array:

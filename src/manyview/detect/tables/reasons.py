@@ -32,7 +32,7 @@ class NumberReasons:
         """Return the wrong numbers or, in a row that has none, the cells that set it apart from the most similar."""
         found: list[list[Finding]] = [[] for _ in range(len(self.views))]
         if "number" in evidence.strengths:
-            p_values = np.exp(-evidence.surprises.get("number", np.full(len(found), np.nan)))
+            p_values = np.exp(-evidence.surprises.get("number", np.full(len(found), np.nan)).clip(0, 690))
             rows, columns, hidden = self._culprits()
             for row, column, low, high in zip(rows, columns, *self._expected(rows, columns, hidden), strict=True):
                 if finding := self._finding(row, column, low, high, "number"):
@@ -58,6 +58,7 @@ class NumberReasons:
         hidden = np.zeros((len(rows), len(self.check.judged)), bool)
         odds, found = self._odds(rows, hidden), []
         oddness = np.nan_to_num(np.minimum(self.check.points(self.cells)[0][:, : hidden.shape[1]] ** 2 / 2, 10))
+        leaning = oddness + self.check.log_priors
         for turn in range(MOST_FINDINGS):
             suspects, every = np.argsort(-odds, axis=1, kind="stable")[:, :_SUSPECTS], np.arange(len(rows))
             own = odds[every[:, None], suspects]
@@ -71,7 +72,7 @@ class NumberReasons:
                 after[which, place] = self._odds(rows[which], trial)
             unrest = np.where(is_tried, np.sqrt(np.maximum(after, 0)).sum(2), np.inf)
             is_equal = is_tried & (unrest <= unrest.min(1, keepdims=True) + _EQUAL_UNREST)
-            merit = np.minimum(own, 5) + np.log1p(own.clip(0)) + oddness[rows[:, None], suspects]
+            merit = np.minimum(own, 5) + np.log1p(own.clip(0)) / 4 + leaning[rows[:, None], suspects]
             order = np.argsort(np.where(is_equal, -merit, np.inf), axis=1, kind="stable")
             best, is_found = order[:, 0], is_tried.any(1)
             goes_on = is_found & (after[every, best].max(1) > 1)

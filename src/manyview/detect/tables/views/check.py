@@ -104,19 +104,22 @@ class ViewCheck(Check):
         )
 
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
-        """The view that does not fit, or else the newest."""
+        """The view that does not fit, or else the newest. In a view of numbers, other checks name the cells."""
         nothing = np.full(len(rows), -np.inf)
         odds = {name: evidence.surprises.get(name, nothing) + np.log(share) for name, share in self.shares.items()}
         is_mismatch = odds.pop("mismatch", nothing) >= np.max([nothing, *odds.values()], axis=0)
         blame = np.nan_to_num(np.array([evidence.by_view[view.name] for view in self.views]).T, nan=-np.inf)
         mismatches = np.nan_to_num(evidence.details["mismatches"], nan=-np.inf)
-        is_mismatch &= ("mismatch" in self.shares) & (np.fmax(evidence.strengths.get("mismatch", 0), -1) > -1)
+        is_mismatch &= evidence.strengths.get("mismatch", nothing) > -1
         # Two views disagree equally, and then the newer is named.
         worst = np.where(is_mismatch, (mismatches + 1e-3 * blame).argmax(1), blame.argmax(1))
-        return [
-            [Finding(self.views[view].name, kind="mismatch" if mismatched else "view")] * bool(mismatched or odds)
-            for view, mismatched in zip(worst, is_mismatch, strict=True)
-        ]
+        found: list[list[Finding]] = []
+        for view, mismatched in zip((self.views[place] for place in worst), is_mismatch, strict=True):
+            is_new = bool(odds) and not view.is_table
+            found.append(
+                [Finding(view.name, kind="mismatch" if mismatched else "view")] if mismatched or is_new else []
+            )
+        return found
 
     def feature_errors(self, rows: Rows, view: int) -> Array | None:
         """Return a view's differences from the landmarks that are nearest over all views, in its worst model."""
