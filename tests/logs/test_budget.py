@@ -55,7 +55,7 @@ def test_fit_and_evaluate_speak_of_events(files):
 
 def test_calibrate_keeps_the_budget(files):
     model, noisier = files / "calibrated.mv", fan(seed=3, n=6000)
-    noisier.assign(winding=noisier.winding + 0.5).to_csv(files / "later.csv", index=False)
+    noisier.assign(winding=noisier.winding + 1).to_csv(files / "later.csv", index=False)
     run("fit", files / "train.csv", "--ignore", "fault", "--false-events", "1/day", "-o", model)
     before = mv.load(model).threshold
     run("calibrate", model, files / "later.csv", "--force")
@@ -88,7 +88,7 @@ def test_events_at_hand_are_those_of_the_tracker(table_source, rows, gap, least)
     tracker = EventTracker(alarm, table_source)
     results = {"id": row, "is_anomaly": flagged, "anomaly_score": 1.0 * row, "top_view": row, "source": sequences}
     tracked = event_table(tracker.add(results)[1] + tracker.finish())
-    first, _, last = alarm.events(flagged == 1, sequences)
+    first, _, last = alarm.rule.find(flagged == 1, sequences=sequences)
     assert sorted(zip(first, last, strict=True)) == list(zip(tracked["first_row"], tracked["last_row"], strict=True))
 
 
@@ -96,7 +96,7 @@ def test_event_figures():
     flagged = np.array([mark == "x" for mark in "xx.....xxx.....x."])
     faulty = np.array([mark == "f" for mark in ".....ffff...fff.."])
     alarm = Alarm(gap_rows=1, least_rows=2, row_seconds=8640.0)
-    assert event_figures(alarm, flagged, faulty, np.zeros(17), 10.0 * np.arange(17)) == {
+    assert event_figures(alarm, flagged, faulty, np.zeros(17), np.zeros(17), 10.0 * np.arange(17)) == {
         "false_events": 1,
         "false_events_per_day": 1.0,
         "faults": 2,

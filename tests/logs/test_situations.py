@@ -8,13 +8,17 @@ from machines import FAULT, FAULTY, ROWS, TRAINING, fan, heated, judged, noise, 
 from orders import orders
 
 import manyview as mv
-from manyview.detect.log import LogDetector
+from manyview.detect.logs.check import LogCheck
 
 ROW = np.arange(ROWS)
 
 
 def rng():
     return np.random.default_rng(1)
+
+
+def is_log(model):
+    return isinstance(model.estimator.scorer_.checks[0], LogCheck)
 
 
 def with_cells(log, column, rows, values):
@@ -173,16 +177,16 @@ def test_the_view_of_the_faulty_sensor_is_blamed():
 def test_independent_events_keep_the_table_detector():
     sales = orders(400, 0).drop(columns=["placed", "shipped"])
     arrivals = pd.Timestamp("2030-01-07") + pd.to_timedelta(np.cumsum(rng().exponential(600, 400)).round(), "s")
-    assert type(mv.fit(sales.assign(time=arrivals)).estimator) is mv.Detector
-    assert type(mv.fit(timed(sales)).estimator) is mv.Detector
-    assert isinstance(mv.fit(timed({"a": noise(rng(), 1, 0, 300)})).estimator, LogDetector)
+    assert not is_log(mv.fit(sales.assign(time=arrivals)))
+    assert not is_log(mv.fit(timed(sales)))
+    assert is_log(mv.fit(timed({"a": noise(rng(), 1, 0, 300)})))
 
 
 def test_the_user_can_overrule_the_choice():
     log = fan(n=300)
-    assert type(mv.fit(log, sensor_log=False).estimator) is mv.Detector
-    assert type(mv.fit(log, settings={"n_landmarks": 64}).estimator) is mv.Detector
-    assert isinstance(mv.fit(log.drop(columns="time"), sensor_log=True).estimator, LogDetector)
+    assert not is_log(mv.fit(log, sensor_log=False))
+    assert not is_log(mv.fit(log, settings={"n_landmarks": 64}))
+    assert is_log(mv.fit(log.drop(columns="time"), sensor_log=True))
     with pytest.raises(mv.InputError, match="at least 50 rows"):
         mv.fit(log[:30], sensor_log=True)
     with pytest.raises(mv.InputError, match="detector of its own"):
@@ -253,4 +257,5 @@ def test_the_start_of_summer_time_is_no_fault(follows):
     log = pd.DataFrame({"time": time, "load": cycle + errors[0], "heat": 2 * cycle + errors[1], "hum": errors[2]})
     model, later = mv.fit(log[log.time < "2024-03-25"]), log[log.time > "2024-04-01"]
     assert model.score(later).to_frame().is_anomaly.mean() < 0.08
-    assert model.score(later.assign(hum=later.hum + 0.3)).to_frame().is_anomaly.mean() > 0.9
+    shifted = model.score(later.assign(hum=later.hum + 0.3)).to_frame()
+    assert ((shifted.is_anomaly == 1) | (shifted.standing == "hum")).mean() > 0.9

@@ -67,7 +67,7 @@ def kind(request):
 def test_every_encoder_is_covered(fitted):
     used = {type(encoder) for model, _ in fitted.values() for encoder in model.encoding.encoders}
     assert used >= set(ENCODERS.values())
-    assert {"Dynamics", "Windows"} <= {cls.__name__ for cls in used}
+    assert {"LogReadings", "Windows"} <= {cls.__name__ for cls in used}
 
 
 def test_a_row_scores_the_same_in_any_company(fitted, kind):

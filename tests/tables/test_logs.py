@@ -93,7 +93,7 @@ def test_dropped_rows_leave_no_trace_in_windows_or_categories(tmp_path):
     table = [[*header, "mode"], *([*row, "alarm" if row[3] else "run"] for row in rows)]
     model = fitted(save_rows(tmp_path, table), ["0"], label="fault", window=10)
     alone = fitted(save_rows(tmp_path, [row for row in table if row[3] != 1], "normal.csv"), label="fault", window=10)
-    assert model.encoding.encoders[-1].table.state_values == {"mode": ["run"]}
+    assert model.encoding.encoders[-1].states.values == {"mode": ["run"]}
     scores = [scored(one, tmp_path / "data.csv")["anomaly_score"] for one in (model, alone)]
     np.testing.assert_allclose(*scores)
 

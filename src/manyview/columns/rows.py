@@ -31,7 +31,7 @@ BATCH_CELLS = 2**21
 _FEWEST_CELLS = 5
 _OWN_COLUMNS = {
     *("id", "row", "source", "anomaly_score", "p_value", "is_anomaly", "top_view", "disagreement", "reason"),
-    *("resembles", "prediction", "probability"),
+    *("resembles", "standing", "prediction", "probability"),
 }
 
 

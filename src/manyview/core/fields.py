@@ -17,7 +17,6 @@ class Field:
     | category | One code: a position in `values`, `len(values)` for a value that training lacked, or NaN |
     | one-hot | One per item of `values` |
     | derived | Computed from other columns or earlier rows, such as a rolling mean or a date's weekday |
-    | check | What a sensor log's checks found for one column: see `extract.dynamics.checks` |
     | score | One: evidence that is ready made. It is high where the sample is strange, and held out for training rows |
     | text, image, sound | Many, which mean something only together |
 
@@ -27,7 +26,7 @@ class Field:
     """
 
     name: str
-    kind: Literal["number", "category", "one-hot", "derived", "check", "text", "image", "sound", "score"]
+    kind: Literal["number", "category", "one-hot", "derived", "text", "image", "sound", "score"]
     start: int
     stop: int
     values: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """The one rule for which rows are flagged, and which runs of them are events."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,18 @@ import numpy as np
 from manyview.core.calibration import NEVER, Calibrator
 from manyview.core.stored import stored
 from manyview.core.types import Array
+from manyview.detect.events import EventRule
+from manyview.extract.base import Memory
+
+# In units of the normal scores' spread: how far above the threshold a score is severe, how far one event raises a
+# budget's threshold, and how far it must rise for the events to fall by a factor of e.
+_SEVERE, _STEP_UP, _TAIL = 3.0, 0.4, 0.45
+# In events: how far a budget's threshold may sink below the fitted one, and what a severe event counts for.
+_DEEPEST, _SEVERE_COST = 1.0, 0.2
+# A budget allows this share of the time in alarm. Flags that come close together are one event.
+_MOST_FLAGGED, _BUDGET_GAP_ROWS = 0.05, 16
+# Fewer events than this say too little of their own rate.
+_FEWEST_EVENTS = 4
 
 
 @stored(
@@ -17,6 +30,7 @@ from manyview.core.types import Array
     gap_rows=(int, None),
     gap_seconds=(float, None),
     least_rows=int,
+    by_cause=bool,
     limit=(float, None),
     budget=(float, None),
     false_events=(float, None),
@@ -32,7 +46,8 @@ class Alarm:
         gap_rows: An event goes on through this many unflagged rows.
         gap_seconds: An event goes on through a pause this long.
         least_rows: An event takes this many flagged rows.
-        limit: The threshold that keeps an alarm budget, in place of the false-alarm rate's.
+        by_cause: Whether the rows are a log's, where a severe row, a new culprit or a much higher score opens an event.
+        limit: The threshold at which an alarm budget starts, in place of the false-alarm rate's.
         budget: How many events per normal row the user has asked for.
         false_events: How many events to expect per normal row, if that is known.
         row_seconds: The usual time from one row of a machine to its next, if the rows have a clock.
@@ -43,6 +58,7 @@ class Alarm:
     gap_rows: int | None = None
     gap_seconds: float | None = None
     least_rows: int = 1
+    by_cause: bool = False
     limit: float | None = None
     budget: float | None = None
     false_events: float | None = None
@@ -65,27 +81,77 @@ class Alarm:
     def flags(self, scores: Array) -> Array:
         return self.p_values(scores) <= self.rate if self.limit is None else scores > self.limit
 
-    def verdicts(self, scores: Array) -> dict[str, Array]:
+    def verdicts(self, scores: Array, flagged: Array | None = None) -> dict[str, Array]:
         """Return the columns `anomaly_score`, `p_value` and `is_anomaly`."""
-        flagged = self.flags(scores).astype(np.int8)
-        return {"anomaly_score": scores, "p_value": self.p_values(scores), "is_anomaly": flagged}
+        flagged = self.flags(scores) if flagged is None else flagged
+        return {"anomaly_score": scores, "p_value": self.p_values(scores), "is_anomaly": flagged.astype(np.int8)}
 
-    def ends_event(self, unflagged_rows: int, start: Any, last_end: Any) -> bool:
-        """Return whether a row at `start` is too far from an event's last flagged row to be part of it."""
-        if self.gap_rows is not None and unflagged_rows > self.gap_rows:
-            return True
-        return self.gap_seconds is not None and start - last_end > self.gap_seconds + 1e-4
+    @property
+    def rule(self) -> EventRule:
+        """What makes flagged rows an event."""
+        margin = _SEVERE * self._unit if self.by_cause else np.inf
+        return EventRule(self.gap_rows, self.gap_seconds, self.least_rows, self.threshold + margin, margin)
 
-    def events(self, flagged: Array, sequences: Array | None = None) -> tuple[Array, Array, Array]:
-        """Return each event's first row, the row at which it opens, and its last, among rows that are all at hand.
+    def settled(self, scores: Array, sequences: Array | None = None) -> "Alarm":
+        """Return the alarm that keeps its budget, if it has one, with the `false_events` that normal rows give.
 
-        The rows are in time order within each of their `sequences`. Only gaps in rows count.
+        `scores` are of normal rows, in time order. With a budget, the alarm gets the false-alarm rate that results.
         """
-        order = np.arange(len(flagged)) if sequences is None else np.argsort(sequences, kind="stable")
-        hits = np.flatnonzero(flagged[order])
-        apart = np.diff(hits) > (self.gap_rows or 0) + 1
-        if sequences is not None:
-            apart |= sequences[order[hits[1:]]] != sequences[order[hits[:-1]]]
-        starts, stops = np.flatnonzero(np.r_[True, apart]), np.r_[np.flatnonzero(apart) + 1, len(hits)]
-        starts, stops = (edge[stops - starts >= self.least_rows] for edge in (starts, stops))
-        return order[hits[starts]], order[hits[starts + self.least_rows - 1]], order[hits[stops - 1]]
+        codes = None if sequences is None else np.unique(sequences.astype(str), return_inverse=True)[1]
+        if not self.budget:
+            events = self.rule.find(scores > self.threshold, scores, codes)[0]
+            return replace(self, false_events=len(events) / len(scores))
+        alarm = replace(self, gap_rows=max(self.gap_rows or 0, _BUDGET_GAP_ROWS), false_events=self.budget)
+        wanted, levels = self.budget * len(scores), np.quantile(scores, 1 - np.geomspace(1e-5, _MOST_FLAGGED, 40))
+        for limit in np.unique(levels)[::-1].tolist():
+            count = len(replace(alarm, limit=limit).rule.find(scores > limit, scores, codes)[0])
+            if count >= max(wanted, _FEWEST_EVENTS):
+                break
+        # Too few events to count are extrapolated: their number falls as fast as that of the flagged rows.
+        limit += _TAIL * self._unit * float(np.log(max(count / wanted, 1)))
+        return replace(alarm, limit=limit, rate=min(float(self.p_values(np.array([limit]))[0]), 0.5))
+
+    def settled_on_draws(self) -> "Alarm":
+        """As `settled`, for independent rows: a long normal run can be drawn from their held-out scores."""
+        assert self.budget and self.calibrator
+        rows = int(np.clip(15 * _FEWEST_EVENTS / self.budget, 1000, 1_000_000))
+        return self.settled(np.random.default_rng(0).choice(self.calibrator.scores, rows))
+
+    def recalibrated(self, scores: Array) -> "Alarm":
+        """Return the alarm for the same normal rows with other scores, at the same rate."""
+        calibrator = Calibrator(scores)
+        return replace(self, calibrator=calibrator, limit=self.limit and calibrator.threshold(self.rate))
+
+    def flags_in_turn(self, scores: Array, sequences: Callable[[], dict[str, Array]], memory: Memory) -> Array:
+        """As `flags`, for the next rows of some sequences. With a budget, each one's threshold follows its events."""
+        if not (self.budget and self.by_cause):
+            return self.flags(scores)
+        flagged, kept = np.zeros(len(scores), bool), memory.setdefault("alarm", {})
+        for key, rows in sequences().items():
+            state = kept.setdefault(key, {"rows": 0, "raised": 0.0, "at": 0, "runs": []})
+            flagged[rows] = self._within_budget(scores[rows], state)
+        return flagged
+
+    def _within_budget(self, scores: Array, state: dict[str, Any]) -> Array:
+        """Events and time in alarm raise the threshold, and it sinks by one event's worth in the time for one event.
+
+        A severe fault costs little, since no threshold that is of any use would have hidden it.
+        """
+        assert self.budget and self.limit is not None
+        rule, step_up, flagged = self.rule, _STEP_UP * self._unit, np.zeros(len(scores), bool)
+        for row in np.flatnonzero(scores > self.limit - _DEEPEST * step_up).tolist():
+            step, score = state["rows"] + row, float(scores[row])
+            raised = max(state["raised"] - self.budget * (step - state["at"]), -_DEEPEST)
+            if score > (threshold := self.limit + raised * step_up):
+                rule.expire(state["runs"], step)
+                cost = (rule.add(state["runs"], step, score)[1] is not None) + self.budget / _MOST_FLAGGED
+                raised += cost * (_SEVERE_COST if score > threshold + rule.much_higher else 1)
+                flagged[row], state["raised"], state["at"] = True, raised, step
+        state["rows"] += len(scores)
+        return flagged
+
+    @property
+    def _unit(self) -> float:
+        """How far the highest twentieth of normal scores is above their middle."""
+        scores = self.calibrator.scores if self.calibrator else np.zeros(1)
+        return max(float(scores[len(scores) * 19 // 20] - scores[len(scores) // 2]), 0.1)

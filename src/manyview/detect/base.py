@@ -11,7 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from manyview.core import blocks as ops
-from manyview.core.calibration import Calibrator, TooFewRowsWarning, check_calibration, check_rate, discoveries
+from manyview.core.calibration import (
+    MOST_HELD_OUT,
+    Calibrator,
+    TooFewRowsWarning,
+    check_calibration,
+    check_rate,
+    discoveries,
+)
 from manyview.core.recalibration import check_recalibration
 from manyview.core.rows import Rows
 from manyview.core.seeds import generator
@@ -271,7 +278,12 @@ class BaseDetector(MultiViewEstimator, ABC):
         # A row's copy would vouch for it when it is held out, and the threshold would come out too low.
         if self.calibration is not None and not in_order and (kept := without_copies(rows.views)) is not None:
             rows, groups = _subset(rows, groups, kept)
-        self._calibrate_on(rows.views, self._fit(rows, groups, checks), alarm)
+        scores = self._fit(rows, groups, checks)
+        self._calibrate_on(rows.views, scores, alarm)
+        if in_order and self.alarm_.by_cause:
+            self.alarm_ = self.alarm_.settled(scores, rows.records.groups)
+        elif self.alarm_.budget and self.alarm_.calibrator:
+            self.alarm_ = self.alarm_.settled_on_draws()
 
     def _calibrate_on(self, views: Views, normal_scores: Array, alarm: Alarm | None = None) -> None:
         self.normal_ranges_ = [NormalRange(block) for block in views.blocks.values()]
@@ -284,7 +296,14 @@ class BaseDetector(MultiViewEstimator, ABC):
     def _take_feedback(self, rows: Rows, faults: Rows | None, names: Any) -> None:
         """Learn from the rows that the user has vouched for, and from known faults."""
         accepted, calibrator = rows.records.accepted, self.alarm_.calibrator
-        if accepted is not None and calibrator and accepted.any() and (~accepted).sum() > 1:
+        # A log's accepted rows have become a regime of their own.
+        if (
+            accepted is not None
+            and calibrator
+            and not self.scorer_.remembers
+            and accepted.any()
+            and (~accepted).sum() > 1
+        ):
             shown, others = normal_sample(rows[accepted]), normal_sample(rows[~accepted])
             scores = self.scorer_.judge(shown, {}).scores
             self.accepted_ = AcceptedRows(others.views, shown.views, scores, calibrator.scores, self._generator())
@@ -295,9 +314,10 @@ class BaseDetector(MultiViewEstimator, ABC):
             raise InputError(f"anomaly_labels must have one name for each of the {len(faults)} anomalies.")
         known, own_scores = KnownFaults(), self._calibrated_alarm.calibrator
         assert own_scores
-        normal, faulty = ((part.views, self.scorer_.judge(part, {}).scores) for part in (normal_sample(rows), faults))
+        shown = rows[: 4 * MOST_HELD_OUT] if self.scorer_.remembers else normal_sample(rows)
+        normal, faulty = ((part.views, self.scorer_.judge(part, {}).scores) for part in (shown, faults))
         held_out = known.fit_held_out(normal, faulty, names, own_scores, self._generator())
-        self.alarm_.calibrator = Calibrator(held_out)
+        self.alarm_ = self.alarm_.recalibrated(held_out)
         self.known_faults_ = known
 
     def _generator(self) -> np.random.Generator:

@@ -23,6 +23,7 @@ class Evidence:
         by_view: For the views that the check can blame, each one's deviations from normal rows; NaN where missing.
         disagreement: The log odds that a row's parts do not belong together, if the check can tell.
         noted: A mask of the rows that have a finding whether or not they are flagged.
+        standing: For a log, each row's columns that have a lasting change, as text.
         details: Whatever else the check wants back in `findings`.
         surprises: Set by the scorer: each strength as minus the log of its tail probability among normal rows.
     """
@@ -31,6 +32,7 @@ class Evidence:
     by_view: dict[str, Array] = field(default_factory=dict)
     disagreement: Array | None = None
     noted: Array | None = None
+    standing: Array | None = None
     details: dict[str, Array] = field(default_factory=dict)
     surprises: dict[str, Array] = field(default_factory=dict)
 

@@ -14,7 +14,7 @@ from manyview.extract.encoding import Encoding
 
 _MOST_CELLS = 2**19
 _FEWEST_ROWS, _MOST_ROWS = 1000, 20_000
-_STRETCHES_OF_A_LOG = 20
+_STRETCHES_OF_A_LOG, _ROWS_PER_MACHINE = 20, 2500
 _ROWS_PER_CATEGORY = 5
 _KEPT_FIELDS = ("groups", "times", "zones", "files", "labels", "accepted")
 _KEPT_TABLES = ("kinds", "unread", "dates")
@@ -85,16 +85,32 @@ def rows_to_keep(records: Records, encoding: Encoding) -> Array:
 def _sample(records: Records, encoding: Encoding) -> Array:
     n, most = len(records), most_kept(encoding.width)
     if encoding.remembers:
-        most = most_kept(len(records.columns))
-        order, length = np.concatenate(list(records.sequences().values())), most // _STRETCHES_OF_A_LOG
-        if n <= most:
-            return np.arange(n)
-        starts = evenly_spaced(n - length + 1, _STRETCHES_OF_A_LOG)
-        return np.unique(order[starts[:, None] + np.arange(length)])
+        return _sample_of_log(records)
     if n <= most:
         return np.arange(n)
     rare = [_first_of_each(column) for column in records.columns.values() if holds_text(column)]
     return np.unique(np.concatenate([evenly_spaced(n, most), *(rows for rows in rare if len(rows) <= most // 4)]))
+
+
+def _sample_of_log(records: Records) -> Array:
+    """Each group has a model of its own, so a fleet keeps more rows: every group's last."""
+    most = most_kept(len(records.columns))
+    if len(records) <= most:
+        return np.arange(len(records))
+    if records.groups is not None:
+        by_group = replace(records, files=None).sequences().values()
+        return np.sort(np.concatenate([rows[-max(most // len(by_group), _ROWS_PER_MACHINE) :] for rows in by_group]))
+    order, length = np.concatenate(list(records.sequences().values())), most // _STRETCHES_OF_A_LOG
+    return np.unique(order[evenly_spaced(len(records) - length + 1, _STRETCHES_OF_A_LOG)[:, None] + np.arange(length)])
+
+
+def kept_sample(records: Records, encoding: Encoding) -> Records:
+    """Return the rows to keep. Each stretch of a log is a file of its own, so that no rows seem to be missing."""
+    rows = rows_to_keep(records, encoding)
+    if not encoding.remembers or records.groups is not None or len(rows) == len(records):
+        return records[rows]
+    files = 0 if records.files is None else records.files[rows]
+    return replace(records[rows], files=files + np.cumsum(np.diff(rows, prepend=rows[0]) > 1))
 
 
 def _first_of_each(texts: Array) -> Array:

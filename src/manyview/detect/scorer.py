@@ -53,6 +53,11 @@ class Judgement:
         strengths = [strength for own in self.evidence for strength in own.strengths.values()]
         return np.asarray(~np.isnan(strengths).all(0))
 
+    @property
+    def standing(self) -> Array | None:
+        """For a log, each row's columns that have a lasting change, as text."""
+        return next((own.standing for own in self.evidence if own.standing is not None), None)
+
     def view_scores(self, names: Sequence[str]) -> Array:
         """Return rows x views: the worst that any check says of each view, or NaN where none says anything."""
         scores = np.full((len(names), len(self.scores)), np.nan)

@@ -19,6 +19,7 @@ from manyview.model.normal_label import which_is_normal
 from manyview.model.scores import Scores, concatenate_columns
 from manyview.model.timing import event_figures
 
+_TIMED = ("anomaly_score", "sequence", "time")
 _VERDICTS = ("anomaly_score", "is_anomaly", "prediction")
 
 
@@ -162,7 +163,7 @@ def figures(model: Model, outcomes: Outcomes, normal: Sequence[str] = ()) -> dic
         "anomalous_rows": int((~is_normal).sum()),
         "flagged_by_label": _share_by_label(outcomes, flagged),
         **(
-            event_figures(model.alarm, columns["in_events"], ~is_normal, columns["sequence"], columns["time"])
+            event_figures(model.alarm, columns["in_events"], ~is_normal, *(columns[name] for name in _TIMED))
             if "sequence" in columns
             else {}
         ),

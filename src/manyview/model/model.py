@@ -17,14 +17,13 @@ from manyview.core.text import counted, label_list
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.alarm import Alarm
-from manyview.detect.kept import KeptRows, rows_to_keep, with_media_encoded
+from manyview.detect.kept import KeptRows, kept_sample, with_media_encoded
 from manyview.errors import InputError, listing
 from manyview.estimator import classifies
 from manyview.extract.base import Memory
 from manyview.extract.encoding import Encoding
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.anomalies import among_faults, fault_arguments, read_anomalies
-from manyview.model.budget import after_fit
 from manyview.model.events import EventTracker
 from manyview.model.findings import findings_table
 from manyview.model.fingerprints import TrainingRows
@@ -203,12 +202,9 @@ class Model:
             assert records.labels is not None
             self.estimator = training.estimator.fit(views, label_texts(records.labels), groups=groups)
         else:
-            # A log's accepted rows have become a regime of their own.
-            rows = Rows(replace(records, accepted=None) if self.encoding.remembers else records, views)
             self.estimator = training.estimator.fit_vetted(
-                rows, groups, checks=training.checks, alarm=training.alarm, **known
+                Rows(records, views), groups, checks=training.checks, alarm=training.alarm, **known
             )
-            self.alarm = after_fit(self.alarm, self.estimator, views, groups)
         self._keep(records, views, faults)
         self.trained_on = TrainingRows(self.source.fingerprints(records, views, self.encoding))
 
@@ -275,7 +271,7 @@ class Model:
     def _keep(self, records: Records, views: Views, faults: Records | None) -> None:
         self.kept = self.kept_faults = None
         if not self.classifies and (normal := self.source.keepable(with_media_encoded(records, views, self.encoding))):
-            self.kept = KeptRows.of(replace(normal, labels=None)[rows_to_keep(normal, self.encoding)])
+            self.kept = KeptRows.of(kept_sample(replace(normal, labels=None), self.encoding))
             self.kept_faults = KeptRows.of(faults) if faults else None
         elif hasattr(self.estimator, "method_"):
             self.estimator.method_ = None  # It cannot be fitted again, so its scorer must always be read.

@@ -11,7 +11,7 @@ from manyview.core.blocks import is_frame
 from manyview.core.types import Array
 from manyview.model.events import event_table
 from manyview.model.recordings import recordings_table
-from manyview.model.scores import Scores, as_frame, concatenate_columns
+from manyview.model.scores import Findings, Scores, as_frame, concatenate_columns
 
 
 class Results:
@@ -53,7 +53,7 @@ class Results:
         """Return the runs of flagged rows of a log or a video, as a frame like that of `to_frame`."""
         self.model.check_has_events("Finding events")
         tracker = self.model.event_tracker()
-        _, closed = tracker.add(self.columns)
+        _, closed = tracker.add(self.columns, self._whole[2])
         table = event_table(closed + tracker.finish(), self.model.source.places(self.columns))
         return as_frame(table, self._backend(backend))
 
@@ -61,8 +61,9 @@ class Results:
         return given or (nw.from_native(self._data).implementation if is_frame(self._data) else "pandas")
 
     @cached_property
-    def _whole(self) -> tuple[dict[str, Array], Array]:
-        """The columns, and each row's position in its input."""
-        parts = [(batch.columns, getattr(batch.samples, "positions", None)) for batch in self]
-        positions = [own for _, own in parts if own is not None]
-        return concatenate_columns([columns for columns, _ in parts]), np.concatenate([np.empty(0, int), *positions])
+    def _whole(self) -> tuple[dict[str, Array], Array, Findings]:
+        """The columns, each row's position in its input, and the rows' findings."""
+        parts = [(batch.columns, getattr(batch.samples, "positions", None), batch.findings) for batch in self]
+        positions = np.concatenate([np.empty(0, int), *(own for _, own, _ in parts if own is not None)])
+        findings = [row for _, _, own in parts for row in own or ()]
+        return concatenate_columns([columns for columns, _, _ in parts]), positions, findings

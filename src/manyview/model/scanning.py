@@ -13,18 +13,17 @@ from manyview.core.rows import Rows
 from manyview.core.seeds import generator
 from manyview.core.splitter import several_groups
 from manyview.core.types import Array
-from manyview.core.views import Views
 from manyview.detect.cells.dirty import WrongCells, wrong_cells
 from manyview.detect.detector import PlainDetector
 from manyview.detect.explanation import Finding
 from manyview.detect.faults.sifting import sift
+from manyview.detect.logs.check import LogCheck
 from manyview.errors import InputError, listing
 from manyview.extract.registry import table_encoding
 from manyview.model.fitting import new_model
 from manyview.model.model import Model
 from manyview.model.results import Results
 from manyview.model.scores import spread_findings, with_gaps
-from manyview.model.sources.base import Training
 
 _FEWEST_ROWS = 20
 # The strangest rows get a reason even if they are not flagged.
@@ -58,7 +57,8 @@ def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None =
     scores, flagged = sift(views, judge, model.estimator.magnitudes, generator(seed), gross)
     explained = flagged | (scores >= np.quantile(scores, 1 - max(_EXPLAINED_SHARE, false_alarm_rate or 0)))
     # A detector words the reasons of the rows that it flags, so for that pass it flags all that are to have one.
-    model.alarm = model.alarm.at_rate(min(float(model.estimator.p_values(views[explained]).max()), 1 - 1e-9))
+    own = model.estimator.judge(Rows(judge.records, judge.views)[judge.usable], {}).scores
+    model.alarm = model.alarm.at_rate(min(float(model.alarm.p_values(own[explained]).max()), 1 - 1e-9))
     batch = model.score_views(records, judge.views.spread(active), {})
     # The rows that do not stand apart are the normal ones, by which p-values are set.
     normal = Calibrator(scores[~flagged])
@@ -91,11 +91,21 @@ def _tell_unchecked(cells: WrongCells) -> None:
 
 
 class _Judge:
-    """Fits the model on some rows, and scores them all. A log's encoder is fitted again too, since it learns."""
+    """Fits the model on some rows, and scores them all."""
 
     def __init__(self, model: Model, records: Records):
         self.model, self.records = model, replace(records, positions=np.arange(len(records)), labels=None)
-        self._prepare(self.records)
+        training = model.source.prepare(self.records, model.estimator)
+        model.encoding, model.estimator = training.encoding, training.estimator
+        self.views, self.groups, self.alarm, self.checks = (
+            training.views,
+            training.groups,
+            training.alarm,
+            training.checks,
+        )
+        for check in self.checks or ():
+            if isinstance(check, LogCheck):  # However long a fault lasts, all its rows are to be found.
+                check.settings.settle_rows = np.inf
         for note in model.encoding.notes():
             log.info(note)
         self.usable = np.asarray(self.views.present.any(1))
@@ -114,33 +124,9 @@ class _Judge:
         return gross[self.usable]
 
     def __call__(self, kept: Array) -> Array:
-        rows = np.flatnonzero(self.usable)[kept]
+        rows, places = Rows(self.records, self.views), np.flatnonzero(self.usable)[kept]
+        groups = None if self.groups is None else several_groups(self.groups[places])
         with quietly():
-            if self.model.encoding.remembers:
-                self._prepare(self.records[rows])
-            groups = None if self.groups is None else self.groups[rows]
-            self.model.estimator.fit_vetted(self.views[rows], groups=several_groups(groups), alarm=self.alarm)
-        return np.asarray(self.model.estimator.anomaly_score(self.views[self.usable]))
-
-    def _prepare(self, records: Records) -> None:
-        training = self.model.source.prepare(records, self.model.estimator)
-        self.model.encoding, self.model.estimator, self.alarm = (
-            training.encoding,
-            training.estimator,
-            training.alarm,
-        )
-        self.views = self._all_views(training)
-        is_whole = len(training.records) == len(self.records)
-        self.groups = training.groups if is_whole else self.records.groups
-
-    def _all_views(self, training: Training) -> Views:
-        """The training rows' own views, which are held-out ones, and the others' as new rows get them."""
-        trained = np.isin(np.arange(len(self.records)), training.records.positions)  # type: ignore[arg-type]
-        if trained.all():
-            return training.views
-        if training.encoding.remembers:
-            others = training.encoding.encode(self.records, {})[~trained]
-        else:
-            others = training.encoding.encode(self.records[~trained], {})
-        order = np.argsort(np.argsort(~trained, kind="stable"))
-        return Views.concatenate([training.views, others])[order]
+            fitted = rows[places] if self.checks else self.views[places]
+            self.model.estimator.fit_vetted(fitted, groups=groups, checks=self.checks, alarm=self.alarm)
+        return np.asarray(self.model.estimator.judge(rows[self.usable], {}).scores)

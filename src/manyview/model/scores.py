@@ -85,15 +85,17 @@ def detector_results(
     """Return the columns of results, the judgement behind them unless there are no rows, and the rows' findings."""
     names = ["anomaly_score", "p_value", "is_anomaly", "top_view", *(f"score_{view}" for view in detector.view_names_)]
     names += ["disagreement", "reason", *(["resembles"] if detector.known_faults_ else [])]
+    names += ["standing"] if detector.alarm_.by_cause else []
     if not len(rows):
-        texts = ("top_view", "reason", "resembles")
+        texts = ("top_view", "reason", "resembles", "standing")
         return {name: np.empty(0, object if name in texts else float) for name in names}, None, []
     judgement = detector.judge(rows, memory)
-    verdicts = detector.alarm_.verdicts(judgement.scores)
-    flagged = verdicts["is_anomaly"] == 1
+    flagged = detector.alarm_.flags_in_turn(judgement.scores, rows.records.sequences, memory)
+    verdicts = detector.alarm_.verdicts(judgement.scores, flagged)
     found = detector.explained(rows, judgement, flagged)
     values = [*verdicts.values(), found.top_view, *found.view_scores.T, found.disagreement, found.reasons]
     values += [] if found.resembles is None else [np.where(flagged, found.resembles, "")]
+    values += [] if judgement.standing is None else [judgement.standing]
     return dict(zip(names, values, strict=True)), judgement, found.findings
 
 

@@ -191,8 +191,9 @@ class Stream:
         return set(self.model.kept.records().sequences()) if self.model.kept else set()
 
     def _forget(self, groups: list[str]) -> None:
-        events = [self._tracker.state[name] for name in ("steps", "runs")] if self._tracker else []
-        for by_group in (self._clocks.state, *self._memory.values(), *events):
+        if self._tracker:
+            self._tracker.forget(groups)
+        for by_group in (self._clocks.state, *self._memory.values()):
             for key in groups:
                 by_group.pop(key, None)
 
@@ -201,7 +202,7 @@ class Stream:
         opened, closed = list[Event](), list[Event]()
         if self._tracker:
             if late_events and (apart := self.model.event_tracker(self._tracker.state | {"steps": {}, "runs": {}})):
-                opened, closed = apart.add(parts[0].columns)
+                opened, closed = apart.add(parts[0].columns, parts[0].findings)
                 closed += apart.finish()
             self._tracker.state["rows"] += len(parts[0])
         if not late.all():
@@ -223,7 +224,7 @@ class Stream:
         if self._keeps_rows:
             self._recent = with_batch(self._recent, records)
         if self._tracker:
-            self.opened, self.closed = self._tracker.add(scores.columns)
+            self.opened, self.closed = self._tracker.add(scores.columns, scores.findings)
             if not self._keeps_order:  # A recording comes whole.
                 self.closed += self._tracker.finish()
                 self._tracker.state["steps"].clear()

@@ -14,7 +14,7 @@ from manyview.core.text import numbers
 from manyview.core.types import Array
 from manyview.detect.kept import KeptRows, most_kept, rows_to_keep, with_media_encoded
 from manyview.errors import InputError, listing
-from manyview.model.budget import settled
+from manyview.model.budget import warn_if_short
 from manyview.model.evaluation import outcomes_of
 from manyview.model.model import Model
 from manyview.model.scores import Scores
@@ -85,7 +85,8 @@ def calibrate(
         raise
     set_false_alarm_rate(model, rate)
     if "sequence" in unseen.columns:
-        model.alarm = settled(model.alarm, unseen.columns["anomaly_score"], unseen.columns["sequence"])
+        warn_if_short(model.alarm.budget, len(unseen))
+        model.alarm = model.alarm.settled(unseen.columns["anomaly_score"], unseen.columns["sequence"])
     model.kept_calibration = shown.kept(unseen.columns["position"])
     if NEVER not in (before, model.threshold):
         log.info(
@@ -101,7 +102,7 @@ def calibrate_on_kept(model: Model) -> None:
         scores, groups = batch.columns["anomaly_score"][batch.scored], batch[batch.scored].samples.groups
         model.set_normal_scores(scores)
         if model.alarm.budget:
-            model.alarm = settled(model.alarm, scores, groups)
+            model.alarm = model.alarm.settled(scores, groups)
 
 
 class _Shown:

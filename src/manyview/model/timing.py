@@ -6,9 +6,12 @@ import numpy as np
 
 from manyview.core.types import Array
 from manyview.detect.alarm import Alarm
+from manyview.detect.events import EventRule
 
 
-def event_figures(alarm: Alarm, flagged: Array, faulty: Array, sequences: Array, times: Array) -> dict[str, Any]:
+def event_figures(
+    alarm: Alarm, flagged: Array, faulty: Array, scores: Array, sequences: Array, times: Array
+) -> dict[str, Any]:
     """Return the figures for rows that are in time order within each of their `sequences`.
 
     A fault is a run of faulty rows. It is caught when an event is open during it, and its delay is the time until then.
@@ -16,10 +19,10 @@ def event_figures(alarm: Alarm, flagged: Array, faulty: Array, sequences: Array,
     """
     order = np.argsort(sequences, kind="stable")
     flagged, faulty, sequences, times = flagged[order], faulty[order], sequences[order], times[order]
-    first, opened, last = alarm.events(flagged, sequences)
+    first, opened, last = alarm.rule.find(flagged, scores[order], sequences)
     faulty_so_far = np.r_[0, np.cumsum(faulty)]
     false_events = int(np.count_nonzero(faulty_so_far[last + 1] == faulty_so_far[first]))
-    start, _, end = Alarm(gap_rows=0).events(faulty, sequences)
+    start, _, end = EventRule(gap_rows=0).find(faulty, sequences=sequences)
     noticed = np.maximum(np.r_[opened, len(flagged)][last.searchsorted(start)], start)
     start, noticed = start[noticed <= end], noticed[noticed <= end]
     normal_seconds = np.count_nonzero(~faulty) * (alarm.row_seconds or 0)

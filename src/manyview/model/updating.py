@@ -11,7 +11,6 @@ from manyview.core.progress import log, quietly
 from manyview.core.records import Records, concatenate, row_numbers
 from manyview.core.text import counted
 from manyview.detect.kept import rows_to_keep
-from manyview.detect.log import LogDetector
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.anomalies import privacy_of_anomalies, read_anomalies
@@ -68,7 +67,7 @@ def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
     new = copy(model)
     new.estimator, new.source = model.estimator.unfitted(), copy(model.source)
     if isinstance(new.source, TableSource):
-        new.options = replace(new.options, sensor_log=isinstance(new.estimator, LogDetector))
+        new.options = replace(new.options, sensor_log=model.alarm.by_cause)
     with quietly():
         new.fit_records(normal, faults, vetted=True)
     new.options = model.options

@@ -44,6 +44,12 @@ class TableOptions(NetworkOptions):
     """Also judge the mean and noise over this many rows, or over a duration such as 10min, from the past only."""
     false_events: str | None = None
     """An alarm budget per machine, such as 1/week. It sets the threshold, and how long an event must last."""
+    settle: str | None = None
+    """After how long a log's steady change is standing, and hides nothing else: about 1day by default, or never."""
+    direction: list[str] = field(default_factory=list)
+    """Sensors of which only a rise or only a fall matters, as COLUMNS=up or COLUMNS=down. Repeatable."""
+    least_change: list[str] = field(default_factory=list)
+    """The smallest change of a sensor that matters, in its own unit, as COLUMNS=SIZE. Repeatable."""
     only: list[str] = field(default_factory=list)
     """Train and score only the rows that meet a condition, such as 'speed > 0' or 'state = run'. Repeatable."""
     context: list[str] = field(default_factory=list)

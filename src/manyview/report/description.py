@@ -11,7 +11,6 @@ from manyview.core.text import counted, label_order, percent
 from manyview.core.types import Array
 from manyview.detect.default.links import Links
 from manyview.detect.detector import PlainDetector
-from manyview.detect.log import LogDetector
 from manyview.errors import listing
 from manyview.io.labels import label_texts
 from manyview.model.model import Model
@@ -74,10 +73,7 @@ def describe_model(saved: Any, with_label: bool = True) -> Facts:
         if model.trained_on:
             labelled = f" labelled {listing(model.normal)}" if model.normal and with_label else ""
             facts["Trained on"] = f"{model.trained_on.count:,} samples{labelled}"
-    if isinstance(estimator, LogDetector):
-        for view, fields in estimator.fields_.items():
-            facts[f"View {view}"] = f"{counted(len(fields), 'column')}: {listing((one.name for one in fields), 4)}"
-    elif schema := getattr(estimator, "schema_", None):
+    if schema := getattr(estimator, "schema_", None):
         facts |= _view_facts(schema.shapes, schema.columns, getattr(estimator, "view_contributions_", None))
         facts |= _found_facts(getattr(estimator, "found_views_", []))
     if hasattr(estimator, "classes_"):
@@ -108,12 +104,12 @@ def describe_figures(figures: dict[str, Any]) -> Facts:
 
 
 def _estimator_text(estimator: Any) -> str:
-    if not isinstance(estimator, PlainDetector | LogDetector):
+    if not isinstance(estimator, PlainDetector):
         return " ".join(repr(estimator).split())
     # The rate is told beside the threshold.
     changed = {name: value for name, value in estimator.changed_settings.items() if name != "false_alarm_rate"}
     settings = ", ".join(f"{name}={value!r}" for name, value in changed.items())
-    return f"{'Log' * isinstance(estimator, LogDetector)}Detector({settings})"
+    return f"Detector({settings})"
 
 
 def _expected_events(model: Model) -> str:

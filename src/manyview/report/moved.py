@@ -8,8 +8,6 @@ import numpy as np
 from manyview.core import blocks as ops
 from manyview.core.text import numbers
 from manyview.core.views import Views
-from manyview.detect.log import LogDetector
-from manyview.extract.dynamics import checks
 from manyview.model.model import Model
 from manyview.model.sources.arrays import ArraySource
 
@@ -65,8 +63,6 @@ def has_readable_features(model: Model, view: str) -> bool:
 def moved_columns(model: Model, flagged: Views) -> list[Moved]:
     """The columns that are most often, and then furthest, out of range in these flagged rows."""
     detector = model.estimator
-    if isinstance(detector, LogDetector):
-        return _moved_sensors(detector, flagged)
     found: list[Moved] = [*_new_categories(flagged)]
     codes = {view: [one.start for one in own if one.kind == "category"] for view, own in flagged.fields.items()}
     flagged = detector.schema_.conform(flagged, type(detector).__name__)
@@ -91,17 +87,6 @@ def _new_categories(flagged: Views) -> Iterator[NewCategory]:
             share = float((ops.dense(flagged[view][:, [field.start]]) == len(field.values)).mean())
             if share >= _LEAST_SHARE:
                 yield NewCategory(field.name, view, share)
-
-
-def _moved_sensors(detector: LogDetector, flagged: Views) -> list[Moved]:
-    """For a log, the range is the band that a sensor was typically expected in."""
-    found, views = [], [view for view, fields in detector.fields_.items() for _ in fields]
-    for field, view, own in zip(detector.fields, views, detector.by_column(flagged).swapaxes(0, 1), strict=True):
-        reading, low, high = band = own[:, [checks.READING, checks.LOW, checks.HIGH]].T
-        for outside in () if field.values else (reading < low, reading > high):
-            if outside.mean() >= _LEAST_SHARE:
-                found.append(MovedColumn(field.name, view, outside.mean(), *np.median(band[:, outside], 1).tolist()))
-    return _worst(found)
 
 
 def _worst(found: Iterable[Moved]) -> list[Moved]:

@@ -81,7 +81,7 @@ class Summary:
             labels = batch.samples.labels
             self.sample.add(batch.views, tallied, columns.get("prediction") if labels is None else labels)
         if self.tracker:
-            self._add_events(batch, self.tracker.add(columns)[1])
+            self._add_events(batch, self.tracker.add(columns, batch.findings)[1])
         if self.model.source.name == "sound":
             self.gains.update(own[0].value for own in batch.findings or () if own and own[0].name == "level")
         if RECORDING_IS_ANOMALY in columns:

@@ -7,9 +7,7 @@ import numpy as np
 from manyview.core.calibration import evenly_spaced
 from manyview.core.text import time_text
 from manyview.core.types import Array
-from manyview.detect.explanation import MOST_FINDINGS
-from manyview.detect.log import LogDetector
-from manyview.extract.dynamics import checks
+from manyview.detect.logs.check import LogCheck
 from manyview.model.model import Model
 from manyview.model.scores import Scores
 
@@ -32,21 +30,19 @@ def event_traces(model: Model, batch: Scores, first: int, peak: int, last: int) 
 
     The rows are positions in the batch, which may hold only a part of the event. Only a log's model has traces.
     """
-    detector, groups = model.estimator, batch.samples.groups
-    if not isinstance(detector, LogDetector) or batch.views is None:
+    groups, judgement = batch.samples.groups, batch.judgement
+    if judgement is None or not isinstance(check := model.estimator.scorer_.checks[0], LogCheck):
         return []
     rows = np.flatnonzero(batch.scored if groups is None else batch.scored & (groups == groups[peak]))
     start, stop = rows.searchsorted([first, last + 1]).tolist()
     context = max(_LEAST_CONTEXT, (stop - start) // 2)
     rows = rows[max(start - context, 0) : stop + context]
     rows = np.union1d(rows[evenly_spaced(len(rows), _MOST_POINTS)], peak)
-    columns = detector.by_column(batch.views[rows])
-    evidence = columns[rows.searchsorted(peak), :, checks.EVIDENCE]
-    blamed = [j for j in np.argsort(-evidence)[:MOST_FINDINGS] if evidence[j] > model.threshold]
+    details = judgement.evidence[0][(np.cumsum(batch.scored) - 1)[rows]].details
+    bands = np.stack([details[part] for part in ("reading", "low", "high")], axis=2)
+    blamed = [finding.name for finding in batch.findings[peak]] if batch.findings else []
+    sensors = {name: j for j, name in enumerate(check.settings.names) if name not in check.settings.states}
     times = list(map(time_text, model.source.spans(batch.columns, rows)[0].tolist()))
     inside = (first <= rows) & (rows <= last)
-    return [
-        Trace(detector.fields[j].name, columns[:, j, : checks.HIGH + 1], inside, times)
-        for j in blamed
-        if not detector.fields[j].values and np.isfinite(columns[:, j, checks.READING]).any()
-    ]
+    traces = [Trace(name, bands[:, sensors[name]], inside, times) for name in blamed if name in sensors]
+    return [trace for trace in traces if np.isfinite(trace.band[:, 0]).any()]

@@ -8,7 +8,7 @@ from manyview.core.blocks import squared_lengths
 from manyview.core.calibration import evenly_spaced
 from manyview.core.fences import fences
 from manyview.core.types import Array
-from manyview.extract.dynamics.selection import recur_regularly
+from manyview.detect.logs.columns import recur_regularly
 
 _FEWEST_ROWS = 30
 # More than this share are no few faults, but a part of how the data is.

@@ -16,7 +16,7 @@ VIDEO_COMMENT = "Annotated by manyview"
 _GLANCE_BYTES = 2**20
 _VERDICTS = ({"anomaly_score", "p_value", "is_anomaly"}, {"prediction", "probability", "p_value"})
 _AFTER_VERDICTS = re.compile(
-    r"anomaly_score|p_value|is_anomaly|prediction|probability|top_view|disagreement|reason|resembles|score_.*"
+    r"anomaly_score|p_value|is_anomaly|prediction|probability|top_view|disagreement|reason|resembles|standing|score_.*"
     r"|stretch_p_value|recording_p_value|recording_is_anomaly"
 )
 
@@ -62,7 +62,12 @@ def _holds_scores(path: Path) -> bool:
 
 def _holds_events(path: Path) -> bool:
     names = column_names(path)
-    return {"start", "end", "peak_score", "top_view"} <= set(names) and names[-1] in ("top_view", "reason")
+    return {"start", "end", "peak_score", "top_view"} <= set(names) and names[-1] in (
+        "top_view",
+        "reason",
+        "severity",
+        "standing",
+    )
 
 
 def _saved(content: str) -> Callable[[Path], object]:

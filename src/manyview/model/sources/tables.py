@@ -28,10 +28,10 @@ from manyview.extract.tables import read
 from manyview.extract.windows import Windows, check_window_fits, window_rows
 from manyview.io.dataset import Dataset, origin_of, origin_of_names
 from manyview.io.tables.inputs import table_inputs
-from manyview.model.budget import events_per_row
+from manyview.model.budget import events_per_row, warn_if_short
 from manyview.model.drift import warn_of_drift
 from manyview.model.sources.base import Source, Training
-from manyview.model.sources.logs import allow_silence, log_parts, log_views, wants_log_model
+from manyview.model.sources.logs import log_training, log_views, refuse_log_options, wants_log_model
 from manyview.options.tables import TableOptions
 
 stored("tables.options")(TableOptions)
@@ -79,10 +79,9 @@ class TableSource(Source):
         if self.options.false_events:
             alarm.budget = events_per_row(self.options.false_events, alarm.row_seconds)
         if wants_log_model(records, self.layout_, self.options, estimator):
-            encoding, estimator = log_parts(records, self.layout_, self.options, estimator)
-            views = encoding.fit_encode(records)
-            allow_silence(encoding, self.layout_)
-            return Training(encoding, estimator, records, views, records.groups, alarm)
+            warn_if_short(alarm.budget, len(records))
+            return log_training(records, self.layout_, self.options, estimator, alarm)
+        refuse_log_options(self.options)
         if alarm.budget and (window is not None or not isinstance(estimator, PlainDetector)):
             raise InputError("`false_events` takes the default method, and a `window` only for a sensor log.")
         encoding = table_encoding(self.layout_, self.options, codes=getattr(estimator, "takes_category_codes", False))

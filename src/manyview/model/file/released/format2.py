@@ -30,7 +30,7 @@ def _with_alarm(state: State) -> None:
 
 def _alarm(state: State, version: int) -> tuple[str, int]:
     unset = ("gap_rows", "gap_seconds", "limit", "budget", "false_events", "row_seconds")
-    state.update(dict.fromkeys(unset) | {"rate": 0.05, "least_rows": 1} | state)
+    state.update(dict.fromkeys(unset) | {"rate": 0.05, "least_rows": 1, "by_cause": False} | state)
     return "detect.alarm", 1
 
 

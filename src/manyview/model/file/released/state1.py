@@ -30,8 +30,17 @@ def migrated(saved: dict[str, Any], model: "Model") -> dict[str, Any]:
     batches = dict.fromkeys(saved.get("whole_files", []), sys.maxsize)
     if (part_read := saved.get("part_read")) and part_read[0]:
         batches.setdefault(*part_read)
+    if events := saved["stream"]["events"]:
+        events["runs"] = {key: [_with_causes(run, model.alarm.least_rows)] for key, run in events["runs"].items()}
     last_rows = {key: [clock["last"], clock["rows"]] for key, clock in saved["stream"]["clocks"].items()}
     return saved | {"bookmarks": json.dumps(bookmarks), "format1": {"batches": batches, "last_rows": last_rows}}
+
+
+def _with_causes(run: dict[str, Any], least_rows: int) -> dict[str, Any]:
+    """A place had one run of flagged rows at most, and nothing was known of its cause."""
+    flagged = sum(run["views"].values())
+    known = {"flagged": flagged, "open": flagged >= least_rows, "level": run["peak_score"], "severe": False}
+    return run | known | {"culprits": [], "standing": []}
 
 
 def _names_columns(header: str, model: "Model") -> bool:

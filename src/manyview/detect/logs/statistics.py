@@ -6,15 +6,15 @@ from manyview.core.types import Array
 
 # The `drift` above which a column wanders.
 WANDERS = 2.0
-# Above this share of empty cells, gaps are part of what training shows.
-USUAL_GAPS = 0.02
 _STRETCHES = 10
 _FEWEST_FOR_DRIFT = 48
 # A move of this many median ones is a step.
 _STEP = 6
 # A cycle's mean varies by this share of the signal by chance, and by more if the period is a part of a row out.
 _CHANCE_LEVEL = 0.03
-_FEWEST_CYCLES = 10
+_FEWEST_CYCLES = 5
+_LEAST_CORRELATION = 0.4
+_MOST_RUNS = 5
 
 
 def autocorrelation(series: Array) -> Array:
@@ -48,7 +48,7 @@ def drift(series: Array, length: int, periods: Array) -> Array:
 
 def _lasts(means: Array) -> bool:
     """Return whether successive cycles' means are far more alike than chance makes them (von Neumann's ratio)."""
-    return len(means) >= _FEWEST_CYCLES and bool(np.mean(np.diff(means, axis=0) ** 2) / 2 < means.var() / 3)
+    return len(means) >= 2 * _FEWEST_CYCLES and bool(np.mean(np.diff(means, axis=0) ** 2) / 2 < means.var() / 3)
 
 
 def _moving_means(series: Array, rows: int) -> Array:
@@ -100,3 +100,28 @@ def normal_scale(sizes: Array) -> Array:
 def discounted(deviations: Array, freedom: Array | float) -> Array:
     """Return about the normal deviate that is as rare as Student's t. A scale from few rows makes weak evidence."""
     return np.sqrt(freedom * np.log1p(deviations**2 / freedom))
+
+
+def periods(values: Array, breaks: Array) -> Array:
+    """Return each column's period in rows, or 0 if it does not repeat. `breaks` marks each run's first row."""
+    starts = np.flatnonzero(breaks)
+    lengths = np.diff(starts, append=len(values))
+    # Rows on two sides of a gap say nothing of a period, and only runs of several cycles show one.
+    longest = np.argsort(-lengths)[:_MOST_RUNS]
+    length = lengths[longest[-1]] if lengths[longest[-1]] > lengths.max() / 2 else lengths.max()
+    if length < 4 * _FEWEST_CYCLES or not values.size:
+        return np.zeros(values.shape[1], int)
+    runs = [np.nan_to_num(values[starts[i] : starts[i] + length]) for i in longest if lengths[i] >= length]
+    whole = np.mean([autocorrelation(run) for run in runs], axis=0)
+    correlation = whole[: length // _FEWEST_CYCLES]
+    lowest, again = np.minimum.accumulate(correlation), whole[: 2 * len(correlation) : 2]
+    rebound = np.where((lowest < 0.2) & (correlation > _LEAST_CORRELATION) & (again > 0.1), correlation - lowest, 0)
+    peaks = np.where((rebound >= np.roll(rebound, 1, 0)) & (rebound > np.roll(rebound, -1, 0)), rebound, 0)[:-1]
+    heights = peaks.max(0)
+    return np.argmax(peaks > 0.9 * heights, axis=0) * (heights > _LEAST_CORRELATION)
+
+
+def carried_forward(values: Array) -> Array:
+    """Return the columns with each empty cell at the last reading before it, or at 0."""
+    last_known = np.maximum.accumulate(np.where(values == values, np.arange(len(values))[:, None], 0))
+    return np.nan_to_num(np.take_along_axis(values, last_known, axis=0))

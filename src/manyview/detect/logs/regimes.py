@@ -5,7 +5,7 @@ import numpy as np
 from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import stored
 from manyview.core.types import Array
-from manyview.extract.dynamics.series import independent_rows
+from manyview.detect.logs.statistics import independent_rows
 
 _MOST = 10
 _MOST_SINGLE_VISITS = 3
@@ -17,16 +17,12 @@ _LEAST_GAIN = 0.03
 
 
 @stored(
-    "dynamics.regimes",
+    "logs.regimes",
     axes="float[d, q]",
     centres="float[k, q]",
     whiteners="float[k, q, q]",
     offsets="float[k]",
     sizes="float[k]",
-    vouched="bool[k]",
-    rare_below="float[2]",
-    wrong=float,
-    forgiven=float,
 )
 class Regimes:
     """Splits regimes one by one, and keeps the number that best pays for its parameters.
@@ -39,7 +35,6 @@ class Regimes:
 
     Attributes:
         sizes: Each regime's share of the training rows.
-        vouched: The regimes that are largely made of accepted rows.
     """
 
     # A column is wrong beyond this many deviations, and this share of the excess then does not count.
@@ -71,23 +66,16 @@ class Regimes:
             if (worth := fit - count * (_LEAST_GAIN + q * (q + 3) / independent_rows(within).mean())) > best_worth:
                 best, best_worth = dict(vars(self)), worth
         vars(self).update(best)
-        shares, density = self.weigh(values)
-        self.vouched = accepted @ shares > 0.25 * shares.sum(0)
-        self.sizes, self.rare_below = shares.mean(0), np.quantile(density, [0.03, 0.05])
+        self.sizes = self.weigh(values).mean(0)
 
     def __len__(self) -> int:
         return len(self.centres)
 
-    def weigh(self, values: Array) -> tuple[Array, Array]:
-        """Return rows x regimes, the probability that a row is in each; and the rows' log densities."""
-        return self._weigh(
-            values @ self.axes, forgiving=len(self) > 1 and int((abs(self.axes).max(1) > 0.01).sum()) > 2
-        )
-
-    def rarity(self, density: Array) -> Array:
-        """Return 1 for rows where the machine seldom is, 0 where it often is, and between at the edge."""
-        low, high = self.rare_below
-        return ((high - density) / (high - low + 1e-9)).clip(0, 1)
+    def weigh(self, values: Array) -> Array:
+        """Return rows x regimes: the probability that a row is in each."""
+        if len(self) == 1:
+            return np.ones((len(values), 1))
+        return self._weigh(values @ self.axes, forgiving=int((abs(self.axes).max(1) > 0.01).sum()) > 2)[0]
 
     def _weigh(self, points: Array, forgiving: bool = False) -> tuple[Array, Array]:
         white = (points - self.centres[:, None]) @ self.whiteners

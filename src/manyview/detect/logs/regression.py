@@ -9,7 +9,7 @@ from manyview.core import blocks as ops
 from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import stored
 from manyview.core.types import Array
-from manyview.extract.dynamics.series import without_episodes
+from manyview.detect.logs.statistics import without_episodes
 
 _FOLDS = 5
 _SIZES = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24])
@@ -21,7 +21,7 @@ _TRUSTED_ROWS = 40
 _CHECKED_ROWS = 600
 
 
-@stored("dynamics.regression", inputs="int[t, s]", weights="float[k, t, s]", bias="float[k, t]", spread="float[k, t]")
+@stored("logs.regression", inputs="int[t, s]", weights="float[k, t, s]", bias="float[k, t]", spread="float[k, t]")
 class Regression:
     """Each target's residual is a weighted sum of a few features: first the target itself, then its predictors.
 

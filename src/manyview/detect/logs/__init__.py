@@ -1,0 +1,1 @@
+"""The checks of a sensor log. `check.py` has the list."""

@@ -1,0 +1,113 @@
+"""What each sensor usually reads at this hour, on this weekday and on this day of the month."""
+
+import numpy as np
+from scipy import sparse
+
+from manyview.core.stored import stored
+from manyview.core.types import Array
+from manyview.detect.logs.columns import DAY, EARLIEST_DATE
+
+_HOUR = 3600
+_MOST_SLOTS = 96
+_FOLDS = 5
+# The terms, each with its number of kinds of day, and the days of training that it takes.
+_TERMS = {"hour": (1, 4), "weekend": (2, 13), "weekday": (7, 14), "day of the month": (32, 56)}
+# A term must lower the error on held-out days by this share, and all of them together by that.
+_WORTH_A_TERM, _WORTH_A_PROFILE = 0.1, 0.25
+
+
+@stored("logs.calendar", slots=int, zone=float, sensors="int[p]", tables={str: "float[_, _, p]"})
+class Calendar:
+    """A sensor's profile is a sum of terms, each a table of means by kind of day and time of day.
+
+    Attributes:
+        slots: Into how many parts a day is cut.
+        zone: The offset from UTC that the last training row had.
+        sensors: The positions of those that have a profile.
+        tables: For each term, kinds of day x slots x those sensors.
+    """
+
+    def fit(self, values: Array, times: Array, zones: Array, step: float) -> Array:
+        """Learn from standardised sensors. Returns rows x profiles, each row's from the other days."""
+        self.slots, self.zone, self.sensors, self.tables = 1, float(zones[-1]), np.zeros(0, int), {}
+        if not (times.min() > EARLIEST_DATE and step > 0):
+            return values[:, :0]
+        self.slots = int(np.clip(round(DAY / step), 1, _MOST_SLOTS))
+        local, known = times + zones, values == values
+        days, day = np.unique(local // DAY, return_inverse=True)
+        held_out, fitted = np.zeros((2, *values.shape))
+        for term, (_, fewest_days) in _TERMS.items():
+            if len(days) < fewest_days:
+                continue
+            left, trial = np.where(known, values - fitted, 0), held_out.copy()
+            for fold in range(_FOLDS):
+                rows = day % _FOLDS == fold
+                others = self._table(term, local[~rows], (values - held_out)[~rows], known[~rows])
+                trial[rows] += self._look_up(term, others, local[rows])
+            errors = [_error(values - own, day if term == "hour" else None) for own in (trial, held_out)]
+            if (helps := errors[0] < (1 - _WORTH_A_TERM) * errors[1]).any():
+                self.tables[term] = self._table(term, local, left, known) * helps
+                held_out = np.where(helps, trial, held_out)
+                fitted += self._look_up(term, self.tables[term], local)
+        gains = [_error(values - held_out, by) / (_error(values, by) + 1e-9) for by in (day, None)]
+        self.sensors = np.flatnonzero(
+            held_out.any(0) & (np.min(gains[self.slots == 1 :], axis=0) < 1 - _WORTH_A_PROFILE)
+        )
+        kept = {term: table[..., self.sensors] for term, table in self.tables.items()}
+        self.tables = {term: table for term, table in kept.items() if table.any()}
+        return held_out[:, self.sensors]
+
+    def profiles(self, times: Array, zones: Array) -> tuple[Array, Array | float]:
+        """Return rows x profiles, and how far off each may be."""
+        if not self.tables:
+            return np.zeros((len(times), 0)), 0.0
+        by_clock = self._profiles(times + zones)
+        # Once summer time starts or ends, nothing yet says which sensors follow the sun and which the wall clock.
+        if not (shifted := (zones != self.zone) & (abs(zones - self.zone) <= _HOUR)).any():
+            return by_clock, 0.0
+        by_sun = self._profiles(times + np.where(shifted, self.zone, zones))
+        return (by_clock + by_sun) / 2, abs(by_clock - by_sun) / 2
+
+    def _profiles(self, local: Array) -> Array:
+        dated = local == local
+        total = sum(self._look_up(term, table, np.where(dated, local, 0)) for term, table in self.tables.items())
+        return np.where(dated[:, None], total, np.nan)
+
+    def _table(self, term: str, local: Array, values: Array, known: Array) -> Array:
+        kinds, slot = _TERMS[term][0], np.rint(local % DAY / DAY * self.slots).astype(int) % self.slots
+        cells = _kind_of_day(term, local) * self.slots + slot
+        member = sparse.csr_array(
+            (np.ones(len(cells)), (cells, np.arange(len(cells)))), (kinds * self.slots, len(cells))
+        )
+        values, counts = np.where(known, values, 0), member @ known.astype(float)
+        means = member @ values / counts.clip(1)
+        if kinds > 2:  # Most days are like the others, and a mean of few rows would only add noise.
+            noise = 1.25 * (abs(values).sum(0) / known.sum(0).clip(1))
+            means *= means**2 * counts > 4 * noise**2
+        return np.asarray(means).reshape(kinds, self.slots, -1)
+
+    def _look_up(self, term: str, table: Array, local: Array) -> Array:
+        kind, place = _kind_of_day(term, local), local % DAY / DAY * self.slots
+        slot, part = place.astype(int) % self.slots, (place % 1)[:, None]
+        return np.asarray(table[kind, slot] * (1 - part) + table[kind, (slot + 1) % self.slots] * part)
+
+
+def _kind_of_day(term: str, local: Array) -> Array:
+    days = (local // DAY).astype(int)
+    if term == "day of the month":
+        # The last day of a month is one kind, whatever its number.
+        dates = (days + 1).astype("datetime64[D]")
+        tomorrow = (dates - dates.astype("datetime64[M]")).astype(int)
+        return np.asarray(tomorrow)
+    weekday = (days + 3) % 7  # Day 0 was a Thursday.
+    return weekday if term == "weekday" else (weekday >= 5) * (term == "weekend") * 1
+
+
+def _error(residuals: Array, day: Array | None) -> Array:
+    """Return each column's mean square; with `day`, about each day's own mean, since a drift would hide a cycle."""
+    known = residuals == residuals
+    residuals = np.where(known, residuals, 0)
+    if day is not None:
+        member = sparse.csr_array((np.ones(len(day)), (day, np.arange(len(day)))))
+        residuals = (residuals - (member @ residuals / (member @ known.astype(float)).clip(1))[day]) * known
+    return np.asarray((residuals**2).mean(0))
