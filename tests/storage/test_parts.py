@@ -67,8 +67,8 @@ def test_renaming_private_names_and_changing_a_constant_changes_no_saved_model(t
     program = """
 import json, sys, numpy as np, manyview as mv
 from manyview.detect.late_fusion import Pooling
-from manyview.detect.default.process import Process
-assert Process.noise == 7
+from manyview.detect.tables.views.process import GaussianProcess
+assert GaussianProcess.noise == 7
 for folder in sys.argv[1:]:
     detector, arrays = mv.load(folder + "/detectors.mv")["default"], np.load(folder + "/arrays.npz")
     X = {view: arrays[view] for view in detector.view_names_}

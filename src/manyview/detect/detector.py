@@ -82,6 +82,14 @@ class PlainDetector(BaseDetector):
         return {name: found.get(name, []) for name in self.view_names_}
 
     @property
+    def found_views_(self) -> list[list[str]]:
+        from manyview.detect.tables.links import Links
+
+        self._check_fitted()
+        links = self.given_ and Links.of(rows_of(self.given_.normal).views)
+        return links.groups() if links else []
+
+    @property
     def is_outdated(self) -> bool:
         """Whether it comes from a file of an older method, and so lacks its scorer."""
         return hasattr(self, "method_") and not hasattr(self, "scorer_")
@@ -127,7 +135,7 @@ class PlainDetector(BaseDetector):
         return find_gross_faults(np.hstack(list(map(ops.dense, numbers)), dtype=float)).rows
 
     def _keep(self, rows: Rows, groups: Any, faults: Rows | None = None, labels: Any = None) -> None:
-        self.given_ = Given(kept_sample(rows, groups), faults and kept_sample(faults, labels=labels))
+        self.given_ = Given(kept_sample(rows, groups), kept_sample(faults, labels=labels) if faults else None)
 
     def _fit(self, rows: Rows, groups: Array | None, checks: Sequence[Check] | None) -> Array:
         scorer = Scorer(deepcopy([*(checks or [*self.default_checks(rows), *_cell_checks(rows)]), *self.checks]))

@@ -32,6 +32,7 @@ class Detector(PlainDetector, OutlierMixin, ScikitEstimator):
         view_contributions_: Each view's share of the weight in a sample's novelty, the largest first.
         geometries_: How each view's rows are compared, the main way first: `standard`, `unit` (by direction) or
             `size`. A view of categories alone has none.
+        found_views_: For a table with no named views, the groups of columns that go together, the largest first.
         n_features_in_: The number of training columns. `feature_names_in_` has their names, if they had any.
 
     Example:

@@ -9,8 +9,8 @@ from manyview.core.calibration import NEVER
 from manyview.core.durations import duration_text, rate_text
 from manyview.core.text import counted, label_order, percent
 from manyview.core.types import Array
-from manyview.detect.default.links import Links
 from manyview.detect.detector import PlainDetector
+from manyview.detect.tables.links import Links
 from manyview.errors import listing
 from manyview.io.labels import label_texts
 from manyview.model.model import Model
@@ -75,7 +75,6 @@ def describe_model(saved: Any, with_label: bool = True) -> Facts:
             facts["Trained on"] = f"{model.trained_on.count:,} samples{labelled}"
     if schema := getattr(estimator, "schema_", None):
         facts |= _view_facts(schema.shapes, schema.columns, getattr(estimator, "view_contributions_", None))
-        facts |= _found_facts(getattr(estimator, "found_views_", []))
     if hasattr(estimator, "classes_"):
         facts["Classes"] = listing(sorted(estimator.classes_, key=label_order), _MOST_LABELS)
     elif hasattr(estimator, "threshold_"):

@@ -84,7 +84,7 @@ class Service:
 
     def promised_rate(self) -> float:
         """An alarm budget sets this rate too. A classifier has none."""
-        return float(getattr(self.stream.model.estimator, "false_alarm_rate", "nan"))
+        return np.nan if self.stream.model.classifies else self.stream.model.alarm.rate
 
     def score_json(self, body: bytes) -> list[Row]:
         return self.score(json_rows(body, self.file_columns, self.limits.rows), body)

@@ -11,9 +11,20 @@ from manyview.model.file import registry
 
 _OF_THE_DEFAULT_METHOD = ("layout_", "kernels_", "numbers_", "categories_", "fusion_", "own_rows_", "links_", "given_")
 
+# Parts that today's method still has, under another kind.
+_RENAMED = {
+    "detect.gaussian-process": "detect.novelty-process",
+    "detect.rare-words": "detect.rarity-geometry",
+    "detect.row-size": "detect.size-geometry",
+    "detect.ruler": "detect.column-scaler",
+    "detect.scaled-columns": "detect.geometry",
+    "detect.tails": "detect.error-tails",
+}
+
 
 def restore(kind: str, version: int, state: State, *, drop_unknown: bool = False) -> Any:
     """Return today's object for a part. The parts within its state are already converted."""
+    kind = _RENAMED.get(kind, kind)
     if kind in _CONVERTED:
         kind, version, state = *_CONVERTED[kind](state, version), state
     return registry.restore(kind, version, state, drop_unknown=drop_unknown)
@@ -41,8 +52,8 @@ def _default_detector(state: State, version: int) -> tuple[str, int]:
         if version == 1:
             _with_kernels_alone(state)
         own = {key: state.pop(key, None) for key in _OF_THE_DEFAULT_METHOD}
-        own |= {key: state[key] for key in ("n_landmarks", "scaling", "schema_", "normal_ranges_")}
-        checks = [restore("detect.summed-odds-check", 1, own)]
+        own |= {key: state[key] for key in ("schema_", "normal_ranges_")}
+        checks = [restore("released.summed-odds", 1, own)]
         state["scorer_"] = restore("detect.scorer", 1, {"checks": checks, "scales": []})
         state |= {"method_": None, "given_": None}
     return "detect.detector", 1
@@ -50,7 +61,7 @@ def _default_detector(state: State, version: int) -> tuple[str, int]:
 
 def _with_kernels_alone(state: State) -> None:
     """Version 1 had no other part, and held theirs itself."""
-    from manyview.detect.default.odds import Odds, Terms
+    from manyview.model.file.released.odds.odds import Odds, Terms
 
     keys = "sparse_views", "facets", "main_facets", "guessers", "agreement"
     kernels = restore("detect.kernels", 1, {key: state.pop(f"{key}_", None) for key in keys} | {"gap_discount": 0.0})

@@ -7,7 +7,7 @@ from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.core.views import Views
-from manyview.detect.default.layout import Layout
+from manyview.detect.tables.features import Features
 
 _MOST_COLUMNS = 100
 _ROWS = 2000
@@ -34,14 +34,15 @@ class Links:
         self.names, self.strengths = names, np.sqrt(-np.expm1(-2 * information.clip(0)))
 
     @classmethod
-    def of(cls, views: Views, layout: Layout | None = None) -> "Links | None":
+    def of(cls, views: Views) -> "Links | None":
         """Return the links among the columns of the one table among these views; None if there is no one such table."""
-        layout = layout or Layout(views, tabular=True)
-        tables = [view for view in layout.views if len(view.numbers) or view.categories]
-        names = [*layout.number_names(views.columns), *(field.name for field in layout.categories)]
+        features = Features(views, tabular=True)
+        tables = [view for view in features.views if len(view.numbers) or view.categories]
+        names = [features.number_name(views, j) for j in range(len(features.number_views))]
+        names += [field.name for field in features.categories]
         if len(tables) != 1 or not 2 < len(names) <= _MOST_COLUMNS:
             return None
-        cells = layout.cells(views[evenly_spaced(len(views), _ROWS)])
+        cells = features.cells(views[evenly_spaced(len(views), _ROWS)])
         bins = int(np.clip(np.sqrt(len(cells.codes)) / 4, 2, 8))
         ordered = np.sort(cells.numbers, axis=0)
         edges = ordered[np.arange(1, bins) * len(ordered) // bins]

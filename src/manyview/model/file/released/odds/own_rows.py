@@ -14,11 +14,10 @@ from manyview.core.views import Views
 class OwnRows:
     """A row that the model keeps explains itself perfectly, and would never be flagged. This has its held-out terms."""
 
-    def __init__(self, kept: Views, held_out_terms: Array, stretch: Array):
-        self.fingerprints, first = np.unique(row_fingerprints(kept), return_index=True)
-        self.terms, self.stretch = held_out_terms[first], stretch[first]
-        # Where rows often repeat, an equal row is no sign of a training row, and is rightly called normal.
-        self.active = len(first) > 0.75 * len(kept)
+    fingerprints: Array
+    terms: Array
+    active: bool
+    stretch: Array | None
 
     def recall(self, views: Views, terms: Array) -> Array:
         """Return the terms, with the held-out ones in place for the kept rows."""
@@ -30,7 +29,9 @@ class OwnRows:
     def stretches(self, views: Views) -> Array | None:
         """Return the stretch of each kept row and -1 for others, or None if there is no kept row among these."""
         position = self._positions(views)
-        return np.where(position >= 0, self.stretch[position], -1) if position.max() >= 0 else None
+        return (
+            None if self.stretch is None or position.max() < 0 else np.where(position >= 0, self.stretch[position], -1)
+        )
 
     def _positions(self, views: Views) -> Array:
         if not self.active:

@@ -1,24 +1,16 @@
 """Sort the features of the views into numbers, categories, and blocks that mean something only as a whole."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from os.path import commonprefix
 
 import numpy as np
 
 from manyview.core import blocks as ops
-from manyview.core.calibration import evenly_spaced
-from manyview.core.columns import ColumnStats, measured_columns, mostly_zero
 from manyview.core.fields import Field
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
-from manyview.detect.default.choice import FULLEST_SPARSE_VIEW
-from manyview.detect.default.one_hot import codes_of, one_hot_runs
-
-_WIDEST_TABLE = 4096
-_WIDEST_ONE_HOT = 16_000
-_ROWS = 5000
+from manyview.detect.tables.one_hot import codes_of
 
 
 @dataclass
@@ -48,30 +40,12 @@ class ViewLayout:
     positions of all but categories and context, or None for the whole view. In a table, the rest are all numbers.
     """
 
-    def __init__(
-        self, name: str, block: Block, fields: list[Field], names: list[str] | None, tabular: bool, is_score: bool
-    ):
-        width = ops.width(block)
-        tabular &= block.ndim == 2 and not any(field.kind in ("text", "image", "sound") for field in fields)
-        self.name, self.categories = name, [field for field in fields if field.kind == "category"]
-        plain, context = np.full(width, not is_score), np.zeros(width, bool)
-        for field in fields:
-            context[field.start : field.stop] = field.context
-        is_number = np.zeros(width, bool)
-        plain[[field.start for field in self.categories]] = False
-        if tabular and width <= _WIDEST_ONE_HOT:
-            few = block[evenly_spaced(block.shape[0], _ROWS)] if block.shape[0] > _ROWS else block
-            stats = ColumnStats.of(few)
-            for start, stop in one_hot_runs(block, ColumnStats.of(block)) if one_hot_runs(few, stats) else []:
-                if plain[start:stop].all():
-                    self.categories.append(_one_hot_field(name, names, start, stop, fields))
-                    plain[start:stop] = False
-            stats = stats[plain]
-            is_number[plain] = measured_columns(stats) if mostly_zero(stats, FULLEST_SPARSE_VIEW) else True
-        self.numbers = np.flatnonzero(is_number & (is_number.sum() <= _WIDEST_TABLE))
-        self.context = context[self.numbers]
-        self.rest = None if (plain & ~context).all() else np.flatnonzero(plain & ~context)
-        self.is_table = len(self.numbers) == int(plain.sum())
+    name: str
+    numbers: Array
+    context: Array
+    categories: list[Field]
+    rest: Array | None
+    is_table: bool
 
     @property
     def has_rest(self) -> bool:
@@ -95,12 +69,7 @@ class ViewLayout:
 class Layout:
     """Every view's features by kind. With `tabular` off, only declared categories are taken out of a view."""
 
-    def __init__(self, views: Views, tabular: bool):
-        scores = score_views(views)  # They are left to `GivenScores`.
-        self.views = [
-            ViewLayout(name, block, views.fields.get(name, []), views.columns.get(name), tabular, view in scores)
-            for view, (name, block) in enumerate(views.blocks.items())
-        ]
+    views: list[ViewLayout]
 
     @cached_property
     def categories(self) -> list[Field]:
@@ -151,21 +120,3 @@ class Layout:
             v.name: views[v.name] if v.rest is None else views[v.name][:, v.rest] for v in self.views if v.has_rest
         }
         return Views.trusted(blocks, {})
-
-
-def score_views(views: Views) -> list[int]:
-    """Return the positions of the views that hold one field of the kind "score", if there are other views too."""
-    kinds = ([field.kind for field in views.fields.get(name, [])] for name in views.names)
-    found = [view for view, own in enumerate(kinds) if own == ["score"] and views.widths[view] == 1]
-    return found if len(found) < len(views.names) else []
-
-
-def _one_hot_field(view: str, names: list[str] | None, start: int, stop: int, fields: list[Field]) -> Field:
-    """Features called `colour=red` or `colour_red` become the values of `colour`."""
-    own = [str(name) for name in names[start:stop]] if names else [f"{view}[{i}]" for i in range(start, stop)]
-    shared = commonprefix(own)  # noqa: RUF071
-    cut = max(shared.rfind("="), 0) or max(shared.rfind("_"), 0)
-    name = shared[:cut] if cut else f"{own[0]} to {own[-1]}"
-    field = Field(name, "one-hot", start, stop, (*(value[cut + bool(cut) :] for value in own), "none of them"))
-    declared = next((other for other in fields if other.start <= start < other.stop), field)
-    return replace(field, open_ended=declared.open_ended, context=declared.context)

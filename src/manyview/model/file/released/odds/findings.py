@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from manyview.core.types import Array, Block
-from manyview.detect.default.categories import Categories
-from manyview.detect.default.clues import CountClue
-from manyview.detect.default.culprits import culprits
-from manyview.detect.default.layout import Cells, Layout
-from manyview.detect.default.numbers import Numbers
-from manyview.detect.default.odds import Odds
 from manyview.detect.explanation import MOST_FINDINGS, Finding
+from manyview.model.file.released.odds.categories import Categories
+from manyview.model.file.released.odds.clues import CountClue
+from manyview.model.file.released.odds.culprits import culprits
+from manyview.model.file.released.odds.layout import Cells, Layout
+from manyview.model.file.released.odds.numbers import Numbers
+from manyview.model.file.released.odds.odds import Odds
 
 
 @dataclass

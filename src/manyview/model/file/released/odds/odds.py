@@ -7,12 +7,8 @@ import numpy as np
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
-from manyview.detect.default.evidence import Evidence, Normaliser, log_mean_exp
-from manyview.detect.default.gauge import novelty_weights
 from manyview.detect.late_fusion import LateFusion
-
-_FEW_NUMBERS = 20
-_ENOUGH_ROWS = 100
+from manyview.model.file.released.odds.evidence import Evidence, Normaliser, log_mean_exp
 
 
 class Terms(NamedTuple):
@@ -28,13 +24,10 @@ class Terms(NamedTuple):
 class PooledNovelty:
     """A weighted mean of novelties, each put on a normal scale and drawn in far out. It is standard normal too."""
 
-    def __init__(self, normal: Array, weights: Array):
-        self.weights = weights
-        self.scales = [
-            Normaliser(np.r_[column[column == column], 0][: max(np.sum(column == column), 1)]) for column in normal.T
-        ]
-        self.pool = LateFusion(self._weighted(normal))
-        self.normalise = Normaliser(self.pool(self._weighted(normal)))
+    weights: Array
+    scales: list[Normaliser]
+    pool: LateFusion
+    normalise: Normaliser
 
     def __call__(self, novelties: Array) -> Array:
         return self.normalise(self.pool(self._weighted(novelties)))
@@ -71,7 +64,6 @@ class Odds:
 
     # A row that is new as a whole is taken to lie this many deviations out. The other odds are against such a row.
     shift = 2.0
-    number_odds = 0.1
     category_odds = 1.0
     # A category that a text or a picture predicts is its label, and the one thing that can be checked closely. Beside
     # `labels`, other log odds count for less, by this much for each unit that they fall short of `weak_odds`.
@@ -85,33 +77,9 @@ class Odds:
         self.evidence, self.kernels_give_novelty = evidence, kernels_give_novelty
         self.doubts_numbers = False
         self.labels = np.zeros(terms.categories.shape[1], bool)
-        self.number_scale, self.number_shift = 1.0, float(np.log(self.number_odds))
+        self.number_scale, self.number_shift = 1.0, 0.0
         self.novelty: PooledNovelty | None = None
         (self.kernel_views, self.number_views, self.category_views), self.n_views = owners, n_views
-
-    def fit(self, terms: Terms, category_share: float, n_numbers: int, coarse_share: float) -> None:
-        """Learn from normal rows.
-
-        The categories' novelty gets the share given, and the others the rest. `coarse_share` of the numbers have few
-        values. There ties and steps make crowding and single cells noisy, so those count for less.
-        """
-        odds = self.of_parts(terms)[1]
-        if np.isfinite(odds).any():
-            # If the surprises are true, at most a fifth of these exceed zero and their tail has a scale of one.
-            usual, high = np.quantile(odds[np.isfinite(odds)], [0.8, 0.97])
-            self.number_scale = max(float(high - usual) / 2, 1.0)
-            self.number_shift = float(min(usual, 0) - (usual - self.number_shift) / self.number_scale)
-            prior = 1 - 0.8 * coarse_share**2
-            if self.kernels_give_novelty and n_numbers > _FEW_NUMBERS:
-                # Wide views with few rows are mostly extracted features, where a wrong cell is a rare kind of fault.
-                prior *= _FEW_NUMBERS / n_numbers * min(len(odds) / _ENOUGH_ROWS, 1) ** 2
-                self.doubts_numbers = len(odds) < 2 * n_numbers
-            self.number_shift += float(np.log(prior))
-        if terms.novelties.size:
-            novelties = self._novelties(terms)
-            weights = np.resize(novelty_weights(coarse_share), novelties.shape[1] - bool(category_share))
-            weights = np.r_[(1 - category_share) * weights / max(weights.sum(), 1), category_share]
-            self.novelty = PooledNovelty(novelties, weights[: novelties.shape[1]])
 
     def __call__(self, joined: Array) -> Array:
         terms = self.split(joined)

@@ -1,9 +1,7 @@
-"""The parts of the default method, put together."""
+"""The parts of the released default method, put together as one check."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
 from types import MappingProxyType
 
 import numpy as np
@@ -15,36 +13,26 @@ from manyview.core.stored import Added, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.detect import check
-from manyview.detect.check import Check, Split
-from manyview.detect.default.categories import Categories
-from manyview.detect.default.evidence import Evidence
-from manyview.detect.default.findings import Inquiry
-from manyview.detect.default.given_scores import GivenScores
-from manyview.detect.default.kernels import Kernels
-from manyview.detect.default.layout import Layout
-from manyview.detect.default.links import Links
-from manyview.detect.default.numbers import Numbers
-from manyview.detect.default.odds import Odds, Terms
-from manyview.detect.default.own_rows import OwnRows
-from manyview.detect.default.plan import Plan
-from manyview.detect.default.sample import Pool, Sample
+from manyview.detect.check import Check
 from manyview.detect.explanation import MOST_FINDINGS, Finding
 from manyview.detect.normal_range import NormalRange
+from manyview.detect.tables.links import Links
 from manyview.detect.top_features import features_out_of_range
-from manyview.errors import InputError
 from manyview.extract.base import Memory
+from manyview.model.file.released.odds.categories import Categories
+from manyview.model.file.released.odds.findings import Inquiry
+from manyview.model.file.released.odds.given_scores import GivenScores
+from manyview.model.file.released.odds.kernels import Kernels
+from manyview.model.file.released.odds.layout import Layout
+from manyview.model.file.released.odds.numbers import Numbers
+from manyview.model.file.released.odds.odds import Odds, Terms
+from manyview.model.file.released.odds.own_rows import OwnRows
 
-MOST_VIEWS = 64
-MOST_LANDMARKS = 8192
 _CHUNK_ROWS = 1024
-# In the weight of the categories' novelty, a view such as a text counts as this many numbers.
-_COLUMNS_PER_WHOLE_VIEW = 8
 
 
 @stored(
-    "detect.summed-odds-check",
-    n_landmarks=int,
-    scaling=str,
+    "released.summed-odds",
     schema_=Schema,
     normal_ranges_=[NormalRange],
     layout_=(Layout, None),
@@ -59,6 +47,9 @@ _COLUMNS_PER_WHOLE_VIEW = 8
 class SummedOdds(Check):
     """The log of the summed odds of each way of being anomalous."""
 
+    schema_: Schema
+    normal_ranges_: list[NormalRange]
+
     shares = MappingProxyType({"odds": 1.0})
     layout_: Layout | None
     kernels_: Kernels | None
@@ -68,9 +59,6 @@ class SummedOdds(Check):
     own_rows_: OwnRows
     links_: Links | None
     given_: GivenScores | None
-
-    def __init__(self, n_landmarks: int, scaling: str):
-        self.n_landmarks, self.scaling = n_landmarks, scaling
 
     def view_contributions(self, names: list[str]) -> dict[str, float]:
         odds, shares = self.fusion_, np.zeros(len(names))
@@ -96,61 +84,6 @@ class SummedOdds(Check):
             found[names[view]].append("standard")
         return found
 
-    def found_views(self) -> list[list[str]]:
-        return self.links_.groups() if self.links_ else []
-
-    def fit(self, rows: Rows, split: Split) -> check.Evidence:
-        views = rows.views
-        self.schema_, self.normal_ranges_ = Schema.of(views), list[NormalRange]()
-        if not isinstance(self.n_landmarks, Integral) or not 2 <= self.n_landmarks <= MOST_LANDMARKS:
-            raise InputError(
-                f"n_landmarks must be a whole number from 2 to {MOST_LANDMARKS}, not {self.n_landmarks!r}."
-            )
-        if len(views.names) > MOST_VIEWS:
-            raise InputError(f"There are {len(views.names)} views, and the limit is {MOST_VIEWS}: join some of them.")
-        rng = split.rng
-        layout = self.layout_ = Layout(views, tabular=self.scaling == "auto")
-        plan, judged = Plan.of(layout, len(views), self.n_landmarks), [not field.context for field in layout.categories]
-        self.kernels_ = Kernels() if plan.n_landmarks else None
-        self.numbers_ = Numbers(layout.context, plan.is_table) if plan.n_references else None
-        self.categories_ = Categories() if any(judged) else None
-        if not (self.kernels_ or self.numbers_ or self.categories_):
-            raise InputError("Every feature is context, so there is nothing to judge.")
-
-        pool = Pool.draw(views, split)
-        pooled, self.links_ = layout.cells(pool.views), Links.of(pool.views, layout)
-        sample = Sample.draw(pool, pooled.numbers, plan.n_landmarks, plan.n_references, rng)
-        kernels = numbers = categories = evidence = None
-        weights = np.ones(len(layout.context))
-        kernel_views = np.flatnonzero([view.has_rest and bool(self.kernels_) for view in layout.views])
-        if self.kernels_:
-            rest = replace(sample, views=layout.rest(sample.views))
-            kernels, shares = self.kernels_.fit_held_out(rest, self.scaling, rng)
-            evidence = Evidence(kernels[sample.typical], shares, self.kernels_.facet_views)
-            weights = _column_weights(layout, kernel_views[evidence.facet_views], shares)
-        if self.numbers_:
-            sizes = [len(field.values) + 1 for field in layout.categories]
-            numbers = self.numbers_.fit_held_out(pooled[sample.rows], sizes, weights, sample, plan.rulers)
-        if self.categories_:
-            categories = self.categories_.fit_held_out(
-                layout.categories, pooled, self._wide(pool.views), pool.fold, sample.rows
-            )
-
-        terms = self._gathered(len(sample.views), kernels, numbers, categories)
-        number_views = layout.number_views[layout.number_starts] if self.numbers_ else np.empty(0, int)
-        owners = [kernel_views, number_views, layout.category_views[np.array(judged, bool)]]
-        self.fusion_, joined = Odds(terms, evidence, not plan.is_table, owners, len(views.names)), np.hstack(terms)
-        others = sum(len(view.numbers) if view.is_table else _COLUMNS_PER_WHOLE_VIEW for view in layout.views)
-        normal, share = self.fusion_.split(joined[sample.typical]), sum(judged) / (sum(judged) + others)
-        self.fusion_.fit(normal, share, len(layout.context), self.numbers_.coarse_share(pooled) if self.numbers_ else 0)
-        if self.categories_:
-            self.fusion_.labels = self.categories_.labels
-        self.given_ = GivenScores.of(sample.views)
-        joined = self._with_given(joined, sample.views, are_training=True)
-        kept = np.arange(len(joined)) if self.categories_ else np.union1d(sample.landmarks, sample.references)
-        self.own_rows_ = OwnRows(sample.views[kept], joined[kept], sample.stretch[kept])
-        return self._evidence(joined[sample.typical], views.names)
-
     def evidence(self, rows: Rows, memory: Memory) -> check.Evidence:
         views = rows.views
         return self._evidence(np.concatenate([self._terms(views[chunk]) for chunk in self._chunks(views)]), views.names)
@@ -170,8 +103,8 @@ class SummedOdds(Check):
         terms = np.hstack(self._gathered(len(views), kernels, numbers, categories))
         return self.own_rows_.recall(views, self._with_given(terms, views))
 
-    def _with_given(self, terms: Array, views: Views, *, are_training: bool = False) -> Array:
-        return np.hstack([terms, self.given_.deviates(views, are_training=are_training)]) if self.given_ else terms
+    def _with_given(self, terms: Array, views: Views) -> Array:
+        return np.hstack([terms, self.given_.deviates(views)]) if self.given_ else terms
 
     def _fuse(self, terms: Array) -> Array:
         return self.given_.added_to(self.fusion_(terms), terms) if self.given_ else self.fusion_(terms)
@@ -266,10 +199,3 @@ class SummedOdds(Check):
     @cached_property
     def _number_names(self) -> list[str]:
         return self.layout_.number_names(self.schema_.columns) if self.layout_ else []
-
-
-def _column_weights(layout: Layout, facet_views: Array, shares: Array) -> Array:
-    """Each view's share of the weight is split among its numbers. The mean square is one."""
-    owners = layout.number_views
-    squares = np.bincount(facet_views, shares, len(layout.views))[owners] / np.bincount(owners)[owners]
-    return np.where(layout.context, 1, np.sqrt(squares * len(owners) / (squares.sum() + 1e-12) + 1e-4))

@@ -1,22 +1,15 @@
 """Judge a table's numbers: how new each row is, and how surprising each cell is given the rest of its row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
-from manyview.detect.default.effects import Effects, explained, targets_of
-from manyview.detect.default.gauge import Gauge
-from manyview.detect.default.habits import Habits
-from manyview.detect.default.layout import Cells
-from manyview.detect.default.rulers import Ruler
-from manyview.detect.default.sample import Sample
-
-# One regression takes the cube of its columns, so a wider table is cut into several. Extracted features, which give no
-# novelty here, seldom have one wrong cell, and are cut finer.
-_MOST_RELATED, _MOST_RELATED_FEATURES = 1024, 256
-_FEW_VALUES = 10
+from manyview.model.file.released.odds.effects import Effects
+from manyview.model.file.released.odds.gauge import Gauge
+from manyview.model.file.released.odds.habits import Habits
+from manyview.model.file.released.odds.layout import Cells
 
 
 @stored(
@@ -25,25 +18,11 @@ _FEW_VALUES = 10
 class Related:
     """Some `judged` columns that are predicted from each other, from the `context` columns and from the categories."""
 
-    def __init__(self, judged: Array, context: Array):
-        self.judged, self.context = judged, context
-
-    def fit_held_out(
-        self, cells: Cells, sizes: list[int], weights: Array, sample: Sample, rulers: Sequence[bool]
-    ) -> tuple[Array, Array]:
-        """Fit on compressed and plain `rulers`, and return what a call would give had each stretch been unseen."""
-        context = cells.numbers[:, self.context]
-        self.bounds = np.array([np.nanmin(context, axis=0), np.nanmax(context, axis=0)], float)
-        self.effects, own = Effects(), cells.numbers[:, self.judged]
-        targets = targets_of(Ruler(own, compressed=True)(own)) if sizes or len(self.context) else own[:, :0]
-        values = self.values(cells, self.effects.fit_held_out(targets, cells.codes, sizes, sample.fold))
-        # Context counts in the choice of neighbours as far as it explains some number.
-        shares = [explained(targets, _deciles(column), 10).max() for column in context.T]
-        effects = self.effects.shares / np.bincount(self.effects.categories)[self.effects.categories]
-        weights = np.r_[weights[self.judged], np.sqrt(np.r_[shares, effects].clip(1e-4))]
-        references = sample.references
-        self.gauges = [Gauge(Ruler(values[references], compressed), weights, len(self.judged)) for compressed in rulers]
-        return _joined([gauge.fit_held_out(values, sample.stretch, sample.fold, references) for gauge in self.gauges])
+    judged: Array
+    context: Array
+    bounds: Array
+    effects: Effects
+    gauges: list[Gauge]
 
     def __call__(self, cells: Cells, stretch: Array | None) -> tuple[Array, Array]:
         """Return each row's novelties, and each judged cell's surprise."""
@@ -65,10 +44,6 @@ class Related:
         return np.hstack([cells.numbers[:, self.judged], cells.numbers[:, self.context].clip(*self.bounds), effects])
 
 
-def _deciles(column: Array) -> Array:
-    return np.where(np.isnan(column), -1, np.nanquantile(column, np.arange(1, 10) / 10).searchsorted(column))
-
-
 def _joined(results: list[tuple[Array, Array]]) -> tuple[Array, Array]:
     novelties, surprises = zip(*results, strict=True)
     if len(results) == 1:
@@ -81,33 +56,14 @@ def _joined(results: list[tuple[Array, Array]]) -> tuple[Array, Array]:
 class Numbers:
     """Where it `gives_novelty`, a row has three novelties per ruler. A gap's surprise is NaN."""
 
-    def __init__(self, context: Array, gives_novelty: bool):
-        self.context, self.gives_novelty = context, gives_novelty
-
-    def fit_held_out(
-        self, cells: Cells, sizes: list[int], weights: Array, sample: Sample, rulers: Sequence[bool]
-    ) -> tuple[Array, Array]:
-        """Fit, and return what a call would give had each stretch been unseen. See `Plan` for the `rulers`."""
-        self.habits = Habits(cells.numbers)
-        varies = np.ones(len(self.context), bool)
-        varies[self.habits.constant] = False
-        judged, context = np.flatnonzero(varies & ~self.context), np.flatnonzero(varies & self.context)
-        most = _MOST_RELATED if self.gives_novelty else _MOST_RELATED_FEATURES
-        parts = np.array_split(judged, -(-len(judged) // most)) if len(judged) else []
-        self.groups = [Related(part, context) for part in parts]
-        results = (group.fit_held_out(cells, sizes, weights, sample, rulers) for group in self.groups)
-        return self._gathered(cells, results, held_out=True)
-
-    def coarse_share(self, cells: Cells) -> float:
-        """Return the share of the judged columns in which some training rows hold only a few values."""
-        judged = [column for group in self.groups for column in group.judged]
-        ordered = np.sort(cells.numbers[:: len(cells.numbers) // 200 + 1, judged], axis=0)
-        steps = (ordered[1:] > ordered[:-1]).sum(0)
-        return float(np.mean(steps < min(_FEW_VALUES, len(ordered) / 4))) if judged else 0.0
+    context: Array
+    habits: Habits
+    groups: list[Related]
+    gives_novelty: bool
 
     def __call__(self, cells: Cells, stretch: Array | None = None) -> tuple[Array, Array]:
         """Return each row's novelties and each cell's surprise. A training row is not shown its own `stretch`."""
-        return self._gathered(cells, (group(cells, stretch) for group in self.groups), held_out=False)
+        return self._gathered(cells, (group(cells, stretch) for group in self.groups))
 
     def expected(self, cells: Cells, columns: Array, stretch: Array | None) -> tuple[Array, Array]:
         """Return the lowest and highest value that the rest of each row suggests for one cell, which must be NaN."""
@@ -137,13 +93,13 @@ class Numbers:
             oddness[:, group.judged] = np.fmin(points**2 / 2, 10) * (points == points)
         return oddness
 
-    def _gathered(self, cells: Cells, results: Iterator[tuple[Array, Array]], held_out: bool) -> tuple[Array, Array]:
+    def _gathered(self, cells: Cells, results: Iterator[tuple[Array, Array]]) -> tuple[Array, Array]:
         surprises = np.empty(cells.numbers.shape, np.float32)
         parts = []
         for group, (own_novelties, own_surprises) in zip(self.groups, results, strict=True):
             surprises[:, slice(None) if own_surprises.shape == surprises.shape else group.judged] = own_surprises
             parts.append(own_novelties)
-        self.habits.raise_surprises(cells.numbers, surprises, held_out=held_out)
+        self.habits.raise_surprises(cells.numbers, surprises)
         surprises[:, self.context] = np.nan
         novelties = sum(parts[1:], parts[0]) if parts and self.gives_novelty else np.empty((len(surprises), 0))
         novelties[np.isnan(np.fmax.reduce(surprises, axis=1))] = np.nan
