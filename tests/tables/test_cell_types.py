@@ -183,3 +183,64 @@ def test_labels_that_count_within_replicates_are_no_time(tmp_path):
     rows = [[f"r{i % 6}", 1 + i // 6, x] for i, x in enumerate(X[:30])]
     data = mv.read(save_rows(tmp_path, [["replicate", "labels", "x"], *rows]))
     assert data.groups is None and "'labels' looks like a label" in " ".join(data.notes)
+
+
+MOMENTS = pd.date_range("2031-03-11 18:00", periods=N, freq="97min")
+TIME_FORMS = [
+    {"time": "%Y-%m-%d %H:%M:%S"},
+    {"time": "%Y-%m-%dT%H:%M:%S+01:00"},
+    {"time": "%d/%m/%Y %H:%M"},
+    {"time": "%b %d %H:%M:%S"},
+    {"time": "%d.%m.%y %H.%M.%S"},
+    {"time": "%H:%M:%S"},
+    {"time": "%s"},
+    {"timestamp": "%Y%m%d%H%M"},
+    {"date": "%m/%d/%Y", "time": "%H:%M"},
+    {"date": "%Y-%m-%d", "hour": "%H"},
+    {"year": "%Y", "month": "%b", "day": "%d", "hour": "%H", "minute": "%M"},
+]
+
+
+@pytest.mark.parametrize("form", TIME_FORMS, ids=lambda form: " ".join(form.values()))
+def test_no_cell_stops_a_file_or_a_stream_or_spoils_its_neighbours(form):
+    times = {name: [moment.strftime(written) for moment in MOMENTS] for name, written in form.items()}
+    table = ORDERS.assign(**times)
+    model, rng = mv.fit(table, sensor_log=False), np.random.default_rng(0)
+    clean, reader = later(model, table), model.stream().reader
+    pieces = [
+        "",
+        "#",
+        " ?",
+        "qq",
+        "O",
+        "9",
+        "99",
+        ":",
+        "/",
+        "-",
+        ".",
+        ",",
+        "e999",
+        "٣",
+        "\0",
+        "²",
+        "inf",
+        "<",
+        "[",
+        "1_0",
+    ]
+    for _ in range(40):
+        name, row, rows = (
+            rng.choice([*times, "amount", "paid"]),
+            rng.choice([0, 1, 30, N - 1]),
+            table.to_dict("records"),
+        )
+        cell, (start, stop) = str(rows[row][name]), np.sort(rng.integers(0, 12, 2))
+        rows[row][name] = cell[:start] + pieces[rng.integers(len(pieces))] + cell[stop:]
+        whole, alone = later(model, rows), reader.read(rows[row])
+        whole, others = whole[np.argsort(whole.positions)], np.arange(N) != row
+        assert not any(mask[others].any() for mask in whole.unread.values()), rows[row]
+        np.testing.assert_array_equal(whole.columns["amount"][others], clean.columns["amount"][others])
+        np.testing.assert_array_equal(whole.dates["paid"][others], clean.dates["paid"][others])
+        np.testing.assert_array_equal(whole.times[others] % 86400, clean.times[others] % 86400, str(rows[row]))
+        assert np.isfinite(whole.times).all() and np.isfinite(alone.times).all()

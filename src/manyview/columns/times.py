@@ -11,6 +11,7 @@ import pyarrow as pa
 from manyview.core import arrow
 from manyview.core.types import Array
 from manyview.errors import InputError
+from manyview.io.tables.cells import MISSING_WORDS
 from manyview.io.tables.names import calendar_part
 from manyview.io.tables.stamps import (
     EPOCH,
@@ -37,6 +38,7 @@ _SAMPLE_ROWS = 50
 _FEWEST_IN_ORDER = 10
 # A date with no year is put in a leap year, so that every day exists.
 _ANY_YEAR = 2000
+_EMPTY, _BROKEN, _NUMBER, _TIME = range(4)
 _UNUSUAL = "correct it, or describe the column with `date_format`, such as '%d/%m/%Y %H:%M'"
 
 
@@ -197,36 +199,40 @@ def joined_stamps(parts: dict[str, Array]) -> Array | None:
     """
     if len(parts) < 2:
         return next(iter(parts.values()), None)
-    filled = np.logical_and.reduce([_is_filled(column) for column in parts.values()])
-    stamps = np.full(len(filled), "", object)
-    broken = np.logical_or.reduce([_is_broken(column) for column in parts.values()])
-    stamps[broken] = [" ".join(["?", *cells]) for cells in zip(*(c[broken] for c in parts.values()), strict=True)]
-    if (whole := filled & ~broken).any():
+    forms = np.array([_forms(column) for column in parts.values()])
+    usual = [np.bincount(own[own > _BROKEN], minlength=1).argmax() for own in forms]
+    whole = (forms == np.c_[usual]).all(axis=0) & (forms > _BROKEN).all(axis=0)
+    stamps = np.full(len(whole), "", object)
+    if whole.any():
         try:
             stamps[whole] = _joined([calendar_part(name) for name in parts], [c[whole] for c in parts.values()])
-        except ValueError as error:
-            raise InputError(f"The columns {', '.join(map(repr, parts))} do not make a time: {error}.") from None
+        except (ValueError, IndexError):
+            whole[:] = False
+    broken = ~whole & (forms != _EMPTY).all(axis=0)
+    stamps[broken] = [" ".join(["?", *cells]) for cells in zip(*(c[broken] for c in parts.values()), strict=True)]
     return stamps
 
 
-def _is_broken(column: Array) -> Array:
-    """Whether each cell has digits, and is yet neither a number nor a time."""
-    odd = [text for text in set(column.tolist()) if re.search(r"\d", text) and not (_is_number(text) or is_time(text))]
-    return np.isin(column, odd) if odd else np.zeros(len(column), bool)
+def _forms(column: Array) -> Array:
+    """Returns what each cell of a time's part holds."""
+
+    def form(text: str) -> int:
+        if text[:3].lower() in MONTHS and not is_time(text):
+            return _NUMBER
+        if _is_number(text):
+            return _NUMBER if abs(float(text.replace(",", "."))) < 1e9 else _BROKEN
+        return _TIME if is_time(text) else _EMPTY if text in MISSING_WORDS else _BROKEN
+
+    cells = column.tolist()
+    return np.fromiter(map({text: form(text) for text in set(cells)}.__getitem__, cells), int, len(cells))
 
 
 def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", text))
-
-
-def _is_filled(column: Array) -> Array:
-    """A word such as NA counts as empty."""
-    words = [text for text in set(column.tolist()) if not (re.search(r"\d", text) or text[:3].lower() in MONTHS)]
-    return ~np.isin(column, words) if words else np.ones(len(column), bool)
+    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", text, re.ASCII))
 
 
 def _joined(kinds: list[str | None], columns: list[Array]) -> Array:
-    first = columns[0][0]
+    first = _typical(columns[0])
     if kinds[0] == "day" and first.isdigit() and len(first) < 8:
         return np.char.mod("%.15g", DAY * as_numbers(columns[0]) + _clock(kinds[1], columns[1:]))
     if kinds[0] == "month" and not is_time(first):
@@ -243,10 +249,19 @@ def _joined(kinds: list[str | None], columns: list[Array]) -> Array:
         return _written(days + _clock(kinds[used], columns[used:]), "s")
     if len(columns) == 2 and is_time(columns[1][0]):
         return np.asarray(columns[0] + " " + columns[1])
-    clocks = _written(np.minimum(_clock(kinds[1], columns[1:]), DAY), "s")
+    clocks = _written(_clock(kinds[1], columns[1:]), "s")
     dates = (date.removesuffix(" 00:00:00") for date in columns[0])
-    ends = (clock[10:] if clock.startswith("1970-01-01") else " 24:00:00" for clock in clocks)
+    ends = (
+        clock[10:] if clock[:10] == "1970-01-01" else " 24:00:00" if clock[:10] == "1970-01-02" else " ?"
+        for clock in clocks
+    )
     return np.array([date + end for date, end in zip(dates, ends, strict=True)], object)
+
+
+def _typical(texts: Array) -> str:
+    """Returns a cell of the usual length, where the first one might be a mistake."""
+    sample = sorted(texts[:_FEW_ROWS], key=len)
+    return str(sample[len(sample) // 2])
 
 
 def _written(seconds: Array, unit: str) -> Array:
@@ -263,17 +278,26 @@ def _months(texts: Array) -> Array:
 
 
 def _clock(kind: str | None, columns: list[Array]) -> Array:
-    """Returns seconds since midnight, from a clock, from digits such as 1330 or 13.30, or from hours and minutes."""
-    if is_time(columns[0][0]):
-        return parse_times(np.asarray("1970-01-01 " + columns[0]))
+    """Returns seconds since midnight, from a clock, from digits such as 1330 or 13.30, or from hours and minutes.
+
+    A clock that does not exist is NaN.
+    """
+    if is_time(typical := _typical(columns[0])):
+        return read_times(np.asarray("1970-01-01 " + columns[0])).seconds
     values = as_numbers(columns[0])
-    if len(columns) > 1 or (kind != "clock" and values.max() < 100):
-        return np.asarray(sum(as_numbers(c) * unit for c, unit in zip(columns, (HOUR, 60, 1, 1e-3), strict=False)))
-    if re.search("[.,]", columns[0][0]) and values.max() <= 24:
-        values = np.round(100 * values)
-    has_seconds = values.max() > 2400 or (len(columns[0][0]) == 6 and columns[0][0].isdigit())
-    digits = values if has_seconds else 100 * values
-    return np.asarray(digits // 10000 * HOUR + digits // 100 % 100 * 60 + digits % 100)
+    # A stray value far above the others must not change how those are read.
+    usual = np.quantile(values, 0.95, method="higher")
+    most = values[values <= 2 * usual].max() if usual > 0 else values.max()
+    if len(columns) > 1 or (kind != "clock" and most < 100):
+        parts = list(map(as_numbers, columns))
+    else:
+        if re.search("[.,]", typical) and most <= 24:
+            values, most = np.round(100 * values), 100 * most
+        digits = values if most > 2400 or (len(typical) == 6 and typical.isdigit()) else 100 * values
+        parts = [digits // 10000, digits // 100 % 100, digits % 100]
+    units, limits = (HOUR, 60, 1, 1e-3), (25, 61, 62, 1000)
+    exists = np.all([(own >= 0) & (own < limit) for own, limit in zip(parts, limits, strict=False)], axis=0)
+    return np.where(exists, sum(own * unit for own, unit in zip(parts, units, strict=False)), np.nan)
 
 
 def as_numbers(texts: Array) -> Array:
