@@ -244,3 +244,29 @@ def test_no_cell_stops_a_file_or_a_stream_or_spoils_its_neighbours(form):
         np.testing.assert_array_equal(whole.dates["paid"][others], clean.dates["paid"][others])
         np.testing.assert_array_equal(whole.times[others] % 86400, clean.times[others] % 86400, str(rows[row]))
         assert np.isfinite(whole.times).all() and np.isfinite(alone.times).all()
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+def test_typed_times_come_back_typed(tmp_path, zone):
+    frame = ORDERS.assign(time=MOMENTS.tz_localize(zone), paid=MOMENTS.date)[::-1]
+    frame.to_parquet(tmp_path / "new.parquet", index=False)
+    model = mv.fit(frame)
+    assert model.score(frame).to_frame()["time"].equals(frame["time"][::-1])
+    assert model.score(tmp_path / "new.parquet").to_frame()["time"].tolist() == frame["time"][::-1].tolist()
+    assert (
+        model.score(pl.from_pandas(frame))
+        .to_frame()["time", "paid"]
+        .equals(pl.from_pandas(frame)[::-1]["time", "paid"])
+    )
+    assert model.stream().score(frame[:3].to_dict("records")).to_frame()["time"].tolist() == frame["time"][:3].tolist()
+
+
+def test_a_stream_of_batches_is_read_once():
+    model, table = mv.fit(pa.table(ORDERS).to_reader(9)), pa.table(ORDERS.assign(amount=[*AMOUNTS[1:], 1e6]))
+    results = model.score(table.to_reader(9))
+    assert results.to_frame().equals(mv.fit(ORDERS).score(table).to_frame("pandas"))
+    assert results.findings()["id"].max() == N
+    results = model.score(table.to_reader(9))
+    assert sum(map(len, results)) == N
+    with pytest.raises(mv.InputError, match="has been read already"):
+        results.to_frame()

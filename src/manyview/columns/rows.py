@@ -1,7 +1,7 @@
 """Turn one table's batches into records: each cell parsed once as its column's type, and the rows in time order."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -235,6 +235,12 @@ def output_name(column: str) -> str:
     """Keep a carried column clear of those that manyview adds."""
     key = column.lower()  # Parquet's writer ignores case.
     return f"input_{column}" if key in _OWN_COLUMNS or key.startswith("score_") else column
+
+
+def typed_times(written: pa.Table, carried: Container[str]) -> pa.Table:
+    """Return the `carried` columns that have a type of times, under their names in the output."""
+    timed = (own.name for own in written.schema if pa.types.is_temporal(own.type) and output_name(own.name) in carried)
+    return written.select(names := list(timed)).rename_columns(list(map(output_name, names)))
 
 
 def _regrouped(batches: Iterator[pa.Table], size: int) -> Iterator[pa.Table]:

@@ -7,8 +7,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from manyview.core.arrow import stacked
 from manyview.core.blocks import is_frame
 from manyview.core.types import Array
+from manyview.io.tables.frame import is_stream, read_frame
+from manyview.io.tables.table import Table
 from manyview.model.events import event_table
 from manyview.model.recordings import recordings_table
 from manyview.model.scores import Findings, Scores, as_frame, concatenate_columns
@@ -18,6 +21,7 @@ class Results:
     """Iterating gives a `Scores` per batch, so that a file of any size takes little memory."""
 
     def __init__(self, model: Any, data: Any, batches: list[Scores] | None = None):
+        data = read_frame(data, model.options) if is_stream(data) else data
         self.model, self._data, self._batches = model, data, batches
 
     def __iter__(self) -> Iterator[Scores]:
@@ -33,7 +37,7 @@ class Results:
 
         A log's rows are in time order. With a pandas frame as input, each keeps its index.
         """
-        frame = as_frame(self.columns, self._backend(backend))
+        frame = as_frame(self.columns, self._backend(backend), self._whole[3])
         if all(map(nw.dependencies.is_pandas_like_dataframe, (self._data, frame))) and len(frame) == len(self._data):
             frame.index = self._data.index[self._whole[1]]
         return frame
@@ -42,7 +46,7 @@ class Results:
         """Return a frame with a row for each wrong cell, view or place in a picture, and what was expected of it."""
         self.model.check_detects("Listing findings")
         return as_frame(
-            concatenate_columns([self.model.findings_table(batch) for batch in self]), self._backend(backend)
+            concatenate_columns([self.model.findings_table(batch) for batch in self._kept()]), self._backend(backend)
         )
 
     def recordings(self, backend: str | None = None) -> Any:
@@ -60,10 +64,21 @@ class Results:
     def _backend(self, given: str | None) -> Any:
         return given or (nw.from_native(self._data).implementation if is_frame(self._data) else "pandas")
 
+    def _kept(self) -> Iterator[Scores]:
+        """Iterate, and keep the batches of input that can be read only once."""
+        if self._batches is None and isinstance(self._data, Table):
+            self._batches = list(self)
+        return iter(self)
+
     @cached_property
-    def _whole(self) -> tuple[dict[str, Array], Array, Findings]:
-        """The columns, each row's position in its input, and the rows' findings."""
-        parts = [(batch.columns, getattr(batch.samples, "positions", None), batch.findings) for batch in self]
+    def _whole(self) -> tuple[dict[str, Array], Array, Findings, Any]:
+        """The columns, each row's position in its input, the rows' findings, and their typed times."""
+        parts, times = [], []
+        for batch in self._kept():
+            parts.append((batch.columns, getattr(batch.samples, "positions", None), batch.findings))
+            times.append(batch.typed_times)
         positions = np.concatenate([np.empty(0, int), *(own for _, own, _ in parts if own is not None)])
         findings = [row for _, _, own in parts for row in own or ()]
-        return concatenate_columns([columns for columns, _, _ in parts]), positions, findings
+        # A column that some files have as text stays text.
+        alike = all(own is not None and own.schema == times[0].schema for own in times)  # type: ignore[union-attr]
+        return concatenate_columns([own for own, _, _ in parts]), positions, findings, stacked(times) if alike else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
@@ -15,6 +15,9 @@ from manyview.detect.base import BaseDetector
 from manyview.detect.explanation import Finding
 from manyview.detect.scorer import Judgement
 from manyview.extract.base import Memory
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Findings = Sequence[Sequence[Finding]]
 
@@ -49,7 +52,17 @@ class Scores:
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """Return the columns as a "pandas" or "polars" frame."""
-        return as_frame(self.columns, backend)
+        return as_frame(self.columns, backend, self.typed_times)
+
+    @property
+    def typed_times(self) -> "pa.Table | None":
+        """The output's columns that came with a type of times or dates, as they came."""
+        written = getattr(self.samples, "written", None)
+        if written is None:
+            return None
+        from manyview.columns.rows import typed_times  # Arrays are scored without loading Arrow.
+
+        return typed_times(written, self.samples.carried)
 
     @property
     def idle(self) -> Array:
@@ -70,9 +83,13 @@ class Picture:
     pixels: Array
 
 
-def as_frame(columns: dict[str, Array], backend: Any) -> Any:
+def as_frame(columns: dict[str, Array], backend: Any, times: "pa.Table | None" = None) -> Any:
+    """Return the columns as a frame. `times` take the place of the text that spells them."""
     typed = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
-    return nw.from_dict(typed, backend=backend).to_native()
+    frame = nw.from_dict(typed, backend=backend)
+    if times is not None and times.num_columns:  # `from_dict` would drop their zones.
+        frame = frame.with_columns(*nw.from_arrow(times, backend=backend).iter_columns())
+    return frame.to_native()
 
 
 def concatenate_columns(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
