@@ -4,6 +4,7 @@ from typing import Any
 
 from manyview.core.progress import log, quietly
 from manyview.errors import InputError
+from manyview.model.file.released.log import ReleasedLogDetector
 from manyview.model.model import Model
 from manyview.model.thresholds import calibrate_on_kept
 from manyview.model.updating import refitted
@@ -36,4 +37,6 @@ def _refitted_model(model: Model) -> Model:
     new = refitted(model, model.kept.records(), model.kept_faults.records() if model.kept_faults else None)
     new.trained_on = model.trained_on
     calibrate_on_kept(new)
+    if isinstance(model.estimator, ReleasedLogDetector):
+        new.alarm = model.estimator.calibration_carried_to(new.alarm)
     return new

@@ -24,6 +24,8 @@ _RENAMED = {
 
 def restore(kind: str, version: int, state: State, *, drop_unknown: bool = False) -> Any:
     """Return today's object for a part. The parts within its state are already converted."""
+    if kind.startswith(("log.", "dynamics.")):
+        return _part_of_a_log(kind, state)
     kind = _RENAMED.get(kind, kind)
     if kind in _CONVERTED:
         kind, version, state = *_CONVERTED[kind](state, version), state
@@ -75,16 +77,22 @@ def _deep_detector(state: State, version: int) -> tuple[str, int]:
     return "deep.detector", version
 
 
-def _log_detector(state: State, version: int) -> tuple[str, int]:
-    _with_alarm(state)
-    return "log.detector", version
+def _part_of_a_log(kind: str, state: State) -> Any:
+    """Only the columns and the alarm outlive the new fit. The parts within the old encoder are dropped."""
+    from manyview.model.file.released import log
+
+    if kind == "log.detector":
+        _with_alarm(state)
+        return log.ReleasedLogDetector.of(state)
+    return log.readings_of(state) if kind == "dynamics.encoder" else None
 
 
 def _pipeline(state: State, version: int) -> tuple[str, int]:
     """The rule for events joins the detector's threshold."""
     rule, estimator = state.pop("alarm"), state["estimator"]
     if own := getattr(estimator, "alarm_", None):
-        estimator.alarm_ = replace(rule, rate=own.rate, calibrator=own.calibrator)
+        is_log = getattr(estimator, "is_outdated", False)
+        estimator.alarm_ = replace(rule, rate=own.rate, calibrator=own.calibrator, by_cause=is_log)
     return "model.pipeline", version
 
 
@@ -114,7 +122,6 @@ def _sentences(state: State, version: int) -> tuple[str, int]:
 _CONVERTED: dict[str, Callable[[State, int], tuple[str, int]]] = {
     "deep.detector": _deep_detector,
     "detect.default": _default_detector,
-    "log.detector": _log_detector,
     "model.alarm": _alarm,
     "model.pipeline": _pipeline,
     "photographs.encoder": _photographs,
