@@ -231,6 +231,9 @@ class Model:
     def score_views(self, records: Records, views: Views, memory: Memory) -> Scores:
         """Score records whose views are at hand."""
         scored = np.asarray(views.present.any(1))
+        if records.unread and not self.classifies and any(check.certain for check in self.estimator.scorer_.checks):
+            # A row whose only cell cannot be read has no view, but it has a fault.
+            scored = scored | np.any([*records.unread.values()], axis=0) & (records.active is None or records.active)
         rows = Rows(records, views) if scored.all() else Rows(records, views)[scored]
         judgement, findings = None, None
         if self.classifies:

@@ -13,6 +13,7 @@ from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.detect.alarm import Alarm
 from manyview.detect.cells.check import CellCheck
+from manyview.detect.cells.first_blanks import FirstBlanks
 from manyview.detect.detector import PlainDetector
 from manyview.detect.logs.check import LogCheck
 from manyview.detect.logs.series import LogSettings
@@ -85,7 +86,8 @@ def log_training(
         may_be_empty=dict(layout.silent_rows()),
     )
     _set_settle(settings, options.settle, alarm.row_seconds is not None)
-    checks = [LogCheck(settings), *([CellCheck(only_types=True)] if records.kinds else [])]
+    cells = [CellCheck(only_types=True), FirstBlanks(settings.may_be_empty)]
+    checks = [LogCheck(settings), *(cells if records.kinds else [])]
     alarm = replace(alarm, by_cause=True)
     return Training(encoding, estimator, records, encoding.fit_encode(records), records.groups, alarm, checks)
 
