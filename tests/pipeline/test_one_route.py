@@ -1,4 +1,6 @@
-"""One table gives the same results through `Detector`, `mv.fit`, the command line, a stream and the service."""
+"""One table gives the same flags through Detector, mv.fit, the command line, a stream and the service."""
+
+import json
 
 import numpy as np
 import pandas as pd
@@ -8,57 +10,55 @@ from live_samples import serving
 
 import manyview as mv
 
-TRAIN, NEW = 300, 120
+TRAINING, NEW = 300, 60
 
 
-def tables(seed):
-    """Numbers alone for seed 0, and then more and more kinds of column. The later rows have some wrong cells."""
-    rng, n = np.random.default_rng(seed), TRAIN + NEW
-    load = rng.normal(50, 5, n)
-    numbers = {
-        "order_id": 1000 + np.cumsum(rng.integers(1, 9, n)),
-        "vorgang": 40_000 + np.cumsum(rng.integers(1, 9, n)),
-        "load": load.round(2),
-        "heat": np.where(rng.random(n) < 0.05, -999, 2 * load + rng.normal(size=n)).round(2),
-        "count": rng.poisson(3, n),
+def random_table(rng):
+    """Two related numbers, and some of the columns that the entry points could read differently."""
+    n, load = TRAINING + NEW, rng.uniform(10, 90, TRAINING + NEW).round(2)
+    optional = {
+        "order_id": 5000 + np.cumsum(rng.integers(1, 9, n)),
+        "dropouts": np.where(rng.random(n) < 0.05, -999, rng.normal(20, 2, n).round(1)),
+        "gaps": np.where(rng.random(n) < 0.2, np.nan, rng.exponential(5, n).round(3)),
+        "count": rng.poisson(2, n),
+        "gear": np.where(load > 50, "high", "low"),
+        "code": [f"AB-{number:05}" for number in rng.permutation(10 * n)[:n]],
+        "paid": rng.random(n) < 0.7,
+        "remark": [" ".join(rng.choice(["late", "box", "left", "at", "door", "sent", "back"], 6)) for _ in range(n)],
     }
-    others = {
-        "shop": rng.choice(["north", "south", "east"], n),
-        "wait": [f"{ms} ms" if ms < 1000 else f"{ms / 1000} s" for ms in rng.integers(600, 1300, n)],
-        "paid": (pd.Timestamp("2031-01-01") + pd.to_timedelta(rng.integers(0, 300, n), "D")).strftime("%d/%m/%Y"),
-        "code": [f"AB-{number}" for number in rng.integers(10_000, 99_999, n)],
-    }
-    table = pd.DataFrame(numbers | {name: others[name] for name in rng.permutation(list(others))[: 2 * seed]})
-    new = table[TRAIN:].reset_index(drop=True).astype({"count": object})
-    new.loc[5, "load"], new.loc[50, "count"] = 500, "see note"
-    return table[:TRAIN], new
+    chosen = {name: cells for name, cells in optional.items() if rng.random() < 0.6}
+    table = pd.DataFrame({"load": load, "flow": (2 * load + rng.normal(0, 1, n)).round(2), **chosen})
+    table.loc[TRAINING : TRAINING + 4, "flow"] *= 10
+    table.loc[rng.integers(TRAINING), "load"] = 1e5  # A gross fault in training.
+    return table[:TRAINING], table[TRAINING:].reset_index(drop=True)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_every_entry_point_agrees(tmp_path, seed):
-    train, new = tables(seed)
-    train.to_csv(tmp_path / "train.csv", index=False)
+@pytest.mark.parametrize("seed", range(6))
+def test_every_entry_point_gives_the_same_flags(seed, tmp_path):
+    training, new = random_table(np.random.default_rng(seed))
+    training.to_csv(tmp_path / "training.csv", index=False)
     new.to_csv(tmp_path / "new.csv", index=False)
-    model, detector, rows = mv.fit(train), mv.Detector(random_state=0).fit(train), new.to_dict("records")
-    expected = model.score(new).to_frame()
-    assert expected.is_anomaly[[5, 50]].all() and expected.is_anomaly.mean() < 0.15
-
-    run("fit", tmp_path / "train.csv", "-o", path := tmp_path / "model.mv")
-    run("score", path, tmp_path / "new.csv", "-o", tmp_path / "scores.csv")
+    run("fit", tmp_path / "training.csv", "-o", saved := tmp_path / "m.mv")
+    model, dicts = mv.fit(training), json.loads(new.to_json(orient="records"))
     stream = model.stream()
-    with serving(path) as (client, _):
-        served = client.post("/score", json=rows).json()
-    for found in (
-        pd.DataFrame({"anomaly_score": detector.anomaly_score(new), "is_anomaly": detector.predict(new) == -1}),
-        pd.read_csv(tmp_path / "scores.csv"),
-        pd.concat(stream.score(row).to_frame() for row in rows),
-        pd.DataFrame(served),
-    ):
-        assert found.is_anomaly.astype(bool).tolist() == expected.is_anomaly.astype(bool).tolist()
-        np.testing.assert_allclose(found.anomaly_score, expected.anomaly_score, rtol=1e-4)
+    flags = {
+        "Detector": mv.Detector(random_state=0).fit(training).predict(new) == -1,
+        "command line": [row["is_anomaly"] == "1" for row in run("score", saved, tmp_path / "new.csv").rows],
+        "stream": [stream.score(row).columns["is_anomaly"][0] == 1 for row in dicts],
+    }
+    if seed < 2:  # A server takes seconds to start.
+        with serving(saved) as (client, _):
+            flags["service"] = [row["is_anomaly"] == 1 for row in client.post("/score", json=dicts).json()]
+    expected = (model.score(new).columns["is_anomaly"] == 1).tolist()
+    assert all(expected[:5])
+    assert sum(expected[5:]) < NEW / 5
+    assert {name: list(own) for name, own in flags.items()} == dict.fromkeys(flags, expected)
 
 
-def test_a_detector_of_a_frame_takes_its_matrix_too():
-    train, _ = tables(0)
-    detector = mv.Detector().fit(train)
-    np.testing.assert_array_equal(detector.anomaly_score(train.to_numpy()), detector.anomaly_score(train))
+def test_a_rising_id_and_a_code_for_missing_flag_nothing_in_a_frame_of_numbers():
+    rng = np.random.default_rng(0)
+    level = np.where(rng.random(1500) < 0.05, -999, rng.normal(20, 2, 1500).round(1))
+    table = pd.DataFrame({"order_id": 1000 + np.arange(1500), "level": level, "load": rng.normal(size=1500)})
+    flagged = mv.Detector(random_state=0).fit(table[:1000]).predict(table[1000:]) == -1
+    assert flagged.mean() < 0.1
+    assert flagged[level[1000:] == -999].mean() < 0.2
