@@ -12,13 +12,15 @@ from manyview.core.types import Array
 from manyview.detect.events import EventRule
 from manyview.extract.base import Memory
 
-# In units of the normal scores' spread: how far above the threshold a score is severe, how far one event raises a
-# budget's threshold, and how far it must rise for the events to fall by a factor of e.
-_SEVERE, _STEP_UP, _TAIL = 3.0, 0.4, 0.45
+# In units of the normal scores' spread: how far above the threshold a score is severe, or above an event's first
+# scores another event; how far one event raises a budget's threshold; and how far it rises for e times fewer events.
+_SEVERE, _STEP_UP, _TAIL = 4.0, 0.7, 0.3
 # In events: how far a budget's threshold may sink below the fitted one, and what a severe event counts for.
-_DEEPEST, _SEVERE_COST = 1.0, 0.2
+_DEEPEST, _SEVERE_COST = 3.0, 0.4
 # A budget allows this share of the time in alarm. Flags that come close together are one event.
-_MOST_FLAGGED, _BUDGET_GAP_ROWS = 0.05, 16
+_MOST_FLAGGED, _BUDGET_GAP_ROWS = 0.08, 48
+# Single rows may use this share of a budget.
+_SPIKE_SHARE = 0.25
 # Fewer events than this say too little of their own rate.
 _FEWEST_EVENTS = 4
 
@@ -31,6 +33,7 @@ _FEWEST_EVENTS = 4
     gap_seconds=(float, None),
     least_rows=int,
     by_cause=bool,
+    usual_spike=float,
     limit=(float, None),
     budget=(float, None),
     false_events=(float, None),
@@ -47,6 +50,7 @@ class Alarm:
         gap_seconds: An event goes on through a pause this long.
         least_rows: An event takes this many flagged rows.
         by_cause: Whether the rows are a log's, where a severe row, a new culprit or a much higher score opens an event.
+        usual_spike: With a budget, one row opens an event only above this score, which normal spikes seldom reach.
         limit: The threshold at which an alarm budget starts, in place of the false-alarm rate's.
         budget: How many events per normal row the user has asked for.
         false_events: How many events to expect per normal row, if that is known.
@@ -59,6 +63,7 @@ class Alarm:
     gap_seconds: float | None = None
     least_rows: int = 1
     by_cause: bool = False
+    usual_spike: float = 0.0
     limit: float | None = None
     budget: float | None = None
     false_events: float | None = None
@@ -89,8 +94,10 @@ class Alarm:
     @property
     def rule(self) -> EventRule:
         """What makes flagged rows an event."""
-        margin = _SEVERE * self._unit if self.by_cause else np.inf
-        return EventRule(self.gap_rows, self.gap_seconds, self.least_rows, self.threshold + margin, margin)
+        if not self.by_cause:
+            return EventRule(self.gap_rows, self.gap_seconds, self.least_rows)
+        severe = max(self.threshold + _SEVERE * self._unit, self.usual_spike)
+        return EventRule(self.gap_rows, self.gap_seconds, self.least_rows, severe, _SEVERE * self._unit)
 
     def settled(self, scores: Array, sequences: Array | None = None) -> "Alarm":
         """Return the alarm that keeps its budget, if it has one, with the `false_events` that normal rows give.
@@ -102,6 +109,7 @@ class Alarm:
             events = self.rule.find(scores > self.threshold, scores, codes)[0]
             return replace(self, false_events=len(events) / len(scores))
         alarm = replace(self, gap_rows=max(self.gap_rows or 0, _BUDGET_GAP_ROWS), false_events=self.budget)
+        alarm.usual_spike = float(np.quantile(scores, 1 - _SPIKE_SHARE * self.budget)) + self._unit
         wanted, levels = self.budget * len(scores), np.quantile(scores, 1 - np.geomspace(1e-5, _MOST_FLAGGED, 40))
         for limit in np.unique(levels)[::-1].tolist():
             count = len(replace(alarm, limit=limit).rule.find(scores > limit, scores, codes)[0])

@@ -86,8 +86,8 @@ class Columns:
         before = np.where(firsts[:, None], np.nan, past.previous("cells", cells))
         cells = np.where(np.isin(self.settings.names, self.settings.open_ended), np.nan, cells)
         self.totals = _are_totals(cells, before) & ~is_state
-        readings = self._with_rises(cells, before, steps)
-        readings = np.where(np.column_stack([_spikes(own) for own in readings.T]) & ~is_state, np.nan, readings)
+        spiked = self._with_rises(cells, before, steps)
+        readings = np.where(np.column_stack([_spikes(own) for own in spiked.T]) & ~is_state, np.nan, spiked)
 
         known = np.where(np.isnan(readings).all(0), 0, readings)
         self.ends = np.array([np.fmin.reduce(known), np.fmax.reduce(known)])
@@ -110,7 +110,7 @@ class Columns:
         self.periods = np.zeros(len(timed), int)
         self.periods[timed] = periods(values[:, timed], past.breaks)
         self.wanders = (drift(carried_forward(values), self.length, self.periods) > WANDERS) & ~self.switches
-        return Series(readings, values, None, times, given.zones, steps, past, given.accepted)
+        return Series(readings, values, None, times, given.zones, steps, past, given.accepted, self._standardised(spiked))
 
     def read(self, given: Readings, memory: Memory) -> Series:
         """Return the next rows of the sequence whose `memory` this is."""

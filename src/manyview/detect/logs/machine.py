@@ -35,14 +35,15 @@ class Machine:
         if not judges_all:
             return {}
         strengths = np.zeros((len(self.checks), len(readings)))
-        if len(sample) < len(readings):
+        tame = np.asarray(np.isnan(series.values) == np.isnan(np.asarray(series.spiked))).all(1)
+        if tame.sum() < len(readings):
             for run in np.split(np.arange(len(readings)), np.flatnonzero(readings.firsts)[1:]):
                 memory = Memory()
                 for rows in (run[chunk] for chunk in ops.row_chunks(len(run), readings.cells.shape[1], cells=2**15)):
                     strengths[:, rows] = [own.strength.max(1) for own in self.signs(readings[rows], memory)[1]]
         held_out = {}
         for check, own, signs in zip(self.checks, strengths, filter(None, found), strict=True):
-            own[sample] = signs.strength.max(1)
+            own[sample] = np.where(tame, signs.strength.max(1), np.maximum(signs.strength.max(1), own[sample]))
             own = _without_upsets(own)
             # It is the tail that later rows widen.
             held_out[check.kind] = own + signs.margin * np.minimum(own.argsort().argsort() / (0.9 * len(own)), 1) ** 4

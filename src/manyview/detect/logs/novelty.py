@@ -48,7 +48,7 @@ class Novelty(SeriesCheck):
         if len(series) < (_FEWEST_ROWS if len(self.columns) > 1 else _FEWEST_LONE_ROWS):
             return None
         self.weights = (columns.scale / np.ptp(columns.ends, axis=0).clip(1e-300))[self.columns] * 4
-        points = self._points(series, columns)
+        points = self._points(series if series.spiked is None else replace(series, values=series.spiked), columns)
         self.examples = np.nan_to_num(points[:_BLOCK:2])
         # A training row sees only earlier ones, but about as many as a later row will.
         every = int(np.clip(len(points) // (_EXAMPLES + _RECENT), 1, _BLOCK // _KEPT))

@@ -99,6 +99,7 @@ class Series:
         times, zones: As in `Records`.
         steps: The time since the row before, or NaN.
         accepted: The training rows that the user has vouched for.
+        spiked: In training, where spikes are empty cells so that they set no scale: the `values` with them.
     """
 
     readings: Array
@@ -109,6 +110,7 @@ class Series:
     steps: Array
     past: Past
     accepted: Array | None = None
+    spiked: Array | None = None
 
     def __len__(self) -> int:
         return len(self.values)

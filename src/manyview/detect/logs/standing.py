@@ -9,11 +9,12 @@ from manyview.detect.logs.past import Past
 
 # The time to settle is cut into this many blocks. A change is judged on these and the one in which it began.
 _BLOCKS = 8
-# A block is off if its mean has moved by this many of the deviations of a long mean, or its size by this factor.
-_MOVED, _NOISIER = 4.0, 1.5
+# A block is off if its mean has moved by this many of the deviations of a long mean, or its size by this factor
+# and by what chance adds. Those are beyond any usual threshold, so a change is reported before it is standing.
+_MOVED, _NOISIER = 5.5, 1.3
 # A change that comes and goes, as one by day only does, must show in this many blocks.
 _FEWEST_OFF = 4
-_RECENT_ROWS = 8
+_RECENT_ROWS, _LONG_MEAN = 8, 128
 
 
 def given_standing(name: str, errors: Array, past: Past, settle: float, usual: Array) -> tuple[Array, Array | None]:
@@ -27,8 +28,9 @@ def given_standing(name: str, errors: Array, past: Past, settle: float, usual: A
     """
     if not np.isfinite(settle):
         return errors, None
-    edges = past.blocks(f"{name} rows", max(round(settle / _BLOCKS), 1))
-    changes = _Changes(past.memory.setdefault(name, {}), errors.shape[1], usual)
+    length = max(round(settle / _BLOCKS), 1)
+    edges = past.blocks(f"{name} rows", length)
+    changes = _Changes(past.memory.setdefault(name, {}), length, usual)
     recent = past.windows(f"{name} recent", errors, _RECENT_ROWS - 1)
     known = errors == errors
     bounded = np.where(known, errors, 0)
@@ -57,8 +59,10 @@ class _Changes:
     Where nothing is standing they are 0, 1 and 0.
     """
 
-    def __init__(self, state: dict[str, Array], width: int, usual: Array):
-        self.state, self.usual = state, usual
+    def __init__(self, state: dict[str, Array], length: int, usual: Array):
+        self.state, self.usual, width = state, usual, usual.shape[1]
+        chance = np.minimum(usual[0] * np.sqrt(_LONG_MEAN / length), usual[1])
+        self.largest_mean, self.largest_size = _MOVED * usual[0], _NOISIER * usual[1] + 1.5 * chance
         if not state:
             state["sums"], state["blocks"] = np.zeros((3, width)), np.zeros((_BLOCKS + 1, 2, width))
             state["reference"], state["quiet"] = np.repeat([[0.0], [1.0], [0.0]], width, axis=1), np.zeros(width)
@@ -79,10 +83,10 @@ class _Changes:
         off = self._off(means - offset, variances, spread) & self._off(means, variances, 1.0)
         if (lasted := off[0] & off[-1] & (off.sum(0) >= _FEWEST_OFF)).any():
             middle = np.median(means, axis=0)
-            moved = abs(middle - offset) > _MOVED * self.usual[0] * spread
+            moved = abs(middle - offset) > self.largest_mean * spread
             one_sided = ((means - offset) * (middle - offset) > 0).sum(0) >= _BLOCKS
             sizes = np.sqrt((means - offset) ** 2 + variances)
-            noisier = (sizes > _NOISIER * self.usual[1] * spread).sum(0) >= _FEWEST_OFF
+            noisier = (sizes > self.largest_size * spread).sum(0) >= _FEWEST_OFF
             growing = (sizes[3::2] > 1.03 * sizes[1:-2:2]).all(0)
             new = lasted & ((moved & one_sided) | noisier) & ~growing
             about = np.sqrt((means - middle) ** 2 + variances)
@@ -91,5 +95,5 @@ class _Changes:
         state["reference"] = reference
 
     def _off(self, means: Array, variances: Array, spread: Array | float) -> Array:
-        moved = abs(means) > _MOVED * self.usual[0] * spread
-        return moved | (means**2 + variances > (_NOISIER * self.usual[1] * spread) ** 2)
+        moved = abs(means) > self.largest_mean * spread
+        return moved | (means**2 + variances > (self.largest_size * spread) ** 2)

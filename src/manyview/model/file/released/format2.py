@@ -43,7 +43,7 @@ def _with_alarm(state: State) -> None:
 
 def _alarm(state: State, version: int) -> tuple[str, int]:
     unset = ("gap_rows", "gap_seconds", "limit", "budget", "false_events", "row_seconds")
-    state.update(dict.fromkeys(unset) | {"rate": 0.05, "least_rows": 1, "by_cause": False} | state)
+    state.update(dict.fromkeys(unset) | {"rate": 0.05, "least_rows": 1, "by_cause": False, "usual_spike": 0.0} | state)
     return "detect.alarm", 1
 
 
