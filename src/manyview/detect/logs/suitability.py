@@ -17,6 +17,7 @@ def is_sensor_log(records: Records, numbers: list[str], categories: list[str]) -
 
     They are if half of the columns of numbers resemble their last rows. On a regular clock one such column is enough,
     and so is plain noise about steady levels, unless a category changes at random, as those of sales or trips do.
+    Rows in random order with an irregular clock are a sample of records.
     """
     sequences = list(records.sequences().values())
     order = np.concatenate(sequences)
@@ -29,9 +30,10 @@ def is_sensor_log(records: Records, numbers: list[str], categories: list[str]) -
     columns = [own for own in columns if len(np.unique(own[own == own])) > 1]
     measured = [own for own in columns if len(np.unique(own[own == own])) > 2] or columns
     dependent = [_resembles_its_past(own) for own in measured]
-    if sum(dependent) >= max(len(measured) / 2, 1):
+    is_regular = records.times is not None and _is_regular(records.times[runs[1]] - records.times[runs[0]])
+    if sum(dependent) >= max(len(measured) / 2, 1) and (is_regular or not _is_shuffled(records.positions, runs)):
         return True
-    if records.times is None or not _is_regular(records.times[runs[1]] - records.times[runs[0]]):
+    if not is_regular:
         return False
     if any(dependent):
         return True
@@ -49,6 +51,14 @@ def _resembles_its_past(runs: Array) -> bool:
         if abs(centred[1:] @ centred[0]).max() > max(_DEPENDENT, 4 / np.sqrt(runs.shape[1])):
             return True
     return False
+
+
+def _is_shuffled(positions: Array | None, runs: Array) -> bool:
+    """Return whether rows that follow one another in time lie anywhere in their file, as those of a sample do."""
+    if positions is None:
+        return False
+    rises = np.diff(positions[runs], axis=0) > 0
+    return bool((rises[1:] != rises[:-1]).mean() > 0.6)
 
 
 def _is_regular(steps: Array) -> bool:
