@@ -110,7 +110,9 @@ class Columns:
         self.periods = np.zeros(len(timed), int)
         self.periods[timed] = periods(values[:, timed], past.breaks)
         self.wanders = (drift(carried_forward(values), self.length, self.periods) > WANDERS) & ~self.switches
-        return Series(readings, values, None, times, given.zones, steps, past, given.accepted, self._standardised(spiked))
+        return Series(
+            readings, values, None, times, given.zones, steps, past, given.accepted, self._standardised(spiked)
+        )
 
     def read(self, given: Readings, memory: Memory) -> Series:
         """Return the next rows of the sequence whose `memory` this is."""
