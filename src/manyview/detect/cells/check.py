@@ -54,7 +54,11 @@ class CellCheck(Check):
     def fit(self, rows: Rows, split: Split) -> Evidence:
         self.kinds, self.views = dict(rows.records.kinds), columns_by_view(rows)
         columns = columns_of(rows.records, self.kinds)
-        if not self.only_types:
+        if self.only_types:
+            # Numbers that are only carried are not parsed, so their shape stands for their type.
+            shapes = {name: Shapes.learn(own, TRAINING_DIRT) for name, own in columns.items() if own.kind == "code"}
+            self.rules = {name: [rule] for name, rule in shapes.items() if rule and rule.symbols == ["9"]}
+        else:
             self.rules = {name: _rules(column) for name, column in columns.items()}
             self.keys = [name for name, column in columns.items() if keys.is_key(column)]
         # The reader has listed the cells of a wrong type.

@@ -71,7 +71,7 @@ class Dependency:
             decided &= bdtrc(dissent - 1, voters, rate) > _IMPLAUSIBLE
         agree, outvoted = decided[groups] & (own == votes[groups]), decided[groups] & (own < votes[groups])
         # Blanks that are common among peers that have a value mean something, such as "not yet".
-        if not are_reports and chance_wrong(np.mean(target.blank), _MOST_DIRT) <= 0.5:
+        if not are_reports and chance_wrong(float(target.blank.mean()), _MOST_DIRT) <= 0.5:
             outvoted &= ~target.blank
         # A small majority may itself be the exception.
         outvoted &= np.asarray(chance * votes / (votes + 1) > 0.5)[groups]
@@ -119,9 +119,10 @@ def find_dependencies(columns: list[Column], rng: np.random.Generator) -> list[D
         return []
     agreement, never_agree, reach = _agreement(columns, rng)
     reports, found = _reports(columns, agreement, never_agree), []
-    worth = np.where((agreement >= _LEAST_KAPPA) & ~reports.any(0)[:, None], agreement**4 * reach[:, None], 0)
+    is_reported = np.asarray(reports.any(0))
+    worth = np.where((agreement >= _LEAST_KAPPA) & ~is_reported[:, None], agreement**4 * reach[:, None], 0)
     for place, target in enumerate(columns):
-        if reports[:, place].any():
+        if is_reported[place]:
             subject = np.argmax(reports[:, place] * agreement[:, place])
             found.append(Dependency.of(columns[subject], target, agreement[subject, place], are_reports=True))
         else:

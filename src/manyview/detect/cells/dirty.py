@@ -50,16 +50,16 @@ class WrongCells:
         return findings
 
 
-def wrong_cells(rows: Rows, rng: np.random.Generator, only_types: bool = False) -> WrongCells:
+def wrong_cells(rows: Rows, rng: np.random.Generator, is_log: bool = False) -> WrongCells:
     """Judge a table's cells by rules that are learnt from that very table. Rows that are `accepted` have none.
 
-    `only_types` is as for `CellCheck`.
+    A log's columns follow each other with delays, so no dependencies are looked for in it.
     """
     records, views = rows.records, columns_by_view(rows)
     columns = columns_of(records, records.kinds)
-    if only_types:
-        return WrongCells(len(records), {name: unread(column) for name, column in columns.items()}, {})
-    dependencies = find_dependencies([column for column in columns.values() if column.counts.max() > 1], rng)
+    dependencies = find_dependencies(
+        [column for column in columns.values() if column.counts.max() > 1 and not is_log], rng
+    )
     sure = {name: _misspelt(column, dependencies) | unread(column) for name, column in columns.items()}
     outvoted = dissenters(dependencies, {name: _mask(own, len(records)) for name, own in sure.items()})
     # Where most columns have shown errors, the others' rare shapes and blanks are likelier to be errors too.

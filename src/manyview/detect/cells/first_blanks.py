@@ -47,7 +47,7 @@ class FirstBlanks(Check):
         for sequence, own in rows.records.sequences().items() if blank.any() or memory else ():
             first[own] &= ~np.vstack([memory.get(sequence, np.zeros_like(blank[0])), blank[own[:-1]]])
             memory[sequence] = blank[own[-1]]
-        return Evidence({"blanks": SURPRISE * first.any(1)}, details={"first": first})
+        return Evidence({"blanks": np.where(first.any(1), SURPRISE, 0)}, details={"first": first})
 
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
         columns, findings = columns_of(rows.records, self.kinds), [list[Finding]() for _ in range(len(rows))]
