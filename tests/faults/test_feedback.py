@@ -205,3 +205,35 @@ def test_a_few_accepted_rows_and_their_like_are_no_longer_flagged(count, tmp_pat
         still_flagged.append(model.score(kind(500, 2)).columns["is_anomaly"].mean())
     assert np.mean(caught) > 0.9
     assert count == 1 or np.mean(still_flagged) < 0.2
+
+
+def test_accepting_false_alarms_round_after_round_does_no_harm():
+    model, new = mv.fit(pump(1000, 0)), pump(1000, 99)
+    small_fault = new.assign(bearing=new.bearing + 1.8)
+    before = flagged(model, new), flagged(model, small_fault)
+    for seed in range(1, 7):
+        batch = pump(1500, seed)
+        alarms = batch[model.score(batch).columns["is_anomaly"] == 1]
+        model = mv.update(model, accept=alarms)
+        assert flagged(model, alarms) == 0
+    assert flagged(model, new) > before[0] / 2
+    assert flagged(model, small_fault) > before[1] - 0.05 > 0.8
+
+
+@pytest.mark.parametrize("count", [3, 10])
+def test_rows_like_a_few_accepted_ones_pass_and_other_faults_do_not(count):
+    model = mv.update(mv.fit(pump(2000, 0)), accept=pump(count, 10, load=110))
+    new = pump(300, 2)
+    assert flagged(model, pump(300, 3, load=110)) < 0.35
+    assert flagged(model, pump(300, 3, load=170)) == 1
+    assert flagged(model, new.assign(flow=new.flow + 3)) > 0.95
+
+
+def test_a_rare_mode_gets_about_its_share_of_false_alarms():
+    rates = []
+    for seed in range(3):
+        model = mv.fit(pd.concat([pump(2000, seed), pump(80, 7 + seed, load=110)]).sample(frac=1, random_state=0))
+        boost = pump(400, 5, load=110)
+        rates.append(flagged(model, boost))
+        assert flagged(model, boost.assign(bearing=boost.bearing + 4)) > 0.95
+    assert np.mean(rates) < 0.12

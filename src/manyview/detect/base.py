@@ -30,6 +30,7 @@ from manyview.detect.alarm import Alarm
 from manyview.detect.check import Check
 from manyview.detect.explanation import Explanation, Finding
 from manyview.detect.faults.accepted import AcceptedRows
+from manyview.detect.faults.cells import TellingCells
 from manyview.detect.faults.known import UNNAMED_FAULT, KnownFaults, normal_sample
 from manyview.detect.images.places import located
 from manyview.detect.normal_range import NormalRange
@@ -49,7 +50,7 @@ class NotCalibratedError(InputError, AttributeError):
     alarm_=Alarm,
     set_aside_="int[_]",
     known_faults_=(KnownFaults, None),
-    accepted_=(AcceptedRows, None),
+    accepted_=(TellingCells, None),
 )
 class BaseDetector(MultiViewEstimator, ABC):
     """Its `scorer_` gives the scores, and its `alarm_` the flags. A subclass supplies `_fit`."""
@@ -101,7 +102,7 @@ class BaseDetector(MultiViewEstimator, ABC):
             rows, groups = _subset(rows, groups, np.delete(np.arange(len(rows)), fitted.set_aside_))
         faults = None if anomalies is None else fitted._new_rows(anomalies)
         fitted._learn(rows, groups)
-        fitted._take_feedback(rows, faults, anomaly_labels)
+        fitted._learn_faults(rows, faults, anomaly_labels)
         fitted._keep(rows, groups, faults, anomaly_labels)
         return self._become(fitted)
 
@@ -122,8 +123,8 @@ class BaseDetector(MultiViewEstimator, ABC):
         With `keep`, the detector keeps a sample of X to be fitted on again, which a model otherwise does for it.
         """
         fitted, rows = self._started(X)
-        fitted._learn(rows, groups, checks, alarm)
-        fitted._take_feedback(rows, None if anomalies is None else fitted._new_rows(anomalies), anomaly_labels)
+        taught = fitted._learn_with_accepted(rows, groups, checks, alarm)
+        fitted._learn_faults(taught, None if anomalies is None else fitted._new_rows(anomalies), anomaly_labels)
         if keep:
             fitted._keep(rows, groups)
         return self._become(fitted)
@@ -293,20 +294,36 @@ class BaseDetector(MultiViewEstimator, ABC):
             self.alarm_.calibrator = Calibrator(normal_scores)
             self.alarm_.calibrator.warn_if_too_few(self.false_alarm_rate)
 
-    def _take_feedback(self, rows: Rows, faults: Rows | None, names: Any) -> None:
-        """Learn from the rows that the user has vouched for, and from known faults."""
-        accepted, calibrator = rows.records.accepted, self.alarm_.calibrator
-        # A log's accepted rows have become a regime of their own.
-        if (
-            accepted is not None
-            and calibrator
-            and not self.scorer_.remembers
-            and accepted.any()
-            and (~accepted).sum() > 1
-        ):
-            shown, others = normal_sample(rows[accepted]), normal_sample(rows[~accepted])
-            scores = self.scorer_.judge(shown, {}).scores
-            self.accepted_ = AcceptedRows(others.views, shown.views, scores, calibrator.scores, self._generator())
+    def _learn_with_accepted(
+        self, rows: Rows, groups: Any, checks: Sequence[Check] | None, alarm: Alarm | None
+    ) -> Rows:
+        """Fit without the rows that the user has accepted, to see which of them to fit on. Return the rows used."""
+        # A log's checks make a regime of its accepted rows themselves.
+        is_accepted = None if any(check.remembers for check in checks or ()) else rows.records.accepted
+        if is_accepted is None or self.calibration is None or not is_accepted.any() or (~is_accepted).sum() < 2:
+            self._learn(rows, groups, checks, alarm)
+            return rows
+
+        def learn(kept: Array) -> Calibrator:
+            own_rows, own_groups = _subset(rows, groups, kept)
+            self._learn(own_rows, several_groups(own_groups), checks, alarm)
+            assert self.alarm_.calibrator
+            return self.alarm_.calibrator
+
+        def scored(some: Rows) -> tuple[Views, Array]:
+            return some.views, self.scorer_.judge(some, {}).scores
+
+        accepted, used, shown = AcceptedRows(), ~is_accepted, rows[is_accepted]
+        with warnings.catch_warnings(action="ignore", category=TooFewRowsWarning):
+            calibrator = learn(used)
+        normal = scored(normal_sample(rows[used]))
+        used[is_accepted] = accepted.choose(normal, scored(shown), calibrator, self.false_alarm_rate)
+        calibrator = learn(used) if used[is_accepted].any() else calibrator
+        accepted.allow(scored(shown)[1], calibrator)
+        self.accepted_ = accepted
+        return rows[used]
+
+    def _learn_faults(self, rows: Rows, faults: Rows | None, names: Any) -> None:
         if faults is None:
             return
         names = np.full(len(faults), UNNAMED_FAULT) if names is None else np.asarray(names)

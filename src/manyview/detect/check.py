@@ -80,8 +80,8 @@ class Check(ABC):
     remembers: ClassVar[bool] = False
     # Whether its findings are facts, such as a word among numbers. They then lead a row's reason.
     certain: ClassVar[bool] = False
-    # For strengths that are true log odds of a fault: by how much their surprise may exceed them. Low odds then count
-    # for little, however rare they are.
+    # For strengths that are log odds of a fault, or surprises, already: by how much their surprise may exceed them.
+    # A low one then counts for little, however rare it is among the held-out rows.
     most_above_odds: ClassVar[Mapping[str, float]] = {}
 
     @property

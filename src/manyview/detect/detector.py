@@ -18,7 +18,7 @@ from manyview.core.views import Views
 from manyview.detect import METHOD_VERSION
 from manyview.detect.base import BaseDetector
 from manyview.detect.check import Check, Split
-from manyview.detect.faults.accepted import AcceptedRows
+from manyview.detect.faults.cells import TellingCells
 from manyview.detect.faults.fences import find_gross_faults
 from manyview.detect.faults.known import KnownFaults
 from manyview.detect.given import Given, kept_sample, rows_of
@@ -34,7 +34,7 @@ _WIDEST_CHECKED = 100
     given_=(Given, None),
     scorer_=Fitted(Scorer),
     known_faults_=Fitted((KnownFaults, None)),
-    accepted_=Fitted((AcceptedRows, None)),
+    accepted_=Fitted((TellingCells, None)),
 )
 class PlainDetector(BaseDetector):
     """All that `Detector` does, which explains the parameters, but with no need of scikit-learn.

@@ -20,6 +20,8 @@ _CHUNK_CELLS, _CHUNK_ROWS = 2**23, 2**14
 # A check that is not a row's strongest still names its findings where its share over its p-value is this high.
 _WORTH_NAMING = np.log(3)
 _NO_ODDS = -20
+# Without ties, one normal row in twenty has a surprise of 3. With them, odds up to _TIED_ODDS are taken for rounding.
+_GRADED, _TIED_ODDS = 2.5, 3
 # Findings of these kinds name cells that are not wrong by themselves, and give way to any that are.
 _VAGUE = ("apart", "together")
 
@@ -149,15 +151,17 @@ class Scorer:
         """Return the least that each held-out score may count as: half of what its rank stands for where none tie.
 
         Were most rows tied, the threshold would lie among them, and rounding would decide which new rows are flagged.
-        Evidence that is silent on nearly all normal rows leaves its share to the rest.
+        Evidence that is tied or silent on normal rows leaves most of its share to any that is not.
         """
-        pairs = zip(held_out.evidence, self._log_shares, strict=True)
-        active = [
-            shares[name] for own, shares in pairs for name, s in own.surprises.items() if np.quantile(s, 0.95) > 2
-        ]
+        graded = sum(
+            np.exp(shares[name])
+            for own, shares in zip(held_out.evidence, self._log_shares, strict=True)
+            for name, surprises in own.surprises.items()
+            if np.quantile(surprises, 0.95) > _GRADED
+        )
         n = len(held_out.scores)
-        from_top = n - held_out.scores.argsort(kind="stable").argsort()
-        return _drawn_in(np.log(n / from_top / 2) + (np.logaddexp.reduce(active) if active else 0))
+        odds = n / (n - held_out.scores.argsort(kind="stable").argsort()) / 2
+        return _drawn_in(np.log(graded * odds + (1 - graded) * np.minimum(odds, _TIED_ODDS) if graded else odds))
 
     def _log_odds(self, evidence: list[Evidence]) -> Array:
         """Return checks x rows: the log of each check's sum of share / p-value."""

@@ -27,6 +27,11 @@ class Indicators:
                 found.append((-min(counts[value], counts.sum() - counts[value]), category, value))
         self.categories, self.values = np.array(sorted(found)[:most], int).reshape(-1, 3).T[1:]
 
+    def cover(self, codes: Array) -> Array:
+        """Return a mask of the categories whose every value among these rows has its column."""
+        n_values = [len(np.unique(own[own >= 0])) for own in codes.T]
+        return np.bincount(self.categories, minlength=len(n_values)) >= n_values
+
     def __call__(self, codes: Array) -> Array:
         own = codes[:, self.categories]
         return np.where(own < 0, np.float32(np.nan), own == self.values)
@@ -36,13 +41,17 @@ class Indicators:
 class Effects:
     """Each effect is a number's mean, or that of its error given the other numbers, for each value of one category.
 
-    That serves categories of any length. `shares` are the parts of the variance that the effects explain.
+    That serves categories with too many values for indicators. `shares` are the parts of the variance explained.
     """
 
-    def fit_held_out(self, targets: Array, codes: Array, fields: list[Field], fold: Array) -> Array:
-        """Fit on what `effect_targets` gives, and return each row's effects as the other folds give them."""
+    def fit_held_out(self, targets: Array, codes: Array, fields: list[Field], fold: Array, skipped: Array) -> Array:
+        """Fit on what `effect_targets` gives, and return each row's effects as the other folds give them.
+
+        The categories of the mask `skipped` get none.
+        """
         sizes = [len(field.values) + 1 for field in fields]
         shares = np.array([explained(targets, own, size) for own, size in zip(codes.T, sizes, strict=True)])
+        shares[skipped] = 0
         best = np.argsort(-shares, axis=None)[:_MOST_EFFECTS]
         best = best[shares.take(best) > _LEAST_SHARE]
         self.categories, columns = np.divmod(best, max(targets.shape[1], 1))

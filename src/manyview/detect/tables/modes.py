@@ -11,13 +11,17 @@ from manyview.core.types import Array
 
 # A mode is a set of rows that are linked to no others by this many nearest neighbours.
 _LINKS = 4
-# High, as thresholds are, but not so high that a few rows set it.
-_LEVEL = 0.8
+# A mode is matched with the whole at the quantile that leaves out this share, or these few rows.
+_TAIL, _FEWEST_IN_TAIL = 0.1, 4
+# Two standard errors of that quantile are about this much over the root of the rows. Less is chance.
+_ERROR = 3.5
 
 
-@stored("detect.modes", mode="int[_]", allowances={str: "float[m]"})
+@stored("detect.modes", mode="int[_]", allowances={str: "float[2, m]"})
 class Modes:
     """Lowers the evidence against a row by how much more its mode gets than normal rows do in all.
+
+    `allowances` are each mode's excess, and the strength from which all of it is taken off. Below, a share of it is.
 
     Args:
         neighbours: Each reference row's nearest references, from outside its stretch.
@@ -31,16 +35,19 @@ class Modes:
         n, links = len(neighbours), neighbours[:, :_LINKS]
         graph = sparse.csr_array((np.ones(links.size), links.ravel(), np.arange(n + 1) * links.shape[1]), (n, n))
         count, self.mode = connected_components(graph, directed=False)
-        self.allowances = {name: np.zeros(count) for name in of_references}
+        self.allowances = {name: np.repeat([[0.0], [1.0]], count, axis=1) for name in of_references}
         for name, strengths in of_references.items() if count > 1 else ():
-            usual = np.quantile(np.nan_to_num(of_normal_rows[name]), _LEVEL)
+            normal = np.sort(np.nan_to_num(of_normal_rows[name]))
             for mode in np.flatnonzero(np.bincount(self.mode) > _LINKS):
                 own = np.nan_to_num(strengths[self.mode == mode])
-                # Less a standard error, so that chance alone gives no allowance.
-                self.allowances[name][mode] = max(np.quantile(own, _LEVEL) - usual - 1.5 / np.sqrt(len(own)), 0)
+                level = 1 - np.clip(_FEWEST_IN_TAIL / len(own), _TAIL, 0.25)
+                high = np.quantile(own, level)
+                if (excess := high - max(normal[int(level * len(normal))], 0)) > _ERROR / np.sqrt(len(own)):
+                    self.allowances[name][:, mode] = excess, high
 
     def lower(self, strengths: dict[str, Array], nearest: Array) -> None:
         """Change the strengths of rows whose nearest references these are."""
         modes = self.mode[nearest]
         for name, allowances in self.allowances.items():
-            strengths[name] = strengths[name] - allowances[modes]
+            excess, high = allowances[:, modes]
+            strengths[name] = strengths[name] - excess * (strengths[name] / high).clip(0, 1)

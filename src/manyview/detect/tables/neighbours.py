@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
+from types import MappingProxyType
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from manyview.detect.tables.columns import NumberColumns
 from manyview.detect.tables.features import Cells, Features
 from manyview.detect.tables.main_axis import MainAxis
 from manyview.detect.tables.modes import Modes
-from manyview.detect.tables.normal_scale import NormalScale, Pool, as_deviations, log_mean_exp
+from manyview.detect.tables.normal_scale import NormalScale, Pool, as_deviations, as_surprise, log_mean_exp
 from manyview.detect.tables.own_rows import OwnRows
 from manyview.detect.tables.reasons import NumberReasons
 from manyview.detect.tables.residuals import Comparison, ResidualModel
@@ -30,8 +31,6 @@ _FEW_VALUES, _MANY_VALUES, _LEAST_PRIOR = 10, 50, 0.1
 _WRONG_NUMBER = 0.1
 # In squared deviations. A row's neighbours should share its categories, unless its numbers are far from all of theirs.
 _INDICATOR_WEIGHT = 4.0
-# Of the novelties that are ratios.
-_RESOLUTION = 0.03
 
 
 @stored(
@@ -69,6 +68,8 @@ class NeighbourCheck(Check):
         logarithmic: For each scaler to use, whether it is the logarithmic one. The main axis takes the last.
     """
 
+    most_above_odds = MappingProxyType({"row": 1.0})
+
     def __init__(
         self,
         features: Features,
@@ -97,7 +98,10 @@ class NeighbourCheck(Check):
         self.effects = Effects()
         has_causes = len(self.judged) and (fields or len(self.context))
         targets = effect_targets(ColumnScaler(numbers, logarithmic=True)(numbers)) if has_causes else numbers[:, :0]
-        values = self._values(cells, self.effects.fit_held_out(targets, cells.codes, fields, sample.fold))
+        values = self._values(
+            cells,
+            self.effects.fit_held_out(targets, cells.codes, fields, sample.fold, self.indicators.cover(cells.codes)),
+        )
 
         self.scalers = [ColumnScaler(values[sample.kept], logarithmic) for logarithmic in self.logarithmic]
         points = self._points(values, cells)
@@ -108,7 +112,9 @@ class NeighbourCheck(Check):
         self.scales, self.pool = [], None
         if "row" in self.shares:
             novelties = np.hstack([comparison.novelties for comparison in comparisons])[sample.held_out]
-            resolutions = np.ravel([(model.resolution, _RESOLUTION, _RESOLUTION) for model in self.models])
+            # Where rows often have an equal, the two ratios are mostly tied, and their small changes mean nothing.
+            tied = np.mean(novelties[:, 0] <= self.models[0].resolution) / 2
+            resolutions = np.ravel([(model.resolution, tied, tied) for model in self.models])
             self.scales = list(map(NormalScale, novelties.T, resolutions))
             # Crowding is noisy where rows tie.
             crowding = 1.001 - (np.sum(n_values <= _FEW_VALUES) + len(fields)) / (len(self.judged) + len(fields))
@@ -191,7 +197,7 @@ class NeighbourCheck(Check):
         if self.pool:
             novelty = self.pool(self._deviates(np.hstack([comparison.novelties for comparison in comparisons])))
             novelty[np.isnan(np.fmax.reduce(points[0][:, : self._n_compared], axis=1))] = np.nan
-            evidence.strengths["row"] = novelty
+            evidence.strengths["row"] = as_surprise(novelty)
             if len(evidence.by_view) == 1:
                 evidence.by_view = {name: np.fmax(own, novelty) for name, own in evidence.by_view.items()}
         return evidence

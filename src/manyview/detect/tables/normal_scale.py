@@ -60,6 +60,11 @@ def log_mean_exp(values: Array) -> Array:
     return top + np.log(terms.sum(1) / np.maximum((values == values).sum(1), 1))
 
 
+def as_surprise(deviates: Array) -> Array:
+    """Return minus the log of the chance that a standard normal value is higher."""
+    return -scipy.special.log_ndtr(-deviates)
+
+
 def as_deviations(log_odds: Array) -> Array:
     """Return about the normal deviate that has these log odds."""
     log_odds = np.maximum(log_odds, -20)

@@ -170,7 +170,7 @@ class ResidualModel:
     @cached_property
     def _slack(self) -> float:
         """A reach too short to matter."""
-        return 0.1 * float(self.reach.mean()) + 1e-3
+        return 0.1 * float(self.reach.mean()) + self.resolution + 1e-3
 
     @cached_property
     def _single_sizes(self) -> Array:

@@ -11,7 +11,7 @@ from manyview.model.own_methods import VARIABLE, import_allowed_methods
 # Importing a family's modules registers its classes. They are tried in turn, so a model loads only what it needs.
 _FAMILIES = {
     "core": ["core.calibration", "core.fields", "core.inputs", "core.scaling", "core.views"],
-    "detect": ["detect.detector", "model.file.released.odds.summed_odds"],
+    "detect": ["detect.detector", "model.file.released.odds.summed_odds", "model.file.released.accepted_rows"],
     "released": ["model.file.released.odds.summed_odds"],
     "cells": ["detect.cells.check"],
     "logs": ["detect.logs.check"],

@@ -16,7 +16,7 @@ from manyview.core.views import Views
 from manyview.detect.check import Check, Evidence, Split
 from manyview.detect.explanation import Finding
 from manyview.detect.tables.features import Features, ViewFeatures
-from manyview.detect.tables.normal_scale import log_mean_exp
+from manyview.detect.tables.normal_scale import as_surprise, log_mean_exp
 from manyview.detect.tables.own_rows import OwnRows
 from manyview.detect.tables.sample import Sample
 from manyview.detect.tables.views.agreement import Agreement, leading_components
@@ -59,7 +59,7 @@ class ViewCheck(Check):
     A view has a model for each way in which its rows are compared. Its main one also guesses the other views.
     """
 
-    most_above_odds = MappingProxyType({"mismatch": 1.0})
+    most_above_odds = MappingProxyType({"mismatch": 1.0, "new views": 1.0})
 
     def __init__(self, features: Features, n_landmarks: int, scaling: str, shares: Mapping[str, float]):
         self.features, self.n_landmarks, self.scaling = features, n_landmarks, scaling
@@ -210,7 +210,7 @@ class ViewCheck(Check):
         strengths = {"mismatch": disagreement} if "mismatch" in self.shares else {}
         if "new views" in self.shares:
             is_absent = np.isnan(disagreement)
-            strengths["new views"] = np.where(is_absent, np.nan, self.novelty.pool(deviations))
+            strengths["new views"] = np.where(is_absent, np.nan, as_surprise(self.novelty.pool(deviations)))
         if "one view" in self.shares:
             strengths["one view"] = self.novelty.worst_surprise(deviations)
         blame = np.maximum.reduceat(self.novelty.blame(deviations), self.main_models, axis=1) + mismatches.clip(0)
