@@ -11,6 +11,7 @@ import numpy as np
 
 from manyview.columns.fitted import Columns
 from manyview.columns.label_file import with_labels
+from manyview.core.progress import log
 from manyview.core.records import Records, concatenate, known_about
 from manyview.core.rows import Rows
 from manyview.core.splitter import in_time_order, several_groups, stretches
@@ -51,6 +52,7 @@ _SPELLINGS: dict[str, Callable[[Path], str]] = {
     "file": lambda path: path.name,
     "name": lambda path: path.stem,
 }
+_ENOUGH_RECORDINGS = 10
 _EVENT_GAP, _EVENT_SEGMENTS = 2, 2
 
 
@@ -198,6 +200,11 @@ def _recording_test(check: Spectra, records: Records, views: Views) -> Recording
     rows = Rows(records, views)[views.present.any(1)]
     if (groups := several_groups(rows.records.groups) if len(rows) else None) is None:
         return None
+    if (count := len(set(rows.records.carried[SOURCE]))) < _ENOUGH_RECORDINGS:
+        log.info(
+            f"With {counted(count, 'training recording')}, more healthy recordings than the rate allows may be "
+            f"flagged: it takes about {_ENOUGH_RECORDINGS} to show how much they differ."
+        )
     split = Split(np.arange(len(rows)), stretches(len(rows), groups), groups, np.random.default_rng(0))
     return RecordingTest(copy(check).fit(rows, split).strengths.values(), groups)
 
