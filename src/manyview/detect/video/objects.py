@@ -83,10 +83,9 @@ class MovingObjects(Check):
         objects, names = self.score_objects(footage), self.detector.view_names_
         deciding = footage.deciding_objects(objects.scores, self.pooling.reach)[footage.at]
         deciding[footage.faults() != ""] = -1
-        # A view counts as much as its sign does, or as the detector's score, less how far it is behind the worst view.
-        by_view = objects.weighed[:, :1] + objects.view_scores - np.fmax.reduce(objects.view_scores, axis=1)[:, None]
-        for view, sign in zip(map(names.index, footage.signs()), objects.weighed.T[1:], strict=True):
-            by_view[:, view] = np.fmax(by_view[:, view], sign)
+        # A sign can decide where the detector sees nothing, so the view that is blamed is raised to the top.
+        highest = np.nextafter(np.fmax.reduce(objects.view_scores, axis=1), np.inf)
+        by_view = np.where(objects.blamed[:, None] == names, highest[:, None], objects.view_scores)
         of_frames = np.vstack([np.column_stack([objects.scores, by_view]), np.full(1 + len(names), np.nan)])[deciding].T
         found = np.fromiter(self.describe(footage, objects, deciding), object)
         return Evidence(
