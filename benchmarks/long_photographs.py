@@ -7,7 +7,6 @@ tile, or a drawn hairline crack. `large` quilts scikit-image's gravel into 1,152
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
-from skimage import data
 
 TRAINING, NORMAL, DEFECTIVE = 60, 30, 15
 
@@ -54,6 +53,8 @@ def quilt(texture, rng, side=1152, piece=192):
 
 def large(tiles, rng):
     """Yield each image's folder and pixels."""
+    from skimage import data
+
     gravel = 70 + 0.35 * data.gravel()
     for folder, count in [("train/good", TRAINING * 2 // 3), ("test/good", 20), ("test/drawn", 20)]:
         pixels = (quilt(gravel, rng) for _ in range(count))

@@ -1,11 +1,11 @@
 """Pretrained networks as views."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -13,14 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 from manyview.core.fields import Field
 from manyview.core.heat import HeatMap
 from manyview.core.splitter import stretches
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.errors import InputError, needs_extra, unknown
 from manyview.extract.images.base import ImageTransformer, Roll, check_sides
 from manyview.extract.images.local import unit_length
-from manyview.extract.images.tiling import Tiles, layout, tiles_across
+from manyview.extract.images.tiling import MOST_TILES, Tiles, layout, tiles_across, wants_finer_tiles
 from manyview.io.image_pixels import own_size, resized, rgb
+
+if TYPE_CHECKING:
+    from manyview.extract.images.patches import PatchLibrary
 
 BACKBONE_PRESETS = {
     "default": ["vit_small_patch14_dinov2.lvd142m@224"],
@@ -30,6 +33,15 @@ PATCH_VIEW = "patches"
 # The usual cosine to the nearest other image is about 0.9 or more for parts and surfaces, and 0.4 to 0.7 for pets.
 _ALIKE = 0.75
 _PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+@dataclass
+class _Scale:
+    """How images are cut into tiles, and at which depths their patches are described. A library has the same fields."""
+
+    across: int = 0
+    most_per_image: int = 1
+    depths: Sequence[float] | None = None
 
 
 @dataclass
@@ -44,7 +56,13 @@ class _Described:
     patches: list[Any]
 
 
-@stored("images.backbones", networks_=[object], view_names_=[str], banks_={str: object})
+@stored(
+    "images.backbones",
+    networks_=[object],
+    view_names_=[str],
+    banks_={str: object},
+    finer_banks_=Added({str: object}, {}),
+)
 class Backbones(ImageTransformer):
     """Pretrained networks as views: the penultimate layer of each, for the whole image.
 
@@ -88,12 +106,8 @@ class Backbones(ImageTransformer):
         rolls = self.rolls(X)
         if not self.banks_:
             return super().transform(X)
-        parts, heat = [], {}
-        for roll in rolls:
-            bank = self.banks_[roll.camera]
-            blocks, peaks, heat[roll.camera] = self._collect(roll, self._run(roll, bank.across, bank.depths))
-            parts.append((roll, blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}))
-        return self._joined(parts).with_details(heat)
+        blocks, heat = zip(*map(self._judge, rolls), strict=True)
+        return self._joined(zip(rolls, blocks, strict=True)).with_details(dict(zip(self.levels_, heat, strict=True)))
 
     def heat_maps(self, X: Any, size: tuple[int, int] | None = None) -> dict[str, Array]:
         """By camera, or under "" without cameras: images x height x width, high where no normal patch is alike.
@@ -113,23 +127,23 @@ class Backbones(ImageTransformer):
 
     def accepting(self, X: Any, digests: Array) -> Self:
         """Return a copy whose patch view forgives what is odd about these images. A digest per image names it."""
-        banks = {}
-        for roll in self.rolls(X) if self.banks_ else []:
-            bank = self.banks_[roll.camera]
-            images = self._run(roll, bank.across, bank.depths)
-            banks[roll.camera] = bank.accepting((digests[image.row], image.patches) for image in images)
-        return self._with_banks(banks)
+        rolls = {roll.camera: roll for roll in self.rolls(X)}
+
+        def taught(camera: str, bank: "PatchLibrary") -> "PatchLibrary":
+            images = self._run(rolls[camera], bank, whole=False)
+            return bank.accepting((digests[image.row], image.patches) for image in images)
+
+        return self._with_banks(taught)
 
     def forgetting(self, digests: Array) -> Self:
         """Return a copy that has not accepted the images of these digests; or itself, if it had accepted none."""
-        return self._with_banks({camera: bank.forgetting(digests) for camera, bank in self.banks_.items()})
+        return self._with_banks(lambda _, bank: bank.forgetting(digests))
 
-    def _with_banks(self, banks: dict[str, Any]) -> Self:
-        if banks == self.banks_:
-            return self
-        changed = copy(self)
-        changed.banks_ = banks
-        return changed
+    def _with_banks(self, change: Callable[[str, "PatchLibrary"], "PatchLibrary"]) -> Self:
+        changed, old = copy(self), [self.banks_, self.finer_banks_]
+        new = [{camera: change(camera, bank) for camera, bank in banks.items()} for banks in old]
+        changed.banks_, changed.finer_banks_ = new
+        return self if new == old else changed
 
     def _fit(self, rolls: list[Roll]) -> None:
         self._load_networks()
@@ -150,14 +164,27 @@ class Backbones(ImageTransformer):
         short = [network.architecture.partition(".")[0] for network in self.networks_]
         self.view_names_ = [name if short.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(short, 1)]
         self.banks_: dict[str, Any] = {}
+        self.finer_banks_: dict[str, Any] = {}
 
     def _learn_patches(self, roll: Roll) -> dict[str, Block]:
+        side, size = self.networks_[0].size, self.sizes_[roll.camera]
+        bank, blocks, scores = self._learn_scale(roll, tiles_across(size, side), MOST_TILES)
+        self.banks_[roll.camera] = bank
+        if wants_finer_tiles(size, side) and not bank.varied:
+            self.finer_banks_[roll.camera], _, finer = self._learn_scale(roll, 2, 2 * MOST_TILES, whole=False)
+            scores = _of_both_scales(scores, finer)
+        return blocks | {PATCH_VIEW: scores.astype(np.float32)}
+
+    def _learn_scale(
+        self, roll: Roll, across: int, most: int, whole: bool = True
+    ) -> tuple["PatchLibrary", dict[str, Block], Array]:
+        """Return a library, the networks' views if the `whole` images are wanted, and the held-out patch scores."""
         from manyview.extract.images.patches import PatchLibrary, most_tiles
 
-        network, size = self.networks_[0], self.sizes_[roll.camera]
-        across, most = tiles_across(size, network.size), most_tiles(network.patch_count)
-        lenders = roll.spread(most // len(layout(size, network.size, across)[0]))
-        run = partial(self._run, roll, across, PatchLibrary.depths)
+        network, scale = self.networks_[0], _Scale(across, most, PatchLibrary.depths)
+        tile_count = len(layout(self.sizes_[roll.camera], network.size, across, most)[0])
+        lenders = roll.spread(most_tiles(network.patch_count) // tile_count)
+        run = partial(self._run, roll, scale, whole=whole)
         # Half precision, since these wait in memory for the library.
         first = [replace(image, patches=[own.half().cpu() for own in image.patches]) for image in run(lenders)]
         if not first:
@@ -165,18 +192,31 @@ class Backbones(ImageTransformer):
         # Images that were taken one after another may be near copies, so they are left out together.
         stretch = stretches(len(roll.sources))
         own, patches = stretch[[image.row for image in first]], [image.patches for image in first]
-        bank = self.banks_[roll.camera] = PatchLibrary(patches, own, across)
-        bank.varied = _are_varied(np.array([image.features[0] for image in first]), own)
+        bank = PatchLibrary(patches, own, across, most)
+        bank.varied = whole and _are_varied(np.array([image.features[0] for image in first]), own)
         if not bank.varied:
             tiles = [image.pixels for image in first]
             bank.learn_marks(tiles, patches, own, lambda pixels: network.run(pixels, bank.depths, whole=False)[1])
         others = run(np.setdiff1d(np.arange(len(roll.sources)), lenders))
-        blocks, peaks, _ = self._collect(roll, chain(first, others), stretch)
+        blocks, peaks, _ = self._collect(roll, chain(first, others), bank, stretch)
         bank.learn_scale(peaks)
-        return blocks | {PATCH_VIEW: bank.strangeness(peaks).astype(np.float32)}
+        return bank, blocks, bank.strangeness(peaks)
+
+    def _judge(self, roll: Roll) -> tuple[dict[str, Block], Array]:
+        """Return one camera's views with that of the patches, and its heat maps."""
+        bank = self.banks_[roll.camera]
+        blocks, peaks, heat = self._collect(roll, self._run(roll, bank), bank)
+        scores = bank.strangeness(peaks)
+        if finer := self.finer_banks_.get(roll.camera):
+            _, peaks, fine_heat = self._collect(roll, self._run(roll, finer, whole=False), finer)
+            scores = _of_both_scales(scores, finer.strangeness(peaks))
+            for row, (coarse, fine) in enumerate(zip(heat, fine_heat, strict=True)):
+                if coarse and fine:
+                    heat[row] = HeatMap((fine.values + coarse.at(fine.values.shape)) / 2, fine.size)
+        return blocks | {PATCH_VIEW: scores.astype(np.float32)}, heat
 
     def _describe(self, roll: Roll) -> dict[str, Block]:
-        return self._collect(roll, self._run(roll))[0]
+        return self._collect(roll, self._run(roll, _Scale()))[0]
 
     def _joined(self, parts: Iterable[tuple[Roll, dict[str, Block]]]) -> Views:
         views = super()._joined(parts)
@@ -188,41 +228,48 @@ class Backbones(ImageTransformer):
         return views
 
     def _run(
-        self, roll: Roll, across: int = 0, depths: Sequence[float] | None = None, rows: Array | None = None
+        self, roll: Roll, scale: "_Scale | PatchLibrary", rows: Array | None = None, whole: bool = True
     ) -> Iterator[_Described]:
-        """Pass the readable images through the networks. Given `depths`, the first network describes patches too."""
+        """Pass the readable images through the networks. The first describes patches too, at this `scale`.
+
+        Images that are cut into tiles get no features of their own unless the `whole` is wanted.
+        """
+        across, most, depths = scale.across, scale.most_per_image, scale.depths
         first, shapes = self.networks_[0], [(network.size, network.interpolation) for network in self.networks_]
         check_sides(shapes)
-        if across not in (0, 1, 2):
+        if across not in (0, 1, 2) or not 0 < most <= 2 * MOST_TILES:
             raise InputError("The model's tiles are damaged: fit it again.")
 
         def read(source: Any) -> tuple[list[Array], Array, Tiles, tuple[int, int]]:
             image = rgb(source, roll.levels, max(side for side, _ in shapes) * (2 if across else 1))
             squares = [resized(image, (side, side), resampling) for side, resampling in shapes]
-            pieces, tiles = Tiles.cut(image if across else squares[0], first.size, across, first.interpolation)
+            pieces, tiles = Tiles.cut(image if across else squares[0], first.size, across, most, first.interpolation)
             return squares, pieces, tiles, own_size(source, image)
 
         for batch, loaded in roll.loaded(read, min(network.batch_size for network in self.networks_), rows):
             pixels = [np.stack(own) for own in zip(*(squares for squares, *_ in loaded), strict=True)]
-            features, patches = first.run(pixels[0], None if across else depths)
-            others = [network.run(own)[0] for network, own in zip(self.networks_[1:], pixels[1:], strict=True)]
+            features, patches = list[Array](), list[Any]()
+            if whole or not across:
+                of_first, patches = first.run(pixels[0], None if across else depths)
+                others = zip(self.networks_[1:], pixels[1:], strict=True)
+                features = [of_first, *(network.run(own)[0] for network, own in others)]
             for i, (row, (_, pieces, tiles, size)) in enumerate(zip(batch, loaded, strict=True)):
                 own = first.run(pieces, depths, whole=False)[1] if across else [each[i : i + 1] for each in patches]
-                yield _Described(row, size, [each[i] for each in (features, *others)], tiles, pieces, own)
+                yield _Described(row, size, [each[i] for each in features], tiles, pieces, own)
 
     def _collect(
-        self, roll: Roll, images: Iterable[_Described], stretch: Array | None = None
+        self, roll: Roll, images: Iterable[_Described], bank: "PatchLibrary | None" = None, stretch: Array | None = None
     ) -> tuple[dict[str, Block], Array, Array]:
         """Return each network's view, and each image's patch peaks and heat map. Unreadable images get NaN and None.
 
         Training images come with the `stretch` that each is held out with, and get no heat map.
         """
-        count, bank = len(roll.sources), self.banks_.get(roll.camera)
+        count = len(roll.sources)
         blocks = [np.full((count, network.width), np.nan, np.float32) for network in self.networks_]
         peaks = np.full((count, bank.peak_count if bank else 0), np.nan, np.float32)
         heat = np.full(count, None)
         for image in images:
-            for block, features in zip(blocks, image.features, strict=True):
+            for block, features in zip(blocks, image.features, strict=False):
                 block[image.row] = features
             if bank:
                 sizes = bank.sizes(image.patches, None if stretch is None else stretch[image.row])
@@ -230,6 +277,11 @@ class Backbones(ImageTransformer):
                 if stretch is None:
                     heat[image.row] = HeatMap(image.tiles.joined(bank.heat(sizes)), image.size)
         return dict(zip(self.view_names_, blocks, strict=True)), peaks, heat
+
+
+def _of_both_scales(coarse: Array, fine: Array) -> Array:
+    """A crack shows at both scales, where a speck or the grain shows at one. The unit stays about one deviation."""
+    return (coarse + fine) / np.sqrt(2)
 
 
 def _are_varied(features: Array, stretch: Array) -> bool:

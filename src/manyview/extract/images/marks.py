@@ -10,7 +10,7 @@ from math import isqrt
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter1d
 from torch.nn import functional
 
 from manyview.core.stored import stored
@@ -72,6 +72,19 @@ def patch_changes(clean: Array, marked: Array, patch_count: int) -> Array:
     """Return tiles x grid x grid: by how many grey levels the marks changed each patch."""
     changes = torch.from_numpy(np.abs(marked.astype(np.float32) - clean).mean(3))
     return functional.adaptive_avg_pool2d(changes, isqrt(patch_count)).numpy()
+
+
+def strongest_runs(scores: Array, length: int) -> Array:
+    """Return, for each of some sets of tiles x patches, the highest mean along a run of `length` patches.
+
+    A run goes across or down a tile, and may bend by one patch at each step.
+    """
+    side = isqrt(scores.shape[2])
+    grids, length = scores.reshape(len(scores), -1, side, side), min(length, side)
+    sums = grids = np.concatenate([grids, grids.swapaxes(2, 3)], axis=1)
+    for step in range(1, length):
+        sums = maximum_filter1d(sums[..., :-1], 3, axis=2) + grids[..., step:]
+    return np.asarray(sums.max((1, 2, 3)) / length)
 
 
 @stored("images.mark-finder", weights="float[_, _]")

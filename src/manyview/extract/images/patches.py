@@ -16,7 +16,8 @@ from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.extract.images.accepted import AcceptedPatches
-from manyview.extract.images.marks import MarkFinder, marred, patch_changes, patch_signs
+from manyview.extract.images.marks import MarkFinder, marred, patch_changes, patch_signs, strongest_runs
+from manyview.extract.images.tiling import MOST_TILES
 
 _MOST_PATCHES = 2**17
 _WIDTH = 128
@@ -24,6 +25,7 @@ _PATCHES_FOR_AXES = 16_384
 _POOLS, _POOL_PATCHES = 3, 1024
 _FLOOR_QUANTILE = 0.2
 _MOST_MARRED = 64
+_MARK_LENGTH = 4
 # The squared distance between opposite vectors of length one.
 _FURTHEST = 4.0
 
@@ -126,6 +128,8 @@ def _nearest(points: torch.Tensor, sets: torch.Tensor, barred: torch.Tensor | No
     strangest_share=float,
     marks=Added((MarkFinder, None), None),
     handicap=Added(float, 0.0),
+    most_per_image=Added(int, MOST_TILES),
+    mark_length=Added(int, 0),
     accepted=Added((AcceptedPatches, None), None),
 )
 class PatchLibrary:
@@ -135,8 +139,11 @@ class PatchLibrary:
         images: Per training image and depth: tiles x patches x features.
         stretches: Per training image, the stretch that it is held out with.
         across: How many tiles span an image's short side, or 0 if it is stretched to one.
+        most_per_image: How many tiles an image may have.
 
     Attributes:
+        mark_length: If not 0, a mark counts by its mean over this many patches in a row. At a fine scale every surface
+            has specks that fill one patch, and a crack differs from them by going on.
         varied: Whether the training images are varied scenes, in which a patch that is new means little.
         marks: Finds the patches that look like cracks or pits. Varied scenes have none.
         accepted: What was odd about the pictures that the user has accepted since the fit.
@@ -151,11 +158,12 @@ class PatchLibrary:
     # The mark finder weighs the distances too. By themselves they count only this many deviations further out.
     handicap = 2.0
 
-    def __init__(self, images: Sequence[Sequence[torch.Tensor]], stretches: Array, across: int):
+    def __init__(self, images: Sequence[Sequence[torch.Tensor]], stretches: Array, across: int, most_per_image: int):
         owners = stretches.repeat([len(image[0]) for image in images])
         kept = evenly_spaced(len(owners), most_tiles(images[0][0].shape[1]))
         self.layers = [PatchLayer(torch.cat(own)[kept], owners[kept]) for own in zip(*images, strict=True)]
-        self.across = across
+        self.across, self.most_per_image = across, most_per_image
+        self.mark_length = _MARK_LENGTH if across > 1 else 0
 
     @property
     def peak_count(self) -> int:
@@ -213,6 +221,8 @@ class PatchLibrary:
         count = ceil(self.strangest_share * sizes.shape[2])
         peaks = np.sort(sizes.reshape(len(sizes), -1))[:, -count:].mean(1)
         of_depths, of_marks = np.split(peaks, [len(self.layers)])
+        if self.marks and self.mark_length:
+            of_marks = strongest_runs(sizes[len(self.layers) :], self.mark_length)
         return np.append(np.log(of_depths), of_marks.mean() if self.marks else [])
 
     def learn_scale(self, training_peaks: Array) -> None:

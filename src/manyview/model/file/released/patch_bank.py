@@ -18,7 +18,7 @@ from manyview.core.types import Array
 class PatchBank:
     """Training images' patch features, from a transformer's last tokens. Its methods are `PatchLibrary`'s."""
 
-    across, depths, peak_count, varied = 0, (), 1, False
+    across, most_per_image, depths, peak_count, varied = 0, 1, (), 1, False
     features: Array
     floor: float
     usual_peak: float
