@@ -10,8 +10,9 @@ import manyview as mv
 from manyview.extract.images import Backbones
 from manyview.extract.images.base import Roll
 from manyview.extract.images.gallery import shown
+from manyview.extract.images.marks import strongest_runs
 from manyview.extract.images.patches import PatchLayer
-from manyview.extract.images.tiling import layout, tiles_across
+from manyview.extract.images.tiling import layout, tiles_across, wants_finer_tiles
 from manyview.io.images import object_array
 
 
@@ -54,6 +55,37 @@ def test_a_thin_crack_in_a_tall_image_is_flagged_and_mapped(tmp_path):
     assert abs(heat.max(1).argmax() - 280) < 24
     # An image of another shape is cut at the same scale.
     assert np.isfinite(backbones.transform([images[0, :150], images[0, :64]])["patches"]).all()
+
+
+@pytest.mark.parametrize(
+    ("size", "finer"), [((1260, 500), True), ((630, 230), False), ((1024, 1024), False), ((1000, 6000), False)]
+)
+def test_only_long_images_with_detail_to_spare_get_a_finer_scale(size, finer):
+    assert wants_finer_tiles(size, 224) == finer
+
+
+def test_both_scales_are_saved_and_learn_from_feedback(tmp_path):
+    def tall(count, seed):
+        return strips(count, seed)[:, :160].repeat(2, axis=1).repeat(2, axis=2)
+
+    backbones = Backbones(f"{RESNET}@64", patches=True, precision="float32")
+    normal = backbones.fit_transform(tall(12, 0))["patches"]
+    mv.save(backbones, tmp_path / "b.mv")
+    backbones, images = mv.load(tmp_path / "b.mv"), tall(2, 100)
+    assert [bank.across for bank in (backbones.banks_[""], backbones.finer_banks_[""])] == [1, 2]
+    images[1, 240, 20:100] //= 3
+    views = backbones.transform(images)
+    assert views["patches"][1] > max(normal.max(), views["patches"][0]) + 2
+    left, top, right, bottom = views.details[""][1].boxes()[0]
+    assert left < 60 < right
+    assert 190 < top < 240 < bottom < 290
+    assert backbones.accepting(images[1:], np.array([7])).transform(images[1:])["patches"] <= normal.max()
+
+
+def test_a_line_of_patches_outweighs_as_many_scattered_ones():
+    scores = np.zeros((3, 2, 8, 8))
+    scores[0, 1, [2, 3, 3, 2], [1, 2, 3, 4]] = scores[1, 0, 4:, 0] = scores[2, 0, [0, 0, 5, 7], [0, 7, 0, 7]] = 4
+    assert strongest_runs(scores.reshape(3, 2, 64), 4).tolist() == [4, 4, 1]
 
 
 def test_the_report_shows_a_tall_image_at_a_useful_width():
