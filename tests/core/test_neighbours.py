@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from manyview.core.neighbours import NeighbourIndex
+from manyview.core.neighbours import NeighbourIndex, smallest
 
 
 @pytest.mark.parametrize(("count", "width", "on_grid"), [(30, 3, True), (900, 5, False), (900, 60, True)])
@@ -33,3 +33,7 @@ def test_ties_fall_the_same_way_in_any_batch():
     index = NeighbourIndex(rows[:900])
     alone = [index.nearest(row[None], 10).positions[0] for row in rows[900:]]
     assert (index.nearest(rows[900:], 10).positions == alone).all()
+
+
+def test_no_rows_have_no_neighbours():
+    assert smallest(np.empty((0, 1024)), 5)[0].shape == (0, 5)

@@ -116,7 +116,7 @@ def smallest(distances: Array, k: int) -> tuple[Array, Array]:
     if bundles > 4 * k and width % _BUNDLE == 0:
         # The k smallest lie in the k bundles with the smallest minima, and minima are far cheaper than a partition.
         best = distances.reshape(n, _BUNDLE, bundles).min(1).argpartition(k - 1, axis=1)[:, :k]
-        candidates = (best[:, None, :] + bundles * np.arange(_BUNDLE)[:, None]).reshape(n, -1)
+        candidates = (best[:, None, :] + bundles * np.arange(_BUNDLE)[:, None]).reshape(n, k * _BUNDLE)
         few = distances.take(candidates + rows * width)
         positions = candidates[rows, few.argpartition(k - 1, axis=1)[:, :k]]
     else:
