@@ -50,8 +50,9 @@ def _numbers_of_one_series(texts: Array) -> Array:
     """Return the serial numbers of codes that differ only in their digits, or none for any other text."""
     filled = texts[texts != ""]
     sample = filled[evenly_spaced(len(filled), _SAMPLE_ROWS // 10)]
-    commonest = max(Counter(_DIGITS.sub("9", text) for text in sample).values(), default=0)
-    return np.fromiter(map(serial_number, filled if commonest >= _NEARLY_ALL * len(sample) else ()), float)
+    shapes = Counter(_DIGITS.sub("9", text) for text in sample)
+    is_series = any("9" in shape and count >= _NEARLY_ALL * len(sample) for shape, count in shapes.items())
+    return np.fromiter(map(serial_number, filled if is_series else ()), float)
 
 
 def _rises(numbers: Array) -> bool:

@@ -12,11 +12,12 @@ import pyarrow as pa
 from manyview.columns.aligned import side_by_side, side_by_side_like
 from manyview.columns.fitted import Columns, match_names
 from manyview.columns.label_file import with_labels
-from manyview.columns.long import are_tags
+from manyview.columns.long import are_tags, named
 from manyview.columns.moving import keeps_pace
 from manyview.columns.pivot import options_for, pivoted
 from manyview.columns.roles import Recognise, Roles
 from manyview.columns.rows import RecordReader
+from manyview.core import arrow
 from manyview.core.progress import log
 from manyview.core.records import Records, concatenate
 from manyview.core.text import counted
@@ -61,8 +62,9 @@ def find_layout(
 
 
 def _training_tables(paths: list[Path], options: TableOptions) -> list[Table]:
-    first = open_table(paths[0], options).load()
-    tables = [first, *(open_table(path, options, first.names if first.has_header else ()).load() for path in paths[1:])]
+    first = _loaded(open_table(paths[0], options), options)
+    expected = first.names if first.has_header else ()
+    tables = [first, *(_loaded(open_table(path, options, expected), options) for path in paths[1:])]
     for table in tables:
         if options.transpose is None and _looks_transposed(table):
             raise InputError(
@@ -71,6 +73,18 @@ def _training_tables(paths: list[Path], options: TableOptions) -> list[Table]:
             )
     keys = keys_to_learn(paths, options)
     return [with_partitions(table, keys) for table in tables]
+
+
+def _loaded(table: Table, options: TableOptions) -> Table:
+    """Read all the rows, but keep no pictures or other files from a column that is ignored."""
+    unwanted = [n for n in named(options.ignore, table.names) if arrow.is_bytes(table.cells.column(n).type)]
+
+    def emptied(cells: pa.Table) -> pa.Table:
+        for name in unwanted:
+            cells = cells.set_column(table.names.index(name), name, pa.nulls(len(cells)))
+        return cells
+
+    return (table.changed(emptied) if unwanted else table).load()
 
 
 def _looks_transposed(table: Table) -> bool:

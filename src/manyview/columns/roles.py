@@ -281,7 +281,8 @@ class Roles:
 
     def _recognised(self, name: str) -> str | None:
         # Enough cells for each of the most categories that a column may have to come several times.
-        return self._recognise(contents(np.array(self._sample(name, 10 * MOST_CATEGORIES), object), None))
+        cells = np.array(self._sample(name, 10 * MOST_CATEGORIES), object)
+        return self._recognise(cells if set(map(type, cells)) == {str} else contents(cells, None))
 
     def _as_recognised(self, name: str, kind: str | None) -> str | None:
         """Text and paths are features, and still go to the output, where they tell a reader which row is which."""

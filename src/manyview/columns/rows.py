@@ -118,6 +118,9 @@ class RecordReader:
         positions = np.arange(self.count, self.count + n)
         self.count += n
         masks = [one.holds(self._compared(part, one.column, cells, one.compares_numbers)) for one in columns.only]
+        marks = {name: np.bincount(rows, minlength=n) > 0 for name, rows in unread.items()}
+        # A cell that cannot be read does not show that a machine stood still, and its row must be flagged.
+        masks = [mask | marks.get(one.column, False) for mask, one in zip(masks, columns.only, strict=True)]
         records = Records(
             columns=cells,
             ids=part.texts(self._id) if self._id else positions + 1,
@@ -131,7 +134,7 @@ class RecordReader:
             active=np.all(masks, axis=0) if masks else None,
             kinds=columns.types,
             written=part.cells if part.names == self._names else part.cells.rename_columns(self._names),
-            unread={name: np.bincount(rows, minlength=n) > 0 for name, rows in unread.items()},
+            unread=marks,
             dates={name: np.array([dates[name].seconds, dates[name].offset]).T for name in dates},
         )
         return self._in_time_order(records)

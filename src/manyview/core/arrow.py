@@ -37,6 +37,17 @@ def is_list(dtype: pa.DataType) -> bool:
     return bool(pa.types.is_list(dtype) or pa.types.is_large_list(dtype) or pa.types.is_fixed_size_list(dtype))
 
 
+def is_bytes(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_binary(dtype) or pa.types.is_large_binary(dtype) or pa.types.is_fixed_size_binary(dtype))
+
+
+def without_views(column: Column) -> Column:
+    """Return text and bytes in their classic layouts, which all of Arrow's functions take."""
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string())
+    return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
+
+
 def in_one_piece(column: Column) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
@@ -70,7 +81,9 @@ def taken(cells: Any, rows: Any) -> Any:
     """Return some rows of a table or a column, chosen as in NumPy."""
     if isinstance(rows, slice) and rows.step in (None, 1):
         return cells[rows]
-    return cells.take(from_numbers(np.arange(len(cells))[rows]))
+    positions = np.arange(len(cells))[rows]
+    is_stretch = len(positions) and (np.diff(positions) == 1).all()  # It needs no copy.
+    return cells.slice(positions[0], len(positions)) if is_stretch else cells.take(from_numbers(positions))
 
 
 def taken_or_null(cells: Any, rows: Array) -> Any:

@@ -47,7 +47,7 @@ def attachment(cell: Any, sample_rate: float | None = None) -> Attachment | None
 def attachments_in(column: arrow.Column, sample_rate: float | None) -> Array | None:
     """Return the texts of a column of bytes or of signals, with a stand-in for each. None for any other column."""
     dtype = items = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if pa.types.is_binary(dtype) or pa.types.is_large_binary(dtype) or pa.types.is_fixed_size_binary(dtype):
+    if arrow.is_bytes(dtype):
         pairs = zip(column.to_pylist(), arrow.texts_of(column), strict=True)
         return np.fromiter((attachment(cell) or text for cell, text in pairs), object, len(column))
     while arrow.is_list(items):

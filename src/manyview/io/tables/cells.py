@@ -156,12 +156,12 @@ class CellReader:
 
     def learn_decimal(self, cells: Iterable[Cell]) -> None:
         found = (cell for cell in cells if isinstance(cell, str) and ("," in cell or "." in cell))
-        joined = _joined(marked := list(islice(found, 200)))
+        joined = _joined(marked := list(islice(found, 50)))
         # Only a point before three digits could group thousands.
         if _PLAIN_NUMBERS.fullmatch(joined) and re.search(r"\.(?!\d{3}(?!\d))", joined):
             self.decimal = "."
             return
-        marked += islice(found, 1800)
+        marked += islice(found, 2000)
         digits = [match["digits"] for match in map(_match_number, marked) if match]
         points, commas = (sum(bool(form.fullmatch(text)) for text in digits) for form in _WRITTEN_WITH.values())
         if points != commas:

@@ -150,7 +150,7 @@ class _Converter:
     def columns(self, name: str, values: Any) -> Iterator[tuple[str, arrow.Column]]:
         """Yield the column by its name, or its parts if it holds dicts or lists."""
         if isinstance(values, pa.Array | pa.ChunkedArray):
-            yield name, values
+            yield name, arrow.without_views(values)
         elif isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
             yield name, arrow.from_numbers(values if values.dtype.kind != "f" else values.astype(float, copy=False))
         else:

@@ -73,12 +73,17 @@ class _Head:
         self.width = usual_width(body)
         kinds = _kinds(body, self.width, reader)
         self.typed = {j: kind for j, kind in enumerate(kinds) if kind in (Kind.NUMBER, Kind.TIME)}
-        self.units = {j: reader.shared_unit(_column(body[-3:], j)) for j in self.typed}
+        self._last_rows, self._units = body[-3:], dict[int, str]()
+
+    def _unit(self, j: int) -> str:
+        if j not in self._units:
+            self._units[j] = self.reader.shared_unit(_column(self._last_rows, j))
+        return self._units[j]
 
     def count(self, i: int) -> tuple[int, int]:
         """In the columns of numbers and times: how many of a row's cells fit, and how many are words."""
         row = self.rows[i]
-        found = [(self.reader.kind(row[j], self.units[j]), kind) for j, kind in self.typed.items() if j < len(row)]
+        found = [(self.reader.kind(row[j], self._unit(j)), kind) for j, kind in self.typed.items() if j < len(row)]
         return sum(own == kind for own, kind in found), sum(own not in (kind, Kind.EMPTY) for own, kind in found)
 
     def is_title(self, i: int) -> bool:
@@ -87,10 +92,11 @@ class _Head:
         return _is_comment(row) or (narrow and not self.count(i)[0])
 
     def is_units(self, i: int) -> bool:
-        fitting, words = self.count(i)
         row = self.rows[i]
-        lone_unit = words == 1 and not text_of(row[0])
-        return not fitting and (words > 1 or lone_unit or all(map(_UNIT.fullmatch, _filled(row))))
+        if any(self.reader.kind(row[j], self._unit(j)) == kind for j, kind in self.typed.items() if j < len(row)):
+            return False
+        words = self.count(i)[1]
+        return words > 1 or (words == 1 and not text_of(row[0])) or all(map(_UNIT.fullmatch, _filled(row)))
 
     def names_row(self) -> int | None:
         if not self.typed:

@@ -38,7 +38,7 @@ def read_batches(
                 if found[title]:
                     columns += _items(title, column, found[title], name)
                     continue
-            columns.append((title, column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column))
+            columns.append((title, arrow.without_views(column)))
         return pa.Table.from_arrays([own for _, own in columns], unique_names([own.strip() for own, _ in columns]))
 
     reader = CellReader(options.decimal, options.missing)

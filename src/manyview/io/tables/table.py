@@ -140,7 +140,12 @@ class Table:
     def filled_texts(self, name: str) -> Array:
         """Return a column's texts, with "" in place of every word for an empty cell."""
         texts, missing = self.texts(name), frozenset(self.cell_reader.missing_words) - {""}
-        return texts if missing.isdisjoint(texts) else np.array(["" if t in missing else t for t in texts], object)
+        is_typed = pa.types.is_temporal(self.cells.schema.field(name).type)
+        return (
+            texts
+            if is_typed or missing.isdisjoint(texts)
+            else np.array(["" if t in missing else t for t in texts], object)
+        )
 
     def numbers(self, name: str, written: NumberFormat = PLAIN) -> Numbers:
         """Return a column as numbers."""

@@ -102,6 +102,8 @@ def _batches(chunks: Iterator[Chunk], separator: str, grid: Grid) -> Iterator[pa
     # The first chunk is often all that is wanted, or all that there is.
     if first := next(chunks, None):
         yield batch(first, regular(first))
+    if not first or first.last:
+        return
     pending: deque[tuple[Chunk, Future[pa.Table | None]]] = deque()
     with ThreadPoolExecutor(_WORKERS) as pool:
         for chunk in chunks:
