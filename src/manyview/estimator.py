@@ -39,6 +39,11 @@ class MultiViewEstimator:
         defaults = {name: parameter.default for name, parameter in sorted(signature(type(self)).parameters.items())}
         return {name: getattr(self, name) for name in defaults if repr(getattr(self, name)) != repr(defaults[name])}
 
+    @property
+    def judges_cells(self) -> bool:
+        """Whether a cell that cannot be read gets its row a verdict, though the row then has no view."""
+        return any(check.certain for check in getattr(getattr(self, "scorer_", None), "checks", ()))
+
     def _view_columns(self) -> Mapping[str, Any] | None:
         """Return how one table is split into views."""
         return self.views
@@ -88,7 +93,10 @@ class MultiViewEstimator:
         elif is_table(X) and not is_frame(X):
             X = self.schema_.views_of_rows(X)
         views = X.views if isinstance(X, Rows) else as_views(X, self._view_columns())
-        return _with_views(X, _with_rows(self.schema_.conform(views, type(self).__name__)))
+        rows = _with_views(X, self.schema_.conform(views, type(self).__name__))
+        unread = list(rows.records.unread.values())
+        _with_rows(rows.views, excused=np.any(unread, axis=0) if unread and self.judges_cells else False)
+        return rows
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "schema_"):
@@ -105,9 +113,9 @@ def _with_views(X: Any, views: Views) -> Rows:
     return Rows(X.records, views) if isinstance(X, Rows) else Rows.of(views)
 
 
-def _with_rows(views: Views) -> Views:
+def _with_rows(views: Views, excused: Array | np.bool_ | bool = False) -> Views:
     if not len(views):
         raise InputError(f"There are no rows in view {listing(views.names)}.")
-    if not (has_a_view := views.present.any(1)).all():
+    if not (has_a_view := views.present.any(1) | excused).all():
         raise InputError(f"Row {np.argmin(has_a_view)} (counting from 0) has no view at all: every value is NaN.")
     return views

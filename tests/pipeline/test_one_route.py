@@ -62,3 +62,23 @@ def test_a_rising_id_and_a_code_for_missing_flag_nothing_in_a_frame_of_numbers()
     flagged = mv.Detector(random_state=0).fit(table[:1000]).predict(table[1000:]) == -1
     assert flagged.mean() < 0.1
     assert flagged[level[1000:] == -999].mean() < 0.2
+
+
+LOADS = pd.DataFrame({"load": np.random.default_rng(0).normal(50, 5, TRAINING)})
+
+
+def test_a_row_whose_only_cell_is_a_word_is_flagged():
+    new = pd.DataFrame({"load": [50, "see note"]})
+    assert mv.Detector().fit(LOADS).predict(new).tolist() == [1, -1]
+    assert mv.fit(LOADS).score(new).columns["is_anomaly"].tolist() == [0, 1]
+
+
+def test_a_condition_that_cannot_be_read_hides_no_row():
+    flags = mv.fit(LOADS, only="load > 0").score(pd.DataFrame({"load": [-1, "see note"]})).columns["is_anomaly"]
+    np.testing.assert_array_equal(flags, [np.nan, 1])
+
+
+def test_a_detector_of_a_frame_takes_its_matrix_too():
+    table = LOADS.assign(order_id=1000 + 3 * np.arange(TRAINING))
+    detector = mv.Detector().fit(table)
+    np.testing.assert_array_equal(detector.anomaly_score(table.to_numpy()), detector.anomaly_score(table))

@@ -121,7 +121,11 @@ def _all_records(tables: list[Table], layout: Columns, options: TableOptions) ->
         for index, (table, source) in enumerate(zip(tables, sources, strict=True))
     ]
     records = concatenate([reader.records(reader.table) for reader in readers])
-    notes = [note for table in tables for note in table.notes] + _on_empty_cells(readers) + _on_unread_cells(readers)
+    notes = (
+        [note for table in tables for note in table.notes]
+        + _on_empty_cells(readers)
+        + _on_unread_cells(readers, ", set aside as empty")
+    )
     if layout.id and len(readers) == 1 and len(set(records.ids)) < len(records):
         notes.append(f"{layout.id!r} has duplicate ids; if it names a machine or a subject, pass it to `group`.")
     if options.window and not layout.time:
@@ -197,7 +201,7 @@ def _read_all(reader: RecordReader, width: int, in_order: bool) -> Iterator[Reco
     yield from reader.batches(width, in_order)
     for note in reader.table.notes + _on_empty_cells([reader]):
         log.info(note)
-    for note in _on_unread_cells([reader]):
+    for note in _on_unread_cells([reader], ""):
         log.warning(f"{path}: {note}")
     dead = [name for name, empty in reader.empty_cells.items() if empty == reader.count]
     if dead and (path != IN_MEMORY or layout.pivot):
@@ -210,7 +214,7 @@ def _on_empty_cells(readers: list[RecordReader]) -> list[str]:
     return [f"Empty cells: {empty.total():,}, in {worst}. They are filled from the training rows."] if worst else []
 
 
-def _on_unread_cells(readers: list[RecordReader]) -> list[str]:
+def _on_unread_cells(readers: list[RecordReader], outcome: str) -> list[str]:
     notes = []
     for name in dict.fromkeys(name for reader in readers for name in reader.unread):
         cells = sum((reader.unread.get(name, Counter()) for reader in readers), Counter[str]())
@@ -218,7 +222,7 @@ def _on_unread_cells(readers: list[RecordReader]) -> list[str]:
         what = f"{counted(cells.total(), 'cell')} with no {readers[0].type_of(name)}"
         first = next(reader for reader in readers if name in reader.unread)
         place = f"row {first.first_unread[name]:,}" + (f" of {first.table.path.name}" if len(readers) > 1 else "")
-        notes.append(f"{name!r} has {what}, set aside as empty: {examples}, first in {place}.")
+        notes.append(f"{name!r} has {what}{outcome}: {examples}, first in {place}.")
     return notes
 
 
