@@ -146,3 +146,16 @@ def test_a_row_whose_only_cell_cannot_be_read_is_flagged(orders, sensor_log):
     )
     assert rows.columns["is_anomaly"][0] == 1
     assert "'see note'" in rows.columns["reason"][0]
+
+
+def test_a_clock_may_be_written_in_any_way_but_must_be_a_number():
+    rng = np.random.default_rng(0)
+    table = generated(["amount", "weight"], 500, rng).assign(uhr=(100 + rng.uniform(0.1, 1, 500).cumsum()).round(4))
+    later = table[400:403].astype({"uhr": str}).assign(uhr=["400", "1,000.5", "soon"])
+    assert cell_findings(mv.fit(table[:400]).score(later)).value.tolist() == ["soon"]
+
+
+def test_a_reason_suggests_no_value_that_only_a_few_training_rows_have(orders):
+    _, train, later = orders
+    model = mv.fit(train.assign(status=["held for Ms Weber"] * 2 + train.status[2:].tolist()))
+    assert "Weber" not in model.score(later[:1].assign(status="held for Ms Webe")).columns["reason"][0]

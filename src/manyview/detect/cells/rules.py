@@ -16,6 +16,7 @@ from manyview.core.types import Array
 from manyview.detect.cells.column import Column, Faults, quoted, shape_of
 from manyview.detect.cells.rarity import chance_wrong, share_of, usual_classes
 
+_NUMBER = re.compile(r"-?[9,]*\.?9+([aA][-+]?9+)?")
 _RUNS = re.compile(r"([Aa9])\1+")
 # Cells are left blank on purpose more often than they are misspelt, so blanks must be rarer to count as wrong.
 _BLANKS_PER_DIRT = 0.4
@@ -81,16 +82,18 @@ class Filled(Rule):
         return {row: findings[text] for row, text in zip(rows.tolist(), texts, strict=True)}
 
 
-@stored("cells.shapes", symbols=([str], None), outlines=([str], None), commonest=str, p_value=float)
+@stored("cells.shapes", symbols=([str], None), outlines=([str], None), any_number=bool, commonest=str, p_value=float)
 @dataclass
 class Shapes(Rule):
     """The column's texts are made of a few `symbols`, and have one of a few `outlines`. Either may be None, for any.
 
-    `AB-1234` has the shape `AA-9999`, the symbols `A`, `-` and `9`, and the outline `A-9`.
+    `AB-1234` has the shape `AA-9999`, the symbols `A`, `-` and `9`, and the outline `A-9`. With `any_number`, the
+    column holds numbers, which may be written in any way.
     """
 
     symbols: list[str] | None
     outlines: list[str] | None
+    any_number: bool
     commonest: str
     p_value: float
 
@@ -103,7 +106,7 @@ class Shapes(Rule):
         commonest, symbols = shapes[int(counts.argmax())], _usual_traits(column, set, dirt)
         # Words and names have every outline now and then, such as `McKay`. Codes do not.
         outlines = _usual_traits(column, _outline, dirt) if "9" in commonest else None
-        rule = cls(symbols, outlines, commonest, 1.0)
+        rule = cls(symbols, outlines, _holds_quantities(column), commonest, 1.0)
         rule.p_value = share_of(counts[rule._breaks(shapes)].sum(), int(counts.sum()))
         return rule if symbols or outlines else None
 
@@ -117,9 +120,17 @@ class Shapes(Rule):
         symbols, outlines = set(self.symbols or ()), set(self.outlines or ())
 
         def breaks(shape: str) -> bool:
+            if self.any_number and _NUMBER.fullmatch(shape):
+                return False
             return bool(symbols and not symbols.issuperset(shape)) or bool(outlines and not outlines >= _outline(shape))
 
         return np.array([shape != "" and breaks(shape) for shape in shapes])
+
+
+def _holds_quantities(column: Column) -> bool:
+    """Whether its cells are numbers that may gain a digit, a comma or a point, as a code's do not."""
+    shape = shape_of(column.values[column.counts.argmax()])
+    return bool(_NUMBER.fullmatch(shape)) and (column.kind == "moving" or "." in shape)
 
 
 def _outline(shape: str) -> set[str]:
@@ -167,7 +178,7 @@ class Lengths(Rule):
         # A number within a text varies in length by its nature, unless it is padded. One that counts rows also grows.
         most_fixed = 1 if "9" in commonest else _MOST_FIXED_LENGTHS
         counts_rows = column.kind in ("id", "moving") and commonest.endswith("9")
-        is_free = column.kind == "text" or (counts_rows and not commonest.strip("9.-"))
+        is_free = column.kind == "text" or _holds_quantities(column) or (counts_rows and commonest.isdigit())
         if 0 < len(fixed) <= most_fixed and not is_free:
             shortest, longest = fixed[0], fixed[-1] + _MORE_DIGITS * counts_rows
         else:

@@ -18,6 +18,8 @@ _DIGITS = re.compile(r"\d+")
 # Only so many of the commonest values are compared with, so time grows linearly with a column's distinct values.
 _MOST_COMMON = 1000
 _CHUNK = 2048
+# A model does not suggest a value that fewer training rows have, since that would give those rows away.
+_FEWEST_QUOTED = 5
 _CHARACTERS_PER_EDIT, _MOST_EDITS = 8, 3
 # Shorter values, such as `mg` and `mL`, are all near each other.
 _SHORTEST = 3
@@ -38,7 +40,7 @@ def nearest_spellings(texts: list[str], common: list[str]) -> Array:
     allowed[[len(text) < _SHORTEST for text in common]] = 0
     stems: dict[str, int] = {}
     stem_of_common = np.array([stems.setdefault(_DIGITS.sub("9", text), len(stems)) for text in common])
-    for start in range(0, len(texts), _CHUNK):
+    for start in range(0, len(texts) if common else 0, _CHUNK):
         own = texts[start : start + _CHUNK]
         edits = cdist(
             [text.casefold() for text in own], folded, scorer=OSA.distance, score_cutoff=_MOST_EDITS, dtype=np.uint8
@@ -63,7 +65,7 @@ def misspellings(column: Column, dirt: float) -> tuple[Array, float]:
     most = np.clip(_MOST_MISSPELT * counts[right], 1, max(dirt * counts.sum(), 1))
     suspect = is_near & (counts <= most) & ~column.accepted
     honest = ~suspect & (counts > 1)
-    near_by_chance = (np.sum(is_near & honest & ~suspect[right]) + 0.2) / (honest.sum() + 1)
+    near_by_chance = (np.sum(is_near & honest & (counts <= counts[right])) + 0.2) / (honest.sum() + 1)
     rare_and_far = np.sum(~is_near & (counts > 0) & (counts <= counts[suspect].max(initial=1)))
     by_chance = (rare_and_far + 1) * near_by_chance / (1 - near_by_chance)
     chance = max(1 - by_chance / max(suspect.sum(), 1), 0.0)
@@ -84,15 +86,16 @@ def misspelt(column: Column, right: Array, spellings: Array, p_value: float) -> 
     )
 
 
-@stored("cells.vocabulary", values=[str], p_value=float)
+@stored("cells.vocabulary", values=[str], common=int, p_value=float)
 @dataclass
 class Vocabulary(Rule):
-    """A category's `values`, the commonest first. A text that is none of them, but is near one, is misspelt.
+    """A category's `values`, the commonest first. A text that is none, but is near a `common` one, is misspelt.
 
     A text that is far from all is a new category, which is for the checks of features to judge.
     """
 
     values: list[str]
+    common: int
     p_value: float
 
     @classmethod
@@ -102,9 +105,10 @@ class Vocabulary(Rule):
         counts = np.where(misspellings(column, dirt)[0] > 0, 0, column.counts)
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         values, cells = column.values[order].tolist(), int(counts.sum())
+        common = min(int(np.sum(counts >= _FEWEST_QUOTED)), _MOST_COMMON)
         # Honest values that come once show how often a new one will lie near another.
-        near = int(np.sum(nearest_spellings(column.values[counts == 1].tolist(), values[:_MOST_COMMON]) >= 0))
-        return cls(values, share_of(near, cells) if near <= MOST_NEW * cells else 1.0)
+        near = int(np.sum(nearest_spellings(column.values[counts == 1].tolist(), values[:common]) >= 0))
+        return cls(values, common, share_of(near, cells) if near <= MOST_NEW * cells else 1.0)
 
     def knows_all(self, column: Column) -> bool:
         """Return whether every cell is one of the values as it stands, which is quick to tell."""
@@ -121,7 +125,7 @@ class Vocabulary(Rule):
         if not len(new) or self.p_value == 1:
             return {}
         right = np.zeros(len(column.values), int)
-        right[new] = nearest_spellings(column.values[new].tolist(), self.values[:_MOST_COMMON]) + 1
+        right[new] = nearest_spellings(column.values[new].tolist(), self.values[: self.common]) + 1
         return misspelt(column, right, np.array(["", *self.values], object), self.p_value)
 
     @cached_property
