@@ -41,7 +41,7 @@ def keeps_pace(numbers: Array) -> bool:
 def serial_number(text: str) -> float:
     """Return a number as it is, and of a code what its digits make, such as 7 for `L007`. NaN if it has none."""
     try:
-        return float(text)
+        return float(text.replace(",", ""))
     except ValueError:
         return float("".join(_DIGITS.findall(text)) or "nan")
 
