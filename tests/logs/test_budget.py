@@ -10,6 +10,7 @@ from machines import FAULTY, TRAINING, fan, heated
 import manyview as mv
 from manyview.detect.alarm import Alarm
 from manyview.model.events import EventTracker, event_table
+from manyview.model.scores import Scores
 from manyview.model.timing import event_figures
 
 WEEK = 7 * 1440
@@ -87,7 +88,7 @@ def test_events_at_hand_are_those_of_the_tracker(table_source, rows, gap, least)
     alarm, row = Alarm(gap_rows=gap, least_rows=least), np.arange(len(rows))
     tracker = EventTracker(alarm, table_source)
     results = {"id": row, "is_anomaly": flagged, "anomaly_score": 1.0 * row, "top_view": row, "source": sequences}
-    tracked = event_table(tracker.add(results)[1] + tracker.finish())
+    tracked = event_table(tracker.add(Scores(results, None))[1] + tracker.finish())
     first, _, last = alarm.rule.find(flagged == 1, sequences=sequences)
     assert sorted(zip(first, last, strict=True)) == list(zip(tracked["first_row"], tracked["last_row"], strict=True))
 

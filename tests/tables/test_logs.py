@@ -14,7 +14,7 @@ from manyview.core.records import Records
 from manyview.detect.alarm import Alarm
 from manyview.extract.windows import Windows
 from manyview.model.events import EventTracker, event_table
-from manyview.model.scores import concatenate_columns
+from manyview.model.scores import Scores, concatenate_columns
 from manyview.model.sources.tables import TableSource
 from manyview.options.tables import TableOptions
 
@@ -150,7 +150,7 @@ def test_events_bridge_short_gaps_within_one_source():
     results = {"id": np.arange(13), "is_anomaly": flagged, "anomaly_score": np.arange(13.0), "top_view": views}
     source = mv.fit([{"x": x % 7} for x in range(30)]).source
     tracker = EventTracker(Alarm(gap_rows=1, least_rows=2), source)
-    events = event_table(tracker.add(results | {"source": np.arange(13) // 8})[1] + tracker.finish())
+    events = event_table(tracker.add(Scores(results | {"source": np.arange(13) // 8}, None))[1] + tracker.finish())
     assert events["first_row"].tolist() == [0, 6, 8]
     assert events["rows"].tolist() == [4, 2, 2]
     assert events["peak_score"].tolist() == [3, 7, 9]

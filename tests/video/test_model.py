@@ -12,6 +12,7 @@ from video.scenes import BLOCK, RUNNER_TOP, damage, scene, table, write_folder, 
 import manyview as mv
 from manyview.model.evaluation import evaluate, fit_with_holdout
 from manyview.model.events import event_table
+from manyview.model.scores import Scores
 from manyview.model.sources import video as video_module
 from manyview.model.thresholds import calibrate
 from manyview.model.video import VideoModel
@@ -52,7 +53,10 @@ def test_events_join_short_pauses_at_each_videos_own_rate(camera):
     }
     for size in (90, 10):
         tracker = camera.event_tracker()
-        closed = [tracker.add({k: v[at : at + size] for k, v in columns.items()})[1] for at in range(0, 90, size)]
+        closed = [
+            tracker.add(Scores({k: v[at : at + size] for k, v in columns.items()}, None))[1]
+            for at in range(0, 90, size)
+        ]
         events = event_table([event for part in closed for event in part] + tracker.finish())
         found = np.column_stack([events[name] for name in ("start", "end", "first_row", "peak_row", "rows")])
         assert found.tolist() == [
@@ -61,7 +65,7 @@ def test_events_join_short_pauses_at_each_videos_own_rate(camera):
             [0, 0.867, 30, 55, 26],
             [1.967, 2, 89, 89, 1],
         ]
-    assert camera.event_tracker().add(columns | {"is_anomaly": np.zeros(90)}) == ([], [])
+    assert camera.event_tracker().add(Scores(columns | {"is_anomaly": np.zeros(90)}, None)) == ([], [])
 
 
 def test_false_alarms_follow_the_rate(camera, tmp_path):

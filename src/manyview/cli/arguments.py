@@ -1,11 +1,13 @@
 """The arguments that several commands share."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter, Token, validators
 
+from manyview.core.database_paths import as_path
 from manyview.errors import InputError
 from manyview.options.changes import given as given
 from manyview.options.changes import options_from
@@ -18,9 +20,22 @@ if TYPE_CHECKING:
 
 STANDARD_STREAM = Path("-")
 
+
+def _path(_: object, tokens: Sequence[Token]) -> Path:
+    return as_path(tokens[0].value)
+
+
+def paths_of(_: object, tokens: Sequence[Token]) -> list[Path]:
+    return [as_path(token.value) for token in tokens]
+
+
+# Files, folders or databases. `Path` alone would spoil a URL.
+Data = Annotated[list[Path], Parameter(converter=paths_of)]
+TableOutput = Annotated[Path | None, Parameter(converter=_path)]
+ResultsOutput = Annotated[Path | None, Parameter(alias="-o", converter=_path)]
 Output = Annotated[Path, Parameter(alias="-o")]
 OptionalOutput = Annotated[Path | None, Parameter(alias="-o")]
-Force = Annotated[bool, Parameter(help="Replace a file that is not of the kind that the command writes.")]
+Force = Annotated[bool, Parameter(help="Replace a database's table, or a file of another kind than is written.")]
 Normal = Annotated[tuple[str, ...], Parameter(show_default=False)]
 ReportPictures = Annotated[
     tuple[Path, ...],

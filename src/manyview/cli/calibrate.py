@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from manyview.cli.arguments import NewTables, NewVideo, Normal, OptionalOutput, given
+from manyview.cli.arguments import Data, NewTables, NewVideo, Normal, OptionalOutput, given
 
 
 def calibrate(
     model: Path,
-    data: list[Path],
+    data: Data,
     /,
     *,
     output: OptionalOutput = None,

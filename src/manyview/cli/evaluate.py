@@ -3,13 +3,13 @@
 from json import dumps
 from pathlib import Path
 
-from manyview.cli.arguments import NewTables, NewVideo, Normal, given, open_model
+from manyview.cli.arguments import Data, NewTables, NewVideo, Normal, given, open_model
 from manyview.cli.terminal import show, show_facts
 
 
 def evaluate(
     model: Path,
-    data: list[Path],
+    data: Data,
     /,
     *,
     normal: Normal = (),

@@ -1,13 +1,11 @@
 """manyview extract"""
 
-from pathlib import Path
-
-from manyview.cli.arguments import Force, Images, Output, Tables, Video, given, inputs
+from manyview.cli.arguments import Data, Force, Images, Output, Tables, Video, given, inputs
 from manyview.core.progress import log
 
 
 def extract(
-    data: list[Path],
+    data: Data,
     /,
     *,
     output: Output,

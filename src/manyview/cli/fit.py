@@ -1,11 +1,11 @@
 """manyview fit"""
 
 import sys
-from pathlib import Path
 from typing import Literal
 
 from manyview.cli.arguments import (
     Anomalies,
+    Data,
     Force,
     Images,
     Normal,
@@ -23,7 +23,7 @@ from manyview.core.progress import log
 
 
 def fit(
-    data: list[Path],
+    data: Data,
     /,
     *,
     output: Output,

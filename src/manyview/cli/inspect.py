@@ -1,13 +1,11 @@
 """manyview inspect"""
 
-from pathlib import Path
-
-from manyview.cli.arguments import Images, Tables, Video, given
+from manyview.cli.arguments import Data, Images, Tables, Video, given
 from manyview.cli.terminal import as_options, show, show_facts
 from manyview.core.text import printable
 
 
-def inspect(data: list[Path], /, *, tables: Tables = None, images: Images = None, video: Video = None) -> None:
+def inspect(data: Data, /, *, tables: Tables = None, images: Images = None, video: Video = None) -> None:
     """Say what was understood of some data or of a model, and what errors a detector would catch.
 
     Args:

@@ -132,7 +132,9 @@ class LiveRun:
     def finish(self) -> None:
         with uninterrupted():
             if not self._state:
-                self._report(event_changes([], self.stream.close()))
+                closed = self.stream.close()
+                self.events = self.events or len(closed)  # The last rows of a table are judged only now.
+                self._report(event_changes([], closed))
             self.flush()
             if self._pending:  # Or else a file that is emptied later would get that text again.
                 self.checkpoint(now=True)

@@ -4,12 +4,14 @@ from pathlib import Path
 
 from manyview.cli.arguments import (
     STANDARD_STREAM,
+    Data,
     Force,
     Images,
     Normal,
-    OptionalOutput,
     ReportPictures,
+    ResultsOutput,
     Seed,
+    TableOutput,
     Tables,
     given,
     inputs,
@@ -18,14 +20,14 @@ from manyview.core.progress import log
 
 
 def scan(
-    data: list[Path],
+    data: Data,
     /,
     *,
-    output: OptionalOutput = None,
+    output: ResultsOutput = None,
     report: Path | None = None,
     report_pictures: ReportPictures = (),
-    findings: Path | None = None,
-    events: Path | None = None,
+    findings: TableOutput = None,
+    events: TableOutput = None,
     false_alarm_rate: float | None = None,
     normal: Normal = (),
     seed: Seed = 0,
@@ -37,7 +39,7 @@ def scan(
 
     Args:
         data: Tables, a log, recordings or images.
-        output: A .csv, .jsonl or .parquet file. Without it, CSV goes to standard output.
+        output: A .csv, .jsonl or .parquet file, or a database's URL. Without it, CSV goes to standard output.
         report: Write an HTML page of the findings.
         findings: Write a row for each wrong cell, with what was expected, to a .csv, .jsonl or .parquet file.
         events: Write the runs of flagged rows of a log to a .csv, .jsonl or .parquet file.
@@ -54,7 +56,8 @@ def scan(
 
     paths, options = as_paths(data), given(tables, images)
     output = None if output == STANDARD_STREAM else output
-    prepare_outputs({SCORES: output, REPORT: report, FINDINGS: findings, EVENTS: events}, inputs(paths, options), force)
+    outputs = {SCORES: output, REPORT: report, FINDINGS: findings, EVENTS: events}
+    prepare_outputs(outputs, inputs(paths, options), force, options.get("table") or options.get("query"))
     check_suffixes(output, events, report, findings)
     results = scanning.scan(paths, false_alarm_rate=false_alarm_rate, seed=seed, **options)
     results.model.normal = normal
@@ -67,6 +70,7 @@ def scan(
         report,
         findings=findings,
         picture_folders=report_pictures,
+        force=force,
         is_scan=True,
     )
     tell_causes(own for batch in results for own in batch.findings or ())

@@ -8,16 +8,19 @@ from cyclopts import Parameter, validators
 
 from manyview.cli.arguments import (
     STANDARD_STREAM,
+    Data,
     Force,
     NewTables,
     NewVideo,
     Normal,
-    OptionalOutput,
     ReportPictures,
+    ResultsOutput,
+    TableOutput,
     given,
     inputs,
     open_model,
 )
+from manyview.core.database_paths import engine_of
 from manyview.core.progress import log
 from manyview.errors import InputError
 
@@ -31,14 +34,14 @@ _EVENT_STATUS = 3
 
 def score(
     model: Path,
-    data: list[Path],
+    data: Data,
     /,
     *,
-    output: OptionalOutput = None,
+    output: ResultsOutput = None,
     report: Path | None = None,
     report_pictures: ReportPictures = (),
-    findings: Path | None = None,
-    events: Path | None = None,
+    findings: TableOutput = None,
+    events: TableOutput = None,
     notify: str | None = None,
     recordings: Path | None = None,
     annotate: Path | None = None,
@@ -60,10 +63,10 @@ def score(
     Args:
         model: A file from manyview fit.
         data: Input of the kind that the model was fitted on; or - for CSV or JSON Lines on standard input.
-        output: A .csv, .jsonl or .parquet file. Without it, results go to standard output.
+        output: A .csv, .jsonl or .parquet file, or a database's URL. Without it, results go to standard output.
         report: Write an HTML page of the findings.
         findings: Write a row for each wrong cell, with what was expected, to a .csv, .jsonl or .parquet file.
-        events: Write the runs of flagged rows of a log or video to a .csv, .jsonl or .parquet file.
+        events: Write what is wrong with a table's batch, or a log's runs of flagged rows, to such a file.
         notify: Post each event to this URL of Alertmanager or a chat webhook, or to the URL in this file.
         recordings: Write one verdict for each recording of sound to a .csv, .jsonl or .parquet file.
         annotate: Write flagged pictures with boxes and heat maps to this folder, or the video with boxes to an .mp4.
@@ -98,7 +101,8 @@ def score(
         ANNOTATED_VIDEO: annotate if fitted.source.name == "video" else None,
         STATE: state,
     }
-    prepare_outputs(outputs, inputs([model, *paths], given(fitted.options)), force)
+    options = given(fitted.options)
+    prepare_outputs(outputs, inputs([model, *paths], options), force, options.get("table") or options.get("query"))
     if annotate and fitted.source.name == "images":
         check_output_folder(annotate, paths)
     if fail_on_event:
@@ -121,6 +125,8 @@ def score(
         whole |= {"recordings": recordings, "scheduler": scheduler}
         if names := [name for name, value in whole.items() if value is not None]:
             raise InputError(f"`{names[0]}` takes whole files, and not standard input, --follow or --state.")
+        if database := next((path for path in (*data, output, findings, events) if path and engine_of(path)), None):
+            raise InputError(f"A live run takes files, and {database} is a database: choose its new rows with `query`.")
         set_false_alarm_rate(fitted, false_alarm_rate)
         live = LiveOutputs(output or STANDARD_STREAM, live_events, findings, state, form, force, webhook, model.name)
         run = score_live(fitted, data, follow, wait, live)
@@ -151,12 +157,13 @@ def score(
         findings=findings,
         recordings=recordings,
         picture_folders=report_pictures,
+        force=force,
         form=form,
         model_name=model.name,
     )
     if annotate:
         log.info(f"Wrote {annotate}.")
-    has_failed = fail_on_event and summary.events and len(summary.events["rows"])
+    has_failed = fail_on_event and summary.events and any(map(len, summary.events.values()))
     if webhook and summary.events:
         from manyview.notify import notify_of_table
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TextIO
 
+from manyview.core.database_paths import without_passwords
 from manyview.core.progress import log
 from manyview.core.text import printable
 
@@ -60,7 +61,7 @@ def show_facts(facts: Mapping[str, str], stream: TextIO | None = None) -> None:
 def complain(error: object, status: int) -> int:
     if isinstance(error, OSError) and error.strerror:
         error = f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
-    show(printable("Error: " + as_options(" ".join(str(error).split()))), sys.stderr)
+    show(printable("Error: " + as_options(without_passwords(" ".join(str(error).split())))), sys.stderr)
     return status
 
 

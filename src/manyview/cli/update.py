@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from manyview.cli.arguments import Anomalies, Force, NewTables, OptionalOutput, given, inputs
+from manyview.cli.arguments import Anomalies, Force, NewTables, OptionalOutput, given, inputs, paths_of
 from manyview.cli.terminal import show_facts
 
 
@@ -15,7 +15,7 @@ def update(
     model: Path,
     /,
     *,
-    accept: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
+    accept: Annotated[tuple[Path, ...], Parameter(show_default=False, converter=paths_of)] = (),
     anomalies: Anomalies = (),
     output: OptionalOutput = None,
     force: Force = False,

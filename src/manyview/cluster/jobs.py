@@ -79,7 +79,10 @@ def _score_file(model: Any, file: Path, files: list[Path]) -> list[Scores]:
     batches = read_in_batches(
         files, model.source.layout_, model.options, model.encoding.width, model.encoding.remembers, file
     )
-    return [Scores(batch.columns, replace(batch.samples, columns={})) for batch in model.score_batches(batches)]
+    scores = model.score_batches(batches)
+    if baseline := model.batch_baseline():  # The rows of all the files are judged together.
+        return [Scores(own.columns, own.samples, own.views if baseline.measures.directions else None) for own in scores]
+    return [Scores(batch.columns, replace(batch.samples, columns={})) for batch in scores]
 
 
 def _check_visible(sources: Iterable[Any]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from manyview.core.database_paths import as_path, is_server
 from manyview.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -17,10 +18,10 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 def as_paths(paths: Paths) -> list[Path]:
     try:
-        given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+        given = [as_path(paths)] if isinstance(paths, str | os.PathLike) else list(map(as_path, paths))
     except TypeError:
         raise InputError(f"The data must be a path or paths, a frame or dicts, not {type(paths).__name__}.") from None
-    if absent := [path for path in given if not path.exists()]:
+    if absent := [path for path in given if not (is_server(path) or path.exists())]:
         raise InputError(f"There is no file or folder {absent[0]}.")
     return given
 
@@ -57,7 +58,7 @@ def privacy_of(inputs: Any) -> Privacy:
     """Return that of the most private of these files, folders and their contents. Data in memory has none."""
     given = inputs if isinstance(inputs, list | tuple) else [inputs]
     found = PUBLIC
-    for source in (Path(one) for one in given if isinstance(one, str | os.PathLike)):
+    for source in (as_path(one) for one in given if isinstance(one, str | os.PathLike)):
         for path in [source, *source.rglob("*")]:
             with suppress(OSError):
                 found |= _privacy_of_file(path.stat())

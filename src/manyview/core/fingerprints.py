@@ -16,12 +16,12 @@ def row_fingerprints(views: Views) -> Array:
     for block, width in zip(views.blocks.values(), views.widths, strict=True):
         total += _weighted_sums(ops.flat(block), _weights(start, width))
         start += width
-    return _mix(total)
+    return mix(total)
 
 
 @lru_cache(maxsize=64)
 def _weights(start: int, width: int) -> Array:
-    return _mix(np.arange(start, start + width, dtype=np.uint64)) | np.uint64(1)
+    return mix(np.arange(start, start + width, dtype=np.uint64)) | np.uint64(1)
 
 
 def _weighted_sums(block: Block, weights: Array) -> Array:
@@ -40,7 +40,7 @@ def _bits(values: Array) -> Array:
     return single.view(np.uint32).astype(np.uint64)
 
 
-def _mix(numbers: Array) -> Array:
+def mix(numbers: Array) -> Array:
     """SplitMix64's finaliser. NumPy's generators would not do: their streams may change, and these are stored."""
     numbers = (numbers ^ (numbers >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     numbers = (numbers ^ (numbers >> 27)) * np.uint64(0x94D049BB133111EB)

@@ -10,7 +10,7 @@ import numpy as np
 from manyview.core.types import Array
 from manyview.detect.alarm import Alarm
 from manyview.detect.events import Run
-from manyview.model.scores import Findings
+from manyview.model.scores import Findings, Scores
 from manyview.model.sources.base import Source
 
 # The places, then the keys of `_COLUMNS`, then `reason` and `standing` where the results have them.
@@ -34,15 +34,18 @@ class EventTracker:
         self.alarm, self.source = alarm, source
         # The number of rows so far, in all and per place; and each place's runs, which may be too short yet.
         self.state: dict[str, Any] = state or {"rows": 0, "steps": {}, "runs": {}}
+        self._places: list[str] = []
 
     @property
     def open(self) -> list[Event]:
         """The events that may still go on, the standing ones among them."""
         return [_event(run) for runs in self.state["runs"].values() for run in runs if run["open"]]
 
-    def add(self, results: dict[str, Array], findings: Findings | None = None) -> tuple[list[Event], list[Event]]:
+    def add(self, batch: Scores) -> tuple[list[Event], list[Event]]:
         """Take the next batch of results, and return the events that opened in it and those that closed."""
+        results, findings = batch.columns, batch.findings
         places, opened, closed = self.source.places(results), list[Event](), list[Event]()
+        self._places = places
         results = results | {"is_anomaly": self.source.in_events(results, self.alarm)}
         for key, rows in _rows_by_place([results[name] for name in places], len(results["is_anomaly"])).items():
             if key in self.state["runs"] or results["is_anomaly"][rows].any():
@@ -62,6 +65,10 @@ class EventTracker:
         """Close the open events, since no more rows will come, and return them."""
         closed, self.state["runs"] = self.open, {}
         return closed
+
+    def table(self, events: Iterable[Event]) -> dict[str, Array]:
+        """Return the events as columns."""
+        return event_table(events, self._places)
 
     def _follow(
         self,

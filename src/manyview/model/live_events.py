@@ -20,6 +20,8 @@ def change_columns(changes: Sequence[Event]) -> dict[str, Array]:
 
 
 def change_text(change: Event) -> str:
+    if "start" not in change:  # It is about the latest rows together, and not about a run of them.
+        return f"{'An event opened' if change['status'] == 'open' else 'This event has closed'}: {change['reason']}."
     names = list(change)
     places = "".join(f" for {name} {change[name]!r}" for name in names[1 : names.index("start")])
     why = change.get("reason") or f"view {change['top_view']}"

@@ -2,8 +2,9 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from manyview.core.text import counted, label_list
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.alarm import Alarm
+from manyview.detect.batches.baseline import Baseline
 from manyview.detect.kept import KeptRows, kept_sample, with_media_encoded
 from manyview.errors import InputError, listing
 from manyview.estimator import classifies
@@ -24,6 +26,7 @@ from manyview.extract.base import Memory
 from manyview.extract.encoding import Encoding
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.anomalies import among_faults, fault_arguments, read_anomalies
+from manyview.model.batch_events import BatchTracker, WindowTracker, fit_baseline
 from manyview.model.events import EventTracker
 from manyview.model.findings import findings_table
 from manyview.model.fingerprints import TrainingRows
@@ -33,6 +36,9 @@ from manyview.model.results import Results
 from manyview.model.scores import Scores, classifier_columns, detector_results, spread_findings, with_gaps
 from manyview.model.sources.base import Source
 from manyview.model.stream import Stream
+from manyview.options.changes import options_from
+
+Tracker: TypeAlias = EventTracker | BatchTracker
 
 
 @stored(
@@ -45,6 +51,7 @@ from manyview.model.stream import Stream
     kept=Added((KeptRows, None), None),
     kept_faults=Added((KeptRows, None), None),
     kept_calibration=Added((KeptRows, None), None),
+    baseline=Added((Baseline, None), None),
 )
 class Model:
     """How the input is read, the encoders that make its views, an estimator, and the rule for alarms.
@@ -61,6 +68,7 @@ class Model:
         trained_on: Hashes by which training rows are known again.
         kept, kept_faults: A sample of the training rows, and the known faults, from which `mv.update` fits again.
         kept_calibration: A sample of the rows that `calibrate` set the threshold from.
+        baseline: What all the training rows showed of whole batches. A log has none.
 
     Example:
         >>> rows = [{"flow": 30 + i * 7 % 5, "mode": "run"} for i in range(100)]
@@ -77,6 +85,7 @@ class Model:
         self.trained_on: TrainingRows | None = None
         self.kept: KeptRows | None = None
         self.kept_faults: KeptRows | None = None
+        self.baseline: Baseline | None = None
         self.kept_calibration: KeptRows | None = None
 
     @property
@@ -129,9 +138,17 @@ class Model:
         self.fit_records(records if rows.all() else records[rows], anomalies)
         return self
 
-    def score(self, data: Any) -> Results:
-        """Return the results for files, a frame or dicts. They are computed as they are asked for."""
-        return Results(self, data)
+    def score(self, data: Any, *, table: str | None = None, query: str | None = None) -> Results:
+        """Return the results for files, a frame, dicts, or a database's `table` or `query`.
+
+        They are computed as they are asked for.
+        """
+        if table is None and query is None:
+            return Results(self, data)
+        reading = copy(self)
+        reading.source = copy(self.source)
+        reading.options = options_from(self.options, {"table": table, "query": query})
+        return Results(reading, data)
 
     def annotate(self, data: Any, output: PathLike) -> None:
         """Score pictures or videos, and write them with their findings drawn: to a folder, or as one video."""
@@ -170,10 +187,12 @@ class Model:
         kept[rows] = ~self.source.copies(records if rows.all() else records[rows])
         return (records, rows) if kept.all() else (records[kept], rows[kept])
 
-    def fit_records(self, records: Records, anomalies: Any = None, *, vetted: bool = False) -> None:
+    def fit_records(
+        self, records: Records, anomalies: Any = None, *, vetted: bool = False, is_refit: bool = False
+    ) -> None:
         """Fit the encoders and then the estimator. Rows that are not among the records leave no trace.
 
-        Gross faults are set aside first, unless the records are `vetted`.
+        Gross faults are set aside first, unless the records are `vetted`. A refit on kept rows leaves the `baseline`.
         """
         if not (self.classifies or vetted):
             records = without_gross_faults(records, self.source.readings(records))
@@ -195,7 +214,7 @@ class Model:
         ):
             log.info(f"Left out {counted(listed.sum(), 'training row')} that `anomalies` lists too.")
             with quietly():
-                self.fit_records(records[~listed], anomalies, vetted=True)
+                self.fit_records(records[~listed], anomalies, vetted=True, is_refit=is_refit)
             return
         known = {} if faults is None else fault_arguments(faults, self.encoding)
         if self.classifies:
@@ -206,6 +225,9 @@ class Model:
                 Rows(records, views), groups, checks=training.checks, alarm=training.alarm, **known
             )
         self._keep(records, views, faults)
+        if not is_refit:
+            is_batch = not (self.classifies or self._follows_runs(records))
+            self.baseline = fit_baseline(self.source, Rows(records, views)) if is_batch else None
         self.trained_on = TrainingRows(self.source.fingerprints(records, views, self.encoding))
 
     def read(self, data: Any) -> Iterator[Records]:
@@ -256,16 +278,45 @@ class Model:
         if self.classifies:
             raise InputError(f"{asked_by} takes a detector, and this model is a classifier.")
 
-    def event_tracker(self, state: dict[str, Any] | None = None) -> EventTracker | None:
-        """Return what finds events in the results; None for a classifier, or where rows have no order."""
-        has_events = self.source.in_time_order and not self.classifies
-        return EventTracker(self.alarm, self.source, state) if has_events else None
+    def event_tracker(self, state: dict[str, Any] | None = None, *, live: bool = False) -> Tracker | None:
+        """Return what finds events in the results: runs of flagged rows in a log, and else what is wrong with a batch.
+
+        For rows that come `live`, the batch is the latest of them. `state` is an earlier tracker's.
+        """
+        if self.classifies:
+            return None
+        if baseline := self.batch_baseline():
+            rate = self.alarm.rate
+            return (
+                WindowTracker(baseline, self.source, rate, state) if live else BatchTracker(baseline, self.source, rate)
+            )
+        # A scan has no training rows. A model that kept none of them has its runs, as nothing better can be had.
+        if self._follows_runs() or (self.source.in_time_order and self.trained_on):
+            return EventTracker(self.alarm, self.source, state if state and "runs" in state else None)
+        return None
+
+    def batch_baseline(self) -> Baseline | None:
+        """Return the `baseline`. A model that was saved without one gets it from the rows that it keeps."""
+        if self.baseline is None and self.kept is not None and not self._follows_runs():
+            records = self.kept.records()
+            self.baseline = fit_baseline(self.source, Rows(records, self.encoding.encode(records, {})), is_whole=False)
+        return self.baseline
 
     def check_has_events(self, asked_by: str) -> None:
         """Refuse what was asked, unless this model's results have events."""
+        self.check_detects(asked_by)
         if self.event_tracker() is None:
-            advice = "" if self.classifies else " If a table is in time order, fit with `time` naming its time column."
-            raise InputError(f"{asked_by} takes a detector of a log, a video or a long recording.{advice}")
+            raise InputError(f"{asked_by} takes a log, or else a model that keeps what its training rows showed.")
+
+    def _follows_runs(self, training: Records | None = None) -> bool:
+        """Return whether a run of flagged rows is an event. A time column alone does not make a table a log."""
+        if not self.source.in_time_order:
+            return False
+        if self.source.name != "tables" or self.encoding.remembers or self.alarm.budget:
+            return True
+        # The default method would have modelled a log as one.
+        is_default = hasattr(self.estimator, "default_checks")
+        return not is_default and (training is None or self.source.looks_like_log(training))
 
     def set_normal_scores(self, scores: Array) -> None:
         """Reset the threshold from the `anomaly_score` of normal rows that were not trained on."""

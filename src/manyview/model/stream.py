@@ -14,6 +14,7 @@ from manyview.core.records import Records, row_numbers
 from manyview.core.types import Array
 from manyview.detect import METHOD_VERSION
 from manyview.errors import InputError, listing
+from manyview.model.batch_events import WindowTracker
 from manyview.model.clocks import Clock, Clocks
 from manyview.model.events import Event
 from manyview.model.file.codec import encode
@@ -72,7 +73,7 @@ class Stream:
         self._about = self._describe_model()
         state = deepcopy(state) or {"rows": 0, "memory": {}, "events": None, "clocks": {}, "model": self._about}
         self._rows, self._memory, self._clocks = state["rows"], state["memory"], Clocks(state["clocks"])
-        self._tracker, self._recent = model.event_tracker(state["events"]), state.get("recent", [])
+        self._tracker, self._recent = model.event_tracker(state["events"], live=True), state.get("recent", [])
         if state.get("model") != self._about:
             self._take_over_from(state.get("model", {}))
         self.opened: list[Event] = []
@@ -200,9 +201,11 @@ class Stream:
     def _with_late_rows(self, records: Records, late: Array, late_events: bool) -> Scores:
         parts = [self.model.score_records(records[late], {})]
         opened, closed = list[Event](), list[Event]()
-        if self._tracker:
+        if isinstance(self._tracker, WindowTracker):  # A window takes rows as they come.
+            opened, closed = self._tracker.add(parts[0])
+        elif self._tracker:
             if late_events and (apart := self.model.event_tracker(self._tracker.state | {"steps": {}, "runs": {}})):
-                opened, closed = apart.add(parts[0].columns, parts[0].findings)
+                opened, closed = apart.add(parts[0])
                 closed += apart.finish()
             self._tracker.state["rows"] += len(parts[0])
         if not late.all():
@@ -224,8 +227,8 @@ class Stream:
         if self._keeps_rows:
             self._recent = with_batch(self._recent, records)
         if self._tracker:
-            self.opened, self.closed = self._tracker.add(scores.columns, scores.findings)
-            if not self._keeps_order:  # A recording comes whole.
+            self.opened, self.closed = self._tracker.add(scores)
+            if not (self._keeps_order or isinstance(self._tracker, WindowTracker)):  # A recording comes whole.
                 self.closed += self._tracker.finish()
                 self._tracker.state["steps"].clear()
         return scores

@@ -9,11 +9,13 @@ import numpy as np
 from manyview.core.files import privacy_of
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records, concatenate, row_numbers
+from manyview.core.rows import Rows
 from manyview.core.text import counted
 from manyview.detect.kept import rows_to_keep
 from manyview.errors import InputError, listing
 from manyview.io.labels import label_texts, normal_rows
 from manyview.model.anomalies import privacy_of_anomalies, read_anomalies
+from manyview.model.batch_events import accepting
 from manyview.model.file.container import for_python
 from manyview.model.kept_rows import also_among, as_kept
 from manyview.model.model import Model
@@ -36,7 +38,7 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
             "This model keeps no training rows, so it cannot be updated: fit again with all the data. "
             "Detectors that fit makes today keep them, except those of video."
         )
-    normal = model.kept.records()
+    normal, baseline = model.kept.records(), model.batch_baseline()
     given = None if accept is None else _read_accepted(model, accept)
     faults = [] if anomalies is None else [read_anomalies(model, anomalies)]
     old, model = model, copy(model)
@@ -54,6 +56,8 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
         count += len(accepted) - int(again.sum())
     updated = refitted(model, normal, concatenate(_as_separate_files(faults)) if faults else None)
     calibrate_on_kept(updated)
+    if baseline and given is not None and accepted is not None:
+        updated.baseline = accepting(baseline, model.source, Rows(given, model.encoding.encode(accepted, {})))
     updated.privacy |= privacy_of(accept) | privacy_of_anomalies(anomalies)
     if updated.trained_on:
         updated.trained_on.count += count - len(normal)
@@ -69,7 +73,7 @@ def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
     if isinstance(new.source, TableSource):
         new.options = replace(new.options, sensor_log=model.alarm.by_cause)
     with quietly():
-        new.fit_records(normal, faults, vetted=True)
+        new.fit_records(normal, faults, vetted=True, is_refit=True)
     new.options = model.options
     return new
 

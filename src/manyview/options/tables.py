@@ -64,6 +64,10 @@ class TableOptions(NetworkOptions):
     """The line that holds the column names, counting from 1; 0 if there is none."""
     sheet: str | None = None
     """The workbook's sheet, by name or by position from 1."""
+    table: str | None = None
+    """The table or view to read, where the data is a database such as sqlite:///shop.db or postgresql://host/shop."""
+    query: str | None = None
+    """A SELECT statement whose rows to read from the database."""
     transpose: bool | None = None
     """The file has a sample in each column."""
     missing: list[str] = field(default_factory=list)
@@ -75,4 +79,16 @@ class TableOptions(NetworkOptions):
 
 
 # These describe one file, not the model, so a later file may need others.
-FILE_OPTIONS = ("sep", "encoding", "decimal", "header", "sheet", "transpose", "missing", "date_format", "sample_rate")
+FILE_OPTIONS = (
+    "sep",
+    "encoding",
+    "decimal",
+    "header",
+    "sheet",
+    "transpose",
+    "missing",
+    "date_format",
+    "sample_rate",
+    "table",
+    "query",
+)

@@ -90,7 +90,7 @@ def _detector_sections(summary: Summary, labelled: Outcomes | None) -> dict[str,
         drawn["recall"] = plot_url(
             lambda ax: plots.plot_recall_by_label(labelled.names(), flagged, ax=ax).set_xlabel(""), _WIDE, height
         )
-    events = summary.events or {"rows": np.empty(0)}
+    events = (summary.events if summary.changes is None else None) or {"rows": np.empty(0)}
     return {
         "plots": drawn,
         "several_views": len(model.estimator.view_names_) > 1,

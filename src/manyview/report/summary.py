@@ -14,7 +14,9 @@ from manyview.core.progress import log
 from manyview.core.text import counted, percent, shortened, time_text
 from manyview.core.types import Array
 from manyview.core.views import Views
+from manyview.detect.batches.change import Change
 from manyview.errors import listing
+from manyview.model.batch_events import BatchTracker
 from manyview.model.evaluation import Outcomes
 from manyview.model.events import Event, event_table
 from manyview.model.model import Model
@@ -66,7 +68,6 @@ class Summary:
         self.sample = RowSample()
         self.timeline = Timeline()
         self._events: list[Event] = []
-        self._places: list[str] = []
         self._keeps_all_events = for_report or for_events
         self._outcomes: list[Outcomes] = []
         self._strangest: list[Notable] = []
@@ -81,7 +82,7 @@ class Summary:
             labels = batch.samples.labels
             self.sample.add(batch.views, tallied, columns.get("prediction") if labels is None else labels)
         if self.tracker:
-            self._add_events(batch, self.tracker.add(columns, batch.findings)[1])
+            self._add_events(batch, self.tracker.add(batch)[1])
         if self.model.source.name == "sound":
             self.gains.update(own[0].value for own in batch.findings or () if own and own[0].name == "level")
         if RECORDING_IS_ANOMALY in columns:
@@ -108,12 +109,11 @@ class Summary:
 
     def _add_events(self, batch: Scores, closed: list[Event]) -> None:
         assert self.tracker
-        self._places = self.model.source.places(batch.columns)
         self._events += closed
         if len(self._events) > _MOST_EVENTS_UNASKED and not self._keeps_all_events:
             self._dropped_events += len(self._events) - _EVENTS_TOLD
             self._events = sorted(self._events, key=self._strength)[-_EVENTS_TOLD:]
-        if self.for_report:
+        if self.for_report and not isinstance(self.tracker, BatchTracker):
             peaks = event_table(event for event in closed + self.tracker.open if event["peak_row"] >= self.rows)
             rows = peaks["peak_row"] - self.rows
             self._peaks = self._best(self._peaks, batch, rows, self._strength(peaks), _MOST_PEAKS)
@@ -138,11 +138,16 @@ class Summary:
 
     @cached_property
     def events(self) -> dict[str, Array] | None:
-        return event_table(self._events + self.tracker.open, self._places) if self.tracker else None
+        return self.tracker.table(self._events + self.tracker.open) if self.tracker else None
+
+    @property
+    def changes(self) -> list[Change] | None:
+        """The `events` of a batch, with their histograms; None where events are runs of rows."""
+        return self.tracker.changes if isinstance(self.tracker, BatchTracker) else None
 
     def strongest_events(self, most: int) -> Array:
         """Indices into `events`."""
-        strengths = np.empty(0) if self.events is None else self._strength(self.events)
+        strengths = np.empty(0) if self.events is None or self.changes is not None else self._strength(self.events)
         return np.argsort(-strengths, kind="stable")[:most]
 
     def notable(self) -> list[Notable]:
@@ -226,6 +231,12 @@ class Summary:
         self._tell_events()
 
     def _tell_events(self) -> None:
+        if self.changes is not None:
+            if self.changes:
+                log.warning(f"The batch as a whole has {counted(len(self.changes), 'event')}:")
+            for change in self.changes:
+                log.info(f"  {change.reason}.")
+            return
         if (events := self.events) is None or not (count := len(events["rows"]) + self._dropped_events):
             return
         log.info(f"{counted(count, 'event')}{', the strongest' if count > _EVENTS_TOLD else ''}:")

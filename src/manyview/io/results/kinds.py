@@ -62,6 +62,8 @@ def _holds_scores(path: Path) -> bool:
 
 def _holds_events(path: Path) -> bool:
     names = column_names(path)
+    if [name for name in names if name != "status"][:3] == ["column", "kind", "reason"]:
+        return True
     return {"start", "end", "peak_score", "top_view"} <= set(names) and names[-1] in (
         "top_view",
         "reason",

@@ -4,20 +4,28 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from manyview.core.database_paths import engine_of
 from manyview.core.files import keep_as_private_as
 from manyview.errors import InputError
-from manyview.io.results.kinds import OutputKind
+from manyview.io.databases.writing import check_tables
+from manyview.io.results.kinds import EVENTS, FINDINGS, SCORES, OutputKind
 
 
-def prepare_outputs(outputs: Mapping[OutputKind, Path | None], inputs: Iterable[Path], force: bool = False) -> None:
+def prepare_outputs(
+    outputs: Mapping[OutputKind, Path | None], inputs: Iterable[Path], force: bool = False, read: str | None = None
+) -> None:
     """Refuse an output that cannot be written, or that would replace an input, another output or another kind of file.
 
     `force` allows only the last. What the command writes from now on is no more open than its inputs.
+    `read` is the table or query that is read from a database among the inputs.
     """
-    sources = [path for path in inputs if path.exists()]
+    given = list(inputs)
+    sources = [path for path in given if path.exists()]
+    tables = {"results": outputs.get(SCORES), "findings": outputs.get(FINDINGS), "events": outputs.get(EVENTS)}
+    check_tables(tables, given, read, force)
     taken = set()
     for kind, output in outputs.items():
-        if output is None:
+        if output is None or (kind in (SCORES, FINDINGS, EVENTS) and engine_of(output)):
             continue
         target = output.resolve()
         if target.exists() and not target.is_file():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from manyview.core.database_paths import engine_of
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays
 from manyview.io.selection import name_key, same_shape_error
@@ -32,6 +33,12 @@ def open_table(path: Path, options: TableOptions, names: Sequence[str] = ()) -> 
         raise InputError("`decimal` takes '.' or ',', and `combine` takes rows or views.")
     if options.header is not None and options.header < 0:
         raise InputError("`header` takes the number of a line, or 0 if there is no header.")
+    if engine_of(path):
+        from manyview.io.databases.reading import read_database
+
+        return read_database(path, options)
+    if options.table or options.query:
+        raise InputError(f"`table` and `query` are for a database, and {path} is none.")
     if holds_arrays(path):
         raise InputError(f"{path} holds arrays where a table is needed: give tables alone, or files of arrays alone.")
     if suffix in _NOT_READ:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from manyview.core.database_paths import is_server
 from manyview.core.files import as_paths
 from manyview.errors import InputError
 from manyview.io.arrays.reader import holds_arrays
@@ -39,13 +40,13 @@ def data_files(paths: list[Path], options: TableOptions) -> list[Path]:
             if not inside:
                 raise InputError(f"The folder {path} holds no tables or data sets.")
             files += naturally_sorted(inside)
-        elif path.is_file():
+        elif path.is_file() or is_server(path):
             files.append(path)
         else:
             raise InputError(
                 f"{path} is not a regular file." if path.exists() else f"There is no file or folder {path}."
             )
-    if len({file.resolve() for file in files}) < len(files) or not files:
+    if len({(file.resolve(), getattr(file, "table", None)) for file in files}) < len(files) or not files:
         raise InputError("A file is given twice." if files else "No file is given.")
     return files
 

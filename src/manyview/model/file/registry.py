@@ -15,6 +15,7 @@ _FAMILIES = {
     "released": ["model.file.released.odds.summed_odds"],
     "cells": ["detect.cells.check"],
     "logs": ["detect.logs.check"],
+    "batches": ["detect.batches.baseline"],
     "deep": ["detect.deep"],
     "classify": ["classify"],
     "model": ["model.model"],

@@ -120,6 +120,10 @@ class Source(ABC):
         """Whether rows follow one another, so that a run of flagged rows is an event."""
         return False
 
+    def looks_like_log(self, records: Records) -> bool:
+        """Return whether these rows, which are in time order, are readings and not separate events."""
+        return True
+
     @property
     def time_column(self) -> str | None:
         """The column of results that holds each row's time."""

@@ -49,8 +49,8 @@ class TableSource(Source):
     def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
         self.layout_, tables = find_layout(table_inputs(data, self.options), self.options, recognise)
         records = read_training(tables, self.layout_, self.options, lambda rows: self.preview_log(rows) is not None)
-        # A file of labels is for these rows only, and a label's position is for this file only.
-        self.options = replace(self.options, labels=None, label=self.layout_.label)
+        # A file of labels is for these rows only, and so is a query. A label's position is for this file only.
+        self.options = replace(self.options, labels=None, table=None, query=None, label=self.layout_.label)
         return records
 
     def read(self, data: Any, encoding: Encoding, normal: Sequence[str] = ()) -> Iterator[Records]:
@@ -127,6 +127,9 @@ class TableSource(Source):
     @property
     def in_time_order(self) -> bool:
         return bool(self.layout_.time or self.options.window or self.options.sensor_log)
+
+    def looks_like_log(self, records: Records) -> bool:
+        return wants_log_model(records, self.layout_, self.options, PlainDetector())
 
     @property
     def time_column(self) -> str | None:

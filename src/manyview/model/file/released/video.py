@@ -103,7 +103,9 @@ class ReleasedVideoModel(Model):
     def alarm(self, alarm: Alarm) -> None:
         self.frame_alarm = alarm
 
-    def fit_records(self, records: Records, anomalies: Any = None, *, vetted: bool = False) -> None:
+    def fit_records(
+        self, records: Records, anomalies: Any = None, *, vetted: bool = False, is_refit: bool = False
+    ) -> None:
         raise InputError("This video model is from an earlier release: make a new one with fit.")
 
     def set_normal_scores(self, scores: Array) -> None:

@@ -1,0 +1,1 @@
+"""Read and write tables of SQLite, DuckDB and PostgreSQL through ADBC, which speaks Arrow."""
