@@ -75,3 +75,11 @@ def test_a_later_export_keeps_its_machines_apart(tmp_path, options):
     rows = [[t, m, tag, len(tag) + i % 3] for i, t in enumerate(TIMES) for m in "AB" for tag in ("flow", "level")]
     like = mv.read(path := save_rows(tmp_path, [["time", "machine", "tag", "value"], *rows]), **options)
     assert mv.read(path, like=like).groups.tolist() == like.groups.tolist() == ["A", "B"] * 12
+
+
+def test_a_reading_with_a_broken_time_takes_no_others_place(tmp_path, caplog):
+    rows = [[time, tag, i + len(tag) * 100] for i, time in enumerate(TIMES) for tag in ("flow", "level")]
+    rows[10][0] = "2031-03-01 0#:05"
+    flow = mv.read(save_rows(tmp_path, [["time", "tag", "value"], *rows])).views["table"][:, 0]
+    np.testing.assert_array_equal(flow, np.where(np.arange(12) == 5, np.nan, 400 + np.arange(12)))
+    assert "left out 1 reading with no time, such as '2031-03-01 0#:05'" in caplog.text

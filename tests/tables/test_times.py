@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from table_files import save_rows
 
 import manyview as mv
-from manyview.columns.times import joined_stamps, local_times, parse_times, time_order, time_style
+from manyview.columns.times import joined_stamps, parse_times, read_times, time_order, time_style
 from manyview.io.tables.stamps import is_time
 
 START = datetime(2031, 3, 14, 15, 4, 5, tzinfo=UTC)
@@ -62,8 +62,8 @@ def test_a_row_reads_the_same_alone_and_among_many(stamps, hours):
     cells = [f"{stamp.isoformat()}{hours:+03}:00" for stamp in stamps]
     local = [stamp.replace(tzinfo=UTC).timestamp() for stamp in stamps]
     for column in (texts(*cells), texts(*cells * 101)):
-        np.testing.assert_allclose(local_times(column)[: len(cells)], local, rtol=0, atol=1e-5)
-        np.testing.assert_allclose(local_times(column) - parse_times(column), 3600 * hours, rtol=0, atol=1e-5)
+        np.testing.assert_allclose(read_times(column).local[: len(cells)], local, rtol=0, atol=1e-5)
+        np.testing.assert_allclose(read_times(column).local - parse_times(column), 3600 * hours, rtol=0, atol=1e-5)
 
 
 def test_a_columns_style_settles_a_single_row():

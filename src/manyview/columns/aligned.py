@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from manyview.columns.join import Joined, beside, id_key, join_on_id_or_order, key_columns
-from manyview.columns.times import local_times
 from manyview.columns.timing import (
     Timing,
     coded,
     gaps_of,
     runs_of,
-    seconds_of,
     stamps_of,
     time_candidates,
     time_columns,
+    times_of,
     unfolded,
+    warn_of_lost_rows,
 )
 from manyview.core.types import Array
 from manyview.errors import InputError
@@ -38,7 +38,8 @@ class _Clock:
             codes, groups = coded(table.texts(group)) if group is not None else (np.zeros(len(table), int), [])
             self.runs = {id_key(groups[code]) if groups else None: run for code, run in runs_of(codes).items()}
             self.stamps = stamps_of(table, texts, self.columns)
-            self.times = seconds_of(table, self.stamps, options, max(self.runs.values(), key=len), style)
+            times = times_of(table, self.stamps, options, max(self.runs.values(), key=len), style)
+            self.times, self.local_times, self.timeless = times.seconds, times.local, times.unread
 
     @property
     def lacks_zone(self) -> bool:
@@ -75,7 +76,7 @@ def _clocks(tables: dict[str, Table], options: TableOptions, style: str) -> dict
         return None
     if any(clock.lacks_zone for clock in clocks.values()):  # Its clock is then taken to be that of the others.
         for clock in (clock for clock in clocks.values() if not clock.lacks_zone):
-            clock.times = local_times(clock.stamps, options.date_format, style)
+            clock.times = clock.local_times
     starts = np.cumsum([0, *(len(clock.times) for clock in clocks.values())])
     runs = [start + run for start, clock in zip(starts, clocks.values(), strict=False) for run in clock.runs.values()]
     times = unfolded(np.concatenate([clock.times for clock in clocks.values()]), runs)
@@ -114,8 +115,10 @@ def _latest(clock: _Clock, paced: _Clock, view: str, timing: Timing) -> Array:
     ):
         return np.arange(len(paced.times))
     found = np.full(len(paced.times), -1)
+    warn_of_lost_rows(clock.table, clock.stamps[clock.timeless])
     for group, rows in paced.runs.items():
         if (run := clock.runs.get(group, clock.runs.get(None))) is not None:
+            run = run[~clock.timeless[run]]
             run = run[np.argsort(clock.times[run], kind="stable")]
             found[rows] = np.append(run, -1)[timing.latest(view, clock.times[run], paced.times[rows])]
     if (found < 0).all():

@@ -6,14 +6,15 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from manyview.columns.times import Times
 from manyview.columns.timing import (
     coded,
     gaps_of,
     runs_of,
-    seconds_of,
     stamps_of,
     time_candidates,
     time_columns,
+    times_of,
     usual_gaps,
 )
 from manyview.columns.types import check_decimal_mark
@@ -101,13 +102,21 @@ class Readings:
 
     @cached_property
     def times(self) -> Array:
+        return self.parsed_times.seconds
+
+    @cached_property
+    def stamps(self) -> Array:
+        return stamps_of(self.tables[0], self.texts, self.time)
+
+    @cached_property
+    def parsed_times(self) -> Times:
         tags, first = self.coded(self.tag)[0], self.tables[0]
         if not self.time:
             raise InputError(
                 f"{first.path} has a row per reading, but no times were found: name them with fit's `time`."
             )
         busiest = np.flatnonzero(tags == np.bincount(tags).argmax())
-        return seconds_of(first, stamps_of(first, self.texts, self.time), self.options, busiest, self._style)
+        return times_of(first, self.stamps, self.options, busiest, self._style)
 
     def _decides(self, name: str, other: str) -> bool:
         """Whether rows that agree on `name` agree on `other` too."""
@@ -276,7 +285,7 @@ def are_tags(tables: Sequence[Table], options: TableOptions) -> bool:
         numbers, _, texts = _read(table, others[0], times)
         if not (time := time_columns(table, texts, options)):
             return False
-        seconds = seconds_of(table, stamps_of(table, texts, time), options, np.arange(len(numbers)))
+        seconds = times_of(table, stamps_of(table, texts, time), options, np.arange(len(numbers))).seconds
         spans.append(np.array([seconds.min(), seconds.max()]))
         if spans[-1][0] >= spans[0][1] or spans[-1][1] <= spans[0][0]:
             return False

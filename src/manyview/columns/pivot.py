@@ -19,7 +19,7 @@ from manyview.columns.long import (
     tag_and_value,
 )
 from manyview.columns.quality import NO_READING, good_code, is_bad, is_code, is_opc
-from manyview.columns.timing import Timing, coded, gaps_of, runs_of, unfolded
+from manyview.columns.timing import Timing, coded, gaps_of, runs_of, unfolded, warn_of_lost_rows
 from manyview.core import arrow
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array
@@ -216,6 +216,9 @@ class _Pivoter:
     def __init__(self, source: Table, readings: Readings, rows: Array, machine: list[str], pivot: Pivot):
         self.path, self._timing, self._source = source.path, pivot.timing, source
         self._readings, self._pivot = readings, pivot
+        timeless = readings.parsed_times.unread[rows]
+        warn_of_lost_rows(source, readings.stamps[rows[timeless]])
+        rows = rows[~timeless]
         self._times, series = _series(readings, rows, machine)
         present = list(dict.fromkeys(tag for own in series.values() for tag in own))
         known = {name_key(tag): tag for tag in pivot.tags}

@@ -114,19 +114,12 @@ def column_times(table: Table, name: str, date_format: str | None, style: str, *
 
 
 def parse_times(texts: Array, date_format: str | None = None, style: str = "") -> Array:
-    """Returns the seconds of `read_times`, where a row with no time gets that of the row before it.
-
-    Raises an InputError if more than a stray cell is no time.
-    """
-    return _checked_times(texts, date_format, style).filled().seconds
+    """Returns the seconds of `checked_times`, where a row with no time gets that of the row before it."""
+    return checked_times(texts, date_format, style).filled().seconds
 
 
-def local_times(texts: Array, date_format: str | None = None, style: str = "") -> Array:
-    """Like `parse_times`, but as the clock on the wall showed them: a zone's offset is not applied."""
-    return _checked_times(texts, date_format, style).filled().local
-
-
-def _checked_times(texts: Array, date_format: str | None, style: str) -> Times:
+def checked_times(texts: Array, date_format: str | None, style: str) -> Times:
+    """Like `read_times`, but raises an InputError if more than a stray cell is no time."""
     times, filled = read_times(texts, date_format, style), int(np.count_nonzero(texts != ""))
     if np.count_nonzero(times.unread) > max(filled / 10, filled > 3):
         text = texts[times.unread][0][:40]
@@ -142,7 +135,7 @@ def time_style(texts: Array, date_format: str | None = None) -> str:
     That is the order of day, month and year ("dmy", "mdy" or "ymd"), `COUNTER` for numbers that are no dates, or "".
     """
     is_iso = len(texts) and _ISO.fullmatch(texts[0]) and _ISO.fullmatch(texts[-1])
-    return "" if is_iso else _checked_times(texts, date_format, "").style
+    return "" if is_iso else checked_times(texts, date_format, "").style
 
 
 def epoch_unit(number: float) -> float | None:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyview.columns.time_columns import TimeColumns
-from manyview.columns.times import HOUR, is_clock_change, joined_stamps, parse_times, time_style
+from manyview.columns.times import HOUR, Times, checked_times, is_clock_change, joined_stamps, time_style
+from manyview.core.progress import log
 from manyview.core.stored import stored
+from manyview.core.text import counted
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.selection import position_of
@@ -96,12 +98,21 @@ def time_columns(table: Table, texts: Mapping[str, Array], options: TableOptions
     return TimeColumns(kinds, lambda name: [texts[name]], options, time, None).time
 
 
-def seconds_of(table: Table, stamps: Array, options: TableOptions, run: Array, style: str = "") -> Array:
-    """Return the stamps as numbers. The rows at `run` are one series, whose order shows how dates are written."""
+def times_of(table: Table, stamps: Array, options: TableOptions, run: Array, style: str = "") -> Times:
+    """Return the stamps as times. The rows at `run` are one series, whose order shows how dates are written."""
     try:
-        return parse_times(stamps, options.date_format, style or time_style(stamps[run], options.date_format))
+        style = style or time_style(stamps[run], options.date_format)
+        return checked_times(stamps, options.date_format, style).filled()
     except InputError as error:
         raise InputError(f"{table.path}: {error}") from None
+
+
+def warn_of_lost_rows(table: Table, stamps: Array) -> None:
+    """Say that the rows with these stamps are left out. With no time they belong to no row, which could be flagged."""
+    if len(stamps):
+        log.warning(
+            f"{table.path}: left out {counted(len(stamps), 'reading')} with no time, such as {stamps[0][:40]!r}."
+        )
 
 
 def stamps_of(table: Table, texts: Mapping[str, Array], time: list[str]) -> Array:
