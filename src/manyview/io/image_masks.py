@@ -3,9 +3,10 @@
 from functools import lru_cache
 from pathlib import Path
 
+from manyview.core.progress import log
 from manyview.core.types import Array
 from manyview.io.image_folders import IMAGE_SUFFIXES, MASK_FOLDER
-from manyview.io.image_pixels import decode, resized
+from manyview.io.image_pixels import UnreadableImageError, decode, resized
 
 # How many folders may lie between a picture and the masks' folder: its split, its label and its camera.
 _MOST_DEPTH = 4
@@ -26,7 +27,11 @@ def read_mask(folder: Path, picture: Path, size: tuple[int, int]) -> Array | Non
     files = _by_stem(folder, folder.stat().st_mtime_ns) if folder.is_dir() else {}
     if not (file := files.get(f"{picture.stem}_mask") or files.get(picture.stem)):
         return None
-    values = decode(file)[..., :3].max(2)
+    try:
+        values = decode(file)[..., :3].max(2)
+    except UnreadableImageError as error:
+        log.warning(str(error))
+        return None
     # A mask may number its kinds of defect from 1. In a JPEG, though, small numbers are noise.
     least = values.max() / 2 if file.suffix.lower() in (".jpg", ".jpeg") else 0
     return resized((values > least).astype("u1"), size, "nearest") > 0
