@@ -102,6 +102,15 @@ def test_one_channels_gain_names_that_channel():
     assert first["value"].astype(float).median() == pytest.approx(-12, abs=0.5)
 
 
+def test_silence_is_named_and_an_unreadable_recording_gets_no_verdict(root, tmp_path):
+    save_sound(tmp_path / "a.wav", np.zeros(RATE))
+    (tmp_path / "b.wav").write_bytes(b"RIFF")
+    for name in ("m", "shape"):
+        silent, unreadable = mv.load(root / f"{name}.mv").score(tmp_path).recordings().itertuples()
+        assert (silent.is_anomaly, silent.reason) == (1, "channel 1 is silent")
+        assert np.isnan(unreadable.is_anomaly)
+
+
 def test_options_that_do_not_apply_are_refused(root, tmp_path):
     with pytest.raises(mv.InputError, match="for sound files"):
         mv.fit([{"flow": row % 7} for row in range(40)], ignore_level=True)

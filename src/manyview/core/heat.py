@@ -11,8 +11,8 @@ from manyview.core.types import Array
 Box = tuple[int, int, int, int]
 
 MOST_BOXES = 5
-# Beside the hottest place, another gets a box only from this heat on.
-_CLEARLY_UNUSUAL = 1.5
+# Hardly any place of a normal picture is this hot. Beside the hottest place, only such a one gets a box.
+CLEARLY_UNUSUAL = 1.5
 
 
 @dataclass
@@ -39,7 +39,7 @@ class HeatMap:
         taken = np.zeros(self.values.shape, bool)
         while len(boxes) < MOST_BOXES and not taken.all():
             peak = np.unravel_index(np.where(taken, -np.inf, self.values).argmax(), taken.shape)
-            if not self.values[peak] >= (_CLEARLY_UNUSUAL if boxes else 1):
+            if not self.values[peak] >= (CLEARLY_UNUSUAL if boxes else 1):
                 break
             edge = min((self.values[peak] + 1) / 2, 0.85 * self.values[peak])
             regions = scipy.ndimage.label(self.values >= edge, np.ones((3, 3)))[0]

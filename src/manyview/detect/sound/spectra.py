@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _FOLDS = 3
 _LEAST_SPREAD = 0.1
 # In dB. A microphone drifts by this much, and hardly anyone hears it, so it is no evidence by itself.
 _LEAST_GAIN = 1.0
+# In dB: the level of a channel whose samples are all the same.
+_SILENT = -290
 # In spreads: how far the expected range reaches, and from where a feature or a level is named.
 _EXPECTED, _NAMED = 2.5, 4.0
 # The place of `levels` among the views, and those of two features in each channel's part of it.
@@ -88,9 +91,13 @@ class Spectra(Check):
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
         views = rows.views
         names = [name for view in views.names for name in views.columns[view]]
-        found = []
+        is_level, found = np.array([name.endswith(_LEVEL_NAME) for name in names]), []
         for values, offsets, louder in zip(np.asarray(views), *self._compared(views)[1:], strict=True):
-            sizes = np.nan_to_num(np.abs(offsets) / self.spreads)
+            if silent := list(compress(self.channels, values[is_level] < _SILENT)):
+                found.append([Finding(f"{name} level", kind="level", words=f"{name} is silent") for name in silent])
+                continue
+            # The whole level is told as the gain.
+            sizes = np.where(is_level, 0, np.nan_to_num(np.abs(offsets) / self.spreads))
             level = self._level_findings(louder, least=min(_NAMED, sizes.max() - 1))
             # One band stands for a run of them. Beside a change of level, only a clear one is named.
             is_peak = (sizes >= np.r_[0, sizes[:-1]]) & (sizes > np.r_[sizes[1:], 0])

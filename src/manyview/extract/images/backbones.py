@@ -273,6 +273,10 @@ class Backbones(ImageTransformer):
                 block[image.row] = features
             if bank:
                 sizes = bank.sizes(image.patches, None if stretch is None else stretch[image.row])
+                if bank.accepted and bank.forgive(image.patches, sizes):
+                    # A mark cannot be taken out of the whole image's features, so the patches alone judge this one.
+                    for block in blocks:
+                        block[image.row] = np.nan
                 peaks[image.row] = bank.peaks(sizes)
                 if stretch is None:
                     heat[image.row] = HeatMap(image.tiles.joined(bank.heat(sizes)), image.size)

@@ -13,6 +13,7 @@ import torch
 from torch.nn import functional
 
 from manyview.core.calibration import evenly_spaced
+from manyview.core.heat import CLEARLY_UNUSUAL
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.extract.images.accepted import AcceptedPatches
@@ -191,17 +192,27 @@ class PatchLibrary:
 
     def sizes(self, features: Sequence[torch.Tensor], left_out: int | None = None) -> Array:
         """Return, as tiles x patches for one image, each depth's distances and then the mark scores."""
-        sizes = self._sizes(features, left_out)
-        if self.accepted:
-            forgiven = self.accepted.forgiven(features[-1], sizes[len(self.layers) - 1], self.heat(sizes))
-            # Of a picture that is odd all over, the median is odd too.
-            usual = np.r_[np.exp(self.usual[: len(self.layers)]) / 2, np.zeros(len(sizes) - len(self.layers))]
-            sizes[:, forgiven] = np.minimum(np.median(sizes, axis=(1, 2)), usual)[:, None]
-        return sizes
+        distances = self._distances(features, left_out)
+        if not self.marks:
+            return distances
+        return np.concatenate([distances, self.marks(patch_signs(features, distances), left_out)])
+
+    def forgive(self, features: Sequence[torch.Tensor], sizes: Array) -> bool:
+        """Make the `sizes` of accepted kinds of patch ordinary, in place.
+
+        Return whether those were so unusual that they must have changed the whole image's features too.
+        """
+        assert self.accepted
+        heat, depths = self.heat(sizes), len(self.layers)
+        forgiven = self.accepted.forgiven(features[-1], sizes[depths - 1], heat)
+        # Of a picture that is odd all over, the median is odd too.
+        usual = np.r_[np.exp(self.usual[:depths]) / 2, np.zeros(len(sizes) - depths)]
+        sizes[:, forgiven] = np.minimum(np.median(sizes, axis=(1, 2)), usual)[:, None]
+        return not self.varied and bool((heat[forgiven] >= CLEARLY_UNUSUAL).any())
 
     def accepting(self, images: Iterable[tuple[int, Sequence[torch.Tensor]]]) -> "PatchLibrary":
         """Return a library that also forgives what is odd about these images, each given by its digest and features."""
-        parts = [AcceptedPatches.of(own[-1], self.heat(self._sizes(own, None)), digest) for digest, own in images]
+        parts = [AcceptedPatches.of(own[-1], self.heat(self.sizes(own)), digest) for digest, own in images]
         if not parts:
             return self
         library, digests = copy(self), np.concatenate([part.pictures for part in parts])
@@ -241,12 +252,6 @@ class PatchLibrary:
         # A mark score beyond the usual peak adds as much as a distance would that is as many deviations out.
         deviations = (sizes[depths:] - self.usual[depths:, None, None]) / self.spread[depths:, None, None]
         return heat.mean(0) + (deviations.clip(0).mean(0) * self.spread[:depths].mean() if self.marks else 0)
-
-    def _sizes(self, features: Sequence[torch.Tensor], left_out: int | None) -> Array:
-        distances = self._distances(features, left_out)
-        if not self.marks:
-            return distances
-        return np.concatenate([distances, self.marks(patch_signs(features, distances), left_out)])
 
     def _distances(self, features: Sequence[torch.Tensor], left_out: int | None) -> Array:
         return np.stack([layer.distances(own, left_out) for layer, own in zip(self.layers, features, strict=True)])

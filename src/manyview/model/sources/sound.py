@@ -140,6 +140,8 @@ class SoundSource(Source):
                 of_stretch[scored] = self.test.p_values(surprises[scored])
                 of_recording[rows] = of_stretch[scored].min()
         flagged = (of_recording <= alarm.rate).astype(np.int8)
+        if (unheard := np.isnan(of_recording)).any():
+            flagged = np.where(unheard, np.nan, flagged)
         return {STRETCH_P_VALUE: of_stretch, RECORDING_P_VALUE: of_recording, RECORDING_IS_ANOMALY: flagged}
 
     def in_events(self, results: dict[str, Array], alarm: Alarm) -> Array:

@@ -19,6 +19,7 @@ class PatchBank:
     """Training images' patch features, from a transformer's last tokens. Its methods are `PatchLibrary`'s."""
 
     across, most_per_image, depths, peak_count, varied = 0, 1, (), 1, False
+    accepted = None
     features: Array
     floor: float
     usual_peak: float
