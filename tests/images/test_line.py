@@ -133,6 +133,8 @@ def test_an_accepted_kind_passes_and_defects_stay_flagged(root, tmp_path):
     results = mv.load(tmp_path / "m.mv").score(tmp_path / "new")
     assert results.columns["is_anomaly"][:6].sum() <= 1
     assert results.columns["is_anomaly"][6:].all()
+    write_images(tmp_path / "batch", np.concatenate([labelled(12, seed=9), stripes(24, SIDE, seed=10)]))
+    assert mv.load(tmp_path / "m.mv").score(tmp_path / "batch").events().empty
     found = results.findings()
     assert holds_centre(found[found["id"] == "1 both/000.png"].iloc[0], STAIN)
 

@@ -7,6 +7,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from command_line import run
 from video.scenes import BLOCK, RUNNER_TOP, damage, scene, table, write_folder, write_video
 
 import manyview as mv
@@ -155,6 +156,7 @@ def test_a_deep_detector_is_calibrated_on_frames_that_it_did_not_see(walking, in
     model = new_model(detector, preset="paper").fit(walking)
     assert len(model.alarm.calibrator.scores) == 40
     mv.save(model, tmp_path / "deep.mv")
+    assert "DeepDetector" in run("inspect", tmp_path / "deep.mv").out
     assert table(mv.load(tmp_path / "deep.mv"), incident)["is_anomaly"][41:59].mean() > 0.8
 
 

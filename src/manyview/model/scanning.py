@@ -60,6 +60,9 @@ def scan(data: Any, *, false_alarm_rate: float | None = None, seed: int | None =
     own = model.estimator.judge(Rows(judge.records, judge.views)[judge.usable], {}).scores
     model.alarm = model.alarm.at_rate(min(float(model.alarm.p_values(own[explained]).max()), 1 - 1e-9))
     batch = model.score_views(records, judge.views.spread(active), {})
+    # A whole recording is judged against normal ones, which a scan lacks.
+    for name in model.source.joint_verdicts(batch.columns, model.alarm):
+        del batch.columns[name]
     # The rows that do not stand apart are the normal ones, by which p-values are set.
     normal = Calibrator(scores[~flagged])
     model.alarm = replace(model.alarm, calibrator=normal, rate=max(false_alarm_rate or 0, 1 / (len(normal.scores) + 1)))

@@ -67,7 +67,7 @@ def describe_model(saved: Any, with_label: bool = True) -> Facts:
     """`saved` is a Model, or an estimator that was saved from Python."""
     model = saved if isinstance(saved, Model) else None
     estimator = model.estimator if model else saved
-    facts = {"Estimator": _estimator_text(estimator)}
+    facts = {"Estimator": _estimator_text(model.source.chosen(estimator) if model else estimator)}
     if model:
         facts["Input"] = f"{model.source.name} {shlex.join(_flags(model.options))}".strip()
         if model.trained_on:
@@ -143,7 +143,8 @@ def _flags(options: Any) -> Iterator[str]:
 
 
 def _view_facts(shapes: dict[str, Any], columns: dict[str, list[str]], shares: dict[str, float] | None = None) -> Facts:
-    facts = {}
+    # The checks of sound and video do not weigh views, and their shares come out equal.
+    facts, shares = {}, shares if shares and len(set(shares.values())) > 1 else None
     for name, shape in shapes.items():
         share = f", {shares[name]:.0%} of the score" if shares and name in shares and len(shapes) > 1 else ""
         names = f": {listing(columns[name], 4)}" if name in columns else ""

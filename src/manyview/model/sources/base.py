@@ -60,6 +60,10 @@ class Source(ABC):
         """Choose the encoders for the training records, and fit them."""
         raise NotImplementedError
 
+    def chosen(self, estimator: Any) -> Any:
+        """Return the estimator that the user chose, given the model's. `prepare` may have put it within another."""
+        return estimator
+
     def preview(self) -> Encoding | None:
         """Return unfitted encoders for the records just read, if fitting them is quick enough to show their views."""
         return None

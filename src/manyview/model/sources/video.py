@@ -89,12 +89,16 @@ class VideoSource(Source):
         frames = key_frames(records)
         frames.groups = held_out_together(frames.columns[MOMENT])
         views = (encoding := Encoding([Frames(self._objects)])).fit_encode(frames)
-        of_objects = detector_of_objects(estimator)
+        of_objects = self.chosen(estimator)
         of_frames = PlainDetector(estimator.false_alarm_rate, random_state=getattr(of_objects, "random_state", 0))
         checks = [MovingObjects(of_objects.unfitted()), CameraFaults()]
         return Training(
             encoding, of_frames, frames, views, frames.groups, Alarm(gap_seconds=_EVENT_GAP_SECONDS), checks
         )
+
+    def chosen(self, estimator: BaseDetector) -> BaseDetector:
+        checks = estimator.scorer_.checks if hasattr(estimator, "scorer_") else []
+        return next((check.detector for check in checks if isinstance(check, MovingObjects)), estimator)
 
     def fingerprints(self, records: Records, views: Views, encoding: Encoding) -> Array:
         """From the first object of each frame's moment, or else from its thumbnail."""
@@ -163,12 +167,6 @@ class VideoSource(Source):
         settings = {name: getattr(self.options, name) for name in VideoObjects().get_params()}
         objects: VideoObjects = VideoObjects(**settings).set_params(frame_rate=self.training_rate)
         return objects.prepare(min(videos, key=lambda video: video.split != "train"))
-
-
-def detector_of_objects(estimator: BaseDetector) -> BaseDetector:
-    """Return the detector that the user chose. After a fit, it is within the model's own."""
-    checks = estimator.scorer_.checks if hasattr(estimator, "scorer_") else []
-    return next((check.detector for check in checks if isinstance(check, MovingObjects)), estimator)
 
 
 def _objects_of(encoding: Encoding) -> VideoObjects:
