@@ -65,7 +65,7 @@ def misspellings(column: Column, dirt: float) -> tuple[Array, float]:
     most = np.clip(_MOST_MISSPELT * counts[right], 1, max(dirt * counts.sum(), 1))
     suspect = is_near & (counts <= most) & ~column.accepted
     honest = ~suspect & (counts > 1)
-    near_by_chance = (np.sum(is_near & honest & (counts <= counts[right])) + 0.2) / (honest.sum() + 1)
+    near_by_chance = (np.sum(is_near & honest & ~suspect[right]) + 0.2) / (honest.sum() + 3)
     rare_and_far = np.sum(~is_near & (counts > 0) & (counts <= counts[suspect].max(initial=1)))
     by_chance = (rare_and_far + 1) * near_by_chance / (1 - near_by_chance)
     chance = max(1 - by_chance / max(suspect.sum(), 1), 0.0)
