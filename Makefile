@@ -6,7 +6,7 @@ LOWEST ?= .venv-lowest
 LOWEST_TESTS ?= tests/core tests/tables tests/pipeline tests/storage tests/commands/test_score.py \
 	tests/records/test_sound_files.py tests/report/test_plots.py tests/classify/test_tables_and_weights.py tests/live/test_service.py
 # A process a core, each with one thread: the tests are many and small.
-PYTEST = OMP_NUM_THREADS=1 $(1)/pytest -q -n auto --maxprocesses 4
+PYTEST = OMP_NUM_THREADS=1 $(1)/pytest -q -n auto --dist loadgroup --maxprocesses 4
 
 .PHONY: demo test test-lowest lint
 

@@ -30,7 +30,7 @@ def test_images_are_fitted_scored_shown_and_extracted(tmp_path):
     rows = run("score", model, data / "test", "--report", page).rows
     assert [row["is_anomaly"] for row in rows if row["id"].startswith("scratch/")] == ["1", "1"]
     assert "of 5 images are flagged" in page.read_text()
-    assert page.read_text().count("data:image/jpeg") == 5 * 2
+    assert page.read_text().count("data:image/jpeg") == 2 * sum(row["is_anomaly"] == "1" for row in rows)
     assert "inside the input folder" in refusal("score", model, data, "-o", data / "test/s.csv")
     assert "does not apply to images" in refusal("evaluate", model, data, "--label", "state")
     assert ".npz or .mat" in refusal("extract", data, "-o", tmp_path / "views.csv")

@@ -105,7 +105,7 @@ def test_a_new_category_is_told_in_words_and_not_by_its_code(tmp_path):
     data = write_csv(tmp_path / "new.csv", pump(60, 1) | {"grade": ["c"] * 60})
     said = run("score", model, data, "--report", page := tmp_path / "r.html").err
     assert "'grade' has a value that was never seen" in said and "is about" not in said
-    assert "has a value that was never seen" in page.read_text("utf-8")
+    assert "grade: 60 new values" in page.read_text("utf-8")
 
 
 def test_a_day_on_which_the_machine_stood_still_has_a_report(tmp_path):

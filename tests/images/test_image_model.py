@@ -70,7 +70,7 @@ def test_an_unreadable_image_is_named_and_left_unscored(case, tmp_path, caplog):
     assert np.isnan(scores).tolist() == [False, True, False]
     assert scores[0] == pytest.approx(scores[2], rel=1e-4)
     assert "b.jpg" in caplog.text
-    assert model.source.pictures(model, next(model.read([tmp_path]))[[1]]) == []
+    assert model.source.pictures(model, next(iter(model.score([tmp_path])))[[1]]) == []
 
 
 def test_pictures_show_the_nearest_normal_image_and_the_stain(case, tmp_path):
@@ -79,8 +79,10 @@ def test_pictures_show_the_nearest_normal_image_and_the_stain(case, tmp_path):
     original = np.asarray(Image.open(root / kept))[None]
     write_images(tmp_path, np.concatenate([original, stained(original)]))
     samples = next(model.read([tmp_path]))
-    assert model.source.pictures(model, samples[[0]])[1].caption == f"Nearest normal: {kept}"
-    image, nearest, heat = (picture.pixels for picture in model.source.pictures(model, samples[[1]]))
+    assert model.source.pictures(model, model.score_records(samples[[0]], {}))[1].caption == f"Nearest normal: {kept}"
+    image, nearest, heat = (
+        picture.pixels for picture in model.source.pictures(model, model.score_records(samples[[1]], {}))
+    )
     assert image.shape == nearest.shape == heat.shape == (192, 192, 3)
     coloured = np.ptp(heat, axis=2) > 60
     assert coloured[38, 144]
@@ -96,7 +98,10 @@ def test_by_default_a_model_holds_no_picture_or_name_and_still_maps_the_stain(ca
         assert mark not in (tmp_path / "m.mv").read_bytes()
     model = mv.load(tmp_path / "m.mv")
     samples = next(model.read([root / "test"]))
-    calm, hot = (np.ptp(model.source.pictures(model, samples[[row]])[1].pixels, axis=2) > 60 for row in (0, 4))
+    calm, hot = (
+        np.ptp(model.source.pictures(model, model.score_records(samples[[row]], {}))[1].pixels, axis=2) > 60
+        for row in (0, 4)
+    )
     assert hot[38, 144]
     assert not hot[120:].any()
     assert calm.mean() < hot.mean() / 2
@@ -122,10 +127,8 @@ def test_cameras_are_views_and_one_may_be_missing(tmp_path):
     assert scores.columns["top_view"][0].startswith("side.")
     assert np.isnan(scores.columns["score_side.gist"]).tolist() == [False, True]
     assert scores.scored.all()
-    assert [picture.pixels.shape[0] for picture in model.source.pictures(model, scores.samples[[0]])] == [96] * 2 + [
-        192
-    ] * 2
-    assert len(model.source.pictures(model, scores.samples[[1]])) == 2
+    assert [picture.pixels.shape[0] for picture in model.source.pictures(model, scores[[0]])] == [96] * 2 + [192] * 2
+    assert len(model.source.pictures(model, scores[[1]])) == 2
 
 
 @pytest.mark.parametrize("backbone", [[], [QUICK_RESNET]])
@@ -137,7 +140,7 @@ def test_a_classifier(tmp_path, backbone):
     (scores,) = model.score(tmp_path / "test")
     assert scores.columns["prediction"].tolist() == ["across", "across", "down", "down"]
     assert "patches" not in scores.views.names
-    assert [picture.caption for picture in model.source.pictures(model, scores.samples[[0]])] == ["This image"]
+    assert [picture.caption for picture in model.source.pictures(model, scores[[0]])] == ["This image"]
 
 
 def test_extract_fits_on_the_training_split_alone(case):

@@ -112,4 +112,4 @@ def test_events_have_a_reason_and_the_report_their_bands(files):
     outputs = ["-o", files / "scores.csv", "--events", files / "events.csv", "--report", files / "page.html"]
     assert "winding is" in run("score", files / "plain.mv", files / "test.csv", *outputs).err
     assert "winding is" in (files / "events.csv").read_text().splitlines()[-1]
-    assert 'alt="winding and its expected band"' in (files / "page.html").read_text("utf-8")
+    assert '"charts":[{"name":"winding"' in (files / "page.html").read_text("utf-8")

@@ -1,9 +1,9 @@
-"""A table may name any picture, but the report shows only those from the expected folders."""
+"""A table may name any picture or sound, but the report shows only those from the expected folders."""
 
 import numpy as np
 import pytest
 from command_line import run, write_csv
-from record_samples import picture, save_picture
+from record_samples import hum, picture, save_picture, save_sound
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +50,16 @@ def test_a_picture_from_elsewhere_is_left_out_unless_its_folder_is_named(root, c
 def test_a_scan_does_not_trust_the_folders_that_its_table_names(root):
     assert not shows_pictures(root, "scan", root / "inbox" / "all.csv", "--descriptors", "--false-alarm-rate", 0.2)
     assert str(root).encode() not in (root / "m.mv").read_bytes()
+
+
+def test_a_sound_from_elsewhere_is_left_out_unless_its_folder_is_named(tmp_path):
+    rng, page = np.random.default_rng(0), tmp_path / "report.html"
+    for name in [*(f"shop/{i}" for i in range(30)), "shop/new", "inbox/own", "private/a"]:
+        save_sound(tmp_path / f"{name}.wav", hum(rng))
+    table = {"mic": [f"{i}.wav" for i in range(30)], "price": rng.normal(size=30).round(3)}
+    run("fit", write_csv(tmp_path / "shop" / "train.csv", table), "-o", tmp_path / "m.mv")
+    new = {"mic": ["own.wav", "../shop/new.wav", "../private/a.wav"], "price": [90, 80, 70]}
+    command = ["score", tmp_path / "m.mv", write_csv(tmp_path / "inbox" / "new.csv", new), "--report", page]
+    assert "--report-pictures" in run(*command).err and page.read_text().count("data:audio/") == 2
+    run(*command, "--report-pictures", tmp_path / "private")
+    assert page.read_text().count("data:audio/") == 3

@@ -172,7 +172,7 @@ def test_extraction_labels_the_objects_that_touch_the_mask(incident, tmp_path):
 
 
 def test_the_still_and_the_annotated_video_box_the_runner(camera, incident, tmp_path):
-    (picture,) = camera.source.pictures(camera, next(iter(camera.score(incident))).samples[[50]])
+    (picture,) = camera.source.pictures(camera, next(iter(camera.score(incident)))[[50]])
     assert picture.caption == "incident.mp4, frame 51"
     camera.annotate(incident, tmp_path / "out.mp4")
     with av.open(tmp_path / "out.mp4") as container:

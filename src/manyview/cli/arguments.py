@@ -42,7 +42,7 @@ ReportPictures = Annotated[
     Parameter(
         metavar="FOLDER",
         show_default=False,
-        help="A folder whose pictures the report may show, beside the table's own and the training pictures'.",
+        help="A folder whose pictures and sounds the report may hold, beside the table's own and the training files'.",
     ),
 ]
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]

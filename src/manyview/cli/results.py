@@ -36,7 +36,7 @@ def write_all(
     recordings: Path | None = None,
     picture_folders: Iterable[Path] = (),
     form: str = "csv",
-    model_name: str = "",
+    model_path: Path | None = None,
     is_scan: bool = False,
     force: bool = False,
 ) -> Summary:
@@ -69,10 +69,9 @@ def write_all(
             with table_writer(files["events"]) as write:
                 write(summary.events)
     if report:
-        from manyview.report.page import title_for, write_report
+        from manyview.report.page import write_report
 
-        folders = [*(path if path.is_dir() else path.parent for path in paths), *picture_folders]
-        write_report(summary, report, title_for(paths), model_name, folders)
+        write_report(summary, report, paths, model_path, list(picture_folders))
     names = tables | {what: f"the table {name!r} in {tables[what]}" for what, name in database_tables(tables).items()}
     if written := [str(name) for name in (*names.values(), recordings, report) if name]:
         log.info(f"Wrote {', '.join(written)}.")

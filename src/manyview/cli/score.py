@@ -159,7 +159,7 @@ def score(
         picture_folders=report_pictures,
         force=force,
         form=form,
-        model_name=model.name,
+        model_path=model,
     )
     if annotate:
         log.info(f"Wrote {annotate}.")

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from manyview.cli.arguments import Anomalies, Force, NewTables, OptionalOutput, given, inputs, paths_of
 from manyview.cli.terminal import show_facts
+from manyview.errors import InputError
 
 
 def update(
@@ -17,23 +18,31 @@ def update(
     *,
     accept: Annotated[tuple[Path, ...], Parameter(show_default=False, converter=paths_of)] = (),
     anomalies: Anomalies = (),
+    marks: Path | None = None,
+    data: Annotated[list[Path] | None, Parameter(converter=paths_of)] = None,
     output: OptionalOutput = None,
     force: Force = False,
     tables: NewTables = None,
 ) -> None:
     """Teach a detector more normal rows, or known faults, without its training file.
 
-    With neither, it is fitted again by today's method.
+    With no feedback, it is fitted again by today's method.
 
     Args:
         model: A file from manyview fit.
         accept: A file of rows to count as normal from now on, such as a new way of running. Repeat it for several.
+        marks: The file that a report saved, of rows and events that are harmless or real faults.
+        data: The data that the marks are about, if it has moved since it was scored.
         output: The model file to write. Without it, MODEL is updated.
     """
     from manyview.cli.model_change import change_model
     from manyview.model import updating
+    from manyview.model.marks import Marks
     from manyview.report.description import describe_model
 
-    change = partial(updating.update, accept=list(accept) or None, anomalies=list(anomalies) or None)
-    data = inputs(list(accept), {"anomalies": anomalies})
-    show_facts(describe_model(change_model(model, output or model, change, data, given(tables), force)), sys.stderr)
+    if data and not marks:
+        raise InputError("`data` goes with `marks`. For rows that are all normal, use `accept`.")
+    marked = Marks.read(marks, model.resolve().parent, data) if marks else None
+    change = partial(updating.update, accept=list(accept) or None, anomalies=list(anomalies) or None, marks=marked)
+    read = inputs([*accept, *([marks, *marked.data] if marks and marked else [])], {"anomalies": anomalies})
+    show_facts(describe_model(change_model(model, output or model, change, read, given(tables), force)), sys.stderr)

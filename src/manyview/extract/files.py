@@ -1,5 +1,6 @@
 """What the encoders of photographs and sounds share: cells that name or hold files, each decoded once."""
 
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -115,6 +116,17 @@ def identity(cell: Any) -> Hashable:
     if isinstance(cell, np.ndarray) and cell.dtype != object:
         return cell.shape, cell.dtype.str, sha256(cell.tobytes()).digest()
     return sha256(cell).digest() if isinstance(cell, bytes) else cell if isinstance(cell, str) else id(cell)
+
+
+def folder_digest(folder: Path) -> str:
+    """Return a key that recognises a folder, so that a model file need not hold its path."""
+    return sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
+
+
+def folders_of(cells: Array) -> list[str]:
+    """Return the `folder_digest` of each folder that holds a file among the cells."""
+    folders = {cell.parent for cell in cells if isinstance(cell, Path) and os.path.isfile(cell)}  # noqa: PTH113
+    return sorted(set(map(folder_digest, folders)))
 
 
 def attempt(read: Callable[[Any], Any], cell: Any) -> Any:

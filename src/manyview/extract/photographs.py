@@ -5,7 +5,6 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from hashlib import sha256
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
@@ -24,7 +23,7 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError
 from manyview.extract.base import Encoder, Memory
-from manyview.extract.files import Description, FileEncoder, attempt, identity
+from manyview.extract.files import Description, FileEncoder, attempt, folders_of, identity
 from manyview.io.image_folders import IMAGE_SUFFIXES
 from manyview.options.tables import TableOptions
 
@@ -108,8 +107,7 @@ class Photographs(FileEncoder):
             raise self._none_readable(faults)
         # A dictionary fits its own images too well, and the threshold would be too low. Mirror images are new to it.
         self.extractor_ = extractor.fit([image[:, ::-1] for image in images])
-        folders = {cell.parent for cell in cells if isinstance(cell, Path) and os.path.isfile(cell)}  # noqa: PTH113
-        self.folders_ = sorted(set(map(folder_digest, folders)))
+        self.folders_ = folders_of(cells)
         views = self.extractor_.transform(images[:1])
         self.widths_ = dict(zip(views.names, views.widths, strict=True))
         return self
@@ -188,11 +186,6 @@ class Photographs(FileEncoder):
         if pixels.dtype != np.uint8:
             return pixels[:: round(shrink), :: round(shrink)].copy()
         return resized(rgb(pixels), (max(1, round(pixels.shape[0] / shrink)), max(1, round(pixels.shape[1] / shrink))))
-
-
-def folder_digest(folder: Path) -> str:
-    """Return a key that recognises a folder, so that a model file need not hold its path."""
-    return sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
 
 
 def _jpeg(pixels: Array, levels: Any) -> Array:

@@ -1,6 +1,6 @@
 """Events for rows that are no log: what is wrong with a batch as a whole, or with the latest rows of a stream."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,11 @@ def fit_baseline(source: Source, rows: Rows, is_whole: bool = True) -> Baseline:
     return Baseline.fit(_summary_of_all(measures, rows, time), time, is_whole)
 
 
-def accepting(baseline: Baseline, source: Source, rows: Rows) -> Baseline:
-    """Return a baseline to which batches like these rows are normal too."""
+def accepting(baseline: Baseline, source: Source, rows: Rows, only: Collection[str] | None = None) -> Baseline:
+    """Return a baseline to which batches like these rows are normal too, in all columns or `only` in these."""
     summary = _summary_of_all(baseline.measures, rows)
     summary.new_columns = _new_columns(baseline.measures, source, rows.records)
-    return baseline.accepting(summary)
+    return baseline.accepting(summary, only)
 
 
 class BatchTracker:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyview.core.files import privacy_of
+from manyview.core.files import PathLike, privacy_of
 from manyview.core.progress import log, quietly
 from manyview.core.records import Records, concatenate, row_numbers
 from manyview.core.rows import Rows
@@ -18,12 +18,13 @@ from manyview.model.anomalies import privacy_of_anomalies, read_anomalies
 from manyview.model.batch_events import accepting
 from manyview.model.file.container import for_python
 from manyview.model.kept_rows import also_among, as_kept
+from manyview.model.marks import Marked, Marks
 from manyview.model.model import Model
 from manyview.model.sources.tables import TableSource
 from manyview.model.thresholds import calibrate_on_kept
 
 
-def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
+def update(model: Model, *, accept: Any = None, anomalies: Any = None, marks: PathLike | Marks | None = None) -> Model:
     """Return a new model, fitted on the rows that this one keeps and on the feedback. `model` stays as it is.
 
     With no feedback, it is only fitted again by today's method.
@@ -32,6 +33,7 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
         model: A detector from `fit`, of anything but video.
         accept: Rows to count as normal from now on, in any form that `score` takes.
         anomalies: Rows that are known to be faulty, as for `fit`.
+        marks: The file that a report saved. It names its data from the model's folder, which must be the current one.
     """
     if not isinstance(model, Model) or model.kept is None:
         raise InputError(
@@ -39,12 +41,16 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
             "Detectors that fit makes today keep them, except those of video."
         )
     normal, baseline = model.kept.records(), model.batch_baseline()
+    marks = marks if marks is None or isinstance(marks, Marks) else Marks.read(marks)
+    marked = marks.found_in(model) if marks else None
     given = None if accept is None else _read_accepted(model, accept)
-    faults = [] if anomalies is None else [read_anomalies(model, anomalies)]
+    if marked and (harmless := marked.harmless()):
+        given = harmless if given is None else concatenate(_as_separate_files([given, harmless]))
+    faults = _read_faults(model, anomalies, marked)
     old, model = model, copy(model)
-    model.encoding = old.source.taught(old.encoding, given, faults[0] if faults else None)
+    model.encoding = old.source.taught(old.encoding, given, concatenate(faults) if faults else None)
     if faults and model.encoding is not old.encoding:
-        faults = [read_anomalies(model, anomalies)]
+        faults = _read_faults(model, anomalies, marked)
     accepted = None if given is None else as_kept(given, model)
     if model.kept_faults is not None:
         faults = _standing(model.kept_faults.records(), faults if accepted is None else [*faults, accepted]) + faults
@@ -56,9 +62,11 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None) -> Model:
         count += len(accepted) - int(again.sum())
     updated = refitted(model, normal, concatenate(_as_separate_files(faults)) if faults else None)
     calibrate_on_kept(updated)
-    if baseline and given is not None and accepted is not None:
+    if baseline and accept is not None and given is not None and accepted is not None:
         updated.baseline = accepting(baseline, model.source, Rows(given, model.encoding.encode(accepted, {})))
-    updated.privacy |= privacy_of(accept) | privacy_of_anomalies(anomalies)
+    if marks and marked and marks.changes:
+        _take_batch_marks(updated, marks.harmless_columns, marked.records)
+    updated.privacy |= privacy_of(accept) | privacy_of_anomalies(anomalies) | privacy_of(marks and marks.data)
     if updated.trained_on:
         updated.trained_on.count += count - len(normal)
     if given is not None and accepted is not None:
@@ -76,6 +84,21 @@ def refitted(model: Model, normal: Records, faults: Records | None) -> Model:
         new.fit_records(normal, faults, vetted=True, is_refit=True)
     new.options = model.options
     return new
+
+
+def _read_faults(model: Model, anomalies: Any, marked: Marked | None) -> list[Records]:
+    faults = [] if anomalies is None else [read_anomalies(model, anomalies)]
+    return [*faults, as_kept(own, model)] if marked and (own := marked.faults()) else faults
+
+
+def _take_batch_marks(model: Model, columns: set[str], batch: Records) -> None:
+    """Let later batches be like this one in these columns."""
+    before = model.batch_baseline()
+    if before and columns:
+        batch = batch if batch.active is None else batch[batch.active]
+        model.baseline = accepting(before, model.source, Rows(batch, model.encoding.encode(batch, {})), columns)
+    if model.baseline is before:
+        log.info("The marks on the batch's events change nothing: only a harmless change in its values can be learnt.")
 
 
 def _standing(faults: Records, feedback: list[Records]) -> list[Records]:

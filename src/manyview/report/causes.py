@@ -19,6 +19,10 @@ _NOUNS = {
     "dependency": "conflict",
     "number": "odd number",
     "apart": "odd number",
+    "together": "odd number",
+    "place": "unusual area",
+    "picture": "odd picture",
+    "object": "odd object",
     "category": "unexpected value",
     "new": "new value",
     "view": "odd view",
@@ -37,12 +41,28 @@ class Cause:
         return f"{self.example.name}: {counted(self.count, _NOUNS.get(self.example.kind, 'finding'))}"
 
 
+def cause_key(finding: Finding) -> tuple[str, str]:
+    return finding.name, _NOUNS.get(finding.kind, "")
+
+
+class Causes:
+    """Groups the findings of rows that come a batch at a time."""
+
+    def __init__(self) -> None:
+        self._causes: dict[tuple[str, str], Cause] = {}
+
+    def add(self, findings: Iterable[Sequence[Finding]]) -> None:
+        for finding in (finding for own in findings for finding in own):
+            self._causes.setdefault(cause_key(finding), Cause(finding)).count += 1
+
+    def commonest(self) -> list[Cause]:
+        return sorted(self._causes.values(), key=lambda cause: -cause.count)
+
+
 def causes_of(findings: Iterable[Sequence[Finding]]) -> list[Cause]:
     """Group the findings of some rows. The commonest cause comes first."""
-    causes: dict[tuple[str, str], Cause] = {}
-    for finding in (finding for own in findings for finding in own):
-        causes.setdefault((finding.name, _NOUNS.get(finding.kind, "")), Cause(finding)).count += 1
-    return sorted(causes.values(), key=lambda cause: -cause.count)
+    (causes := Causes()).add(findings)
+    return causes.commonest()
 
 
 def tell_causes(findings: Iterable[Sequence[Finding]]) -> None:

@@ -54,7 +54,7 @@ class MovedColumn:
 Moved = MovedColumn | NewCategory
 
 
-def has_readable_features(model: Model, view: str) -> bool:
+def _has_readable_features(model: Model, view: str) -> bool:
     """Whether a view's features mean something to a person, as a file's columns do and an image's codes do not."""
     schema = model.estimator.schema_
     return view in schema.columns or (isinstance(model.source, ArraySource) and len(schema.shapes[view]) == 1)
@@ -67,7 +67,7 @@ def moved_columns(model: Model, flagged: Views) -> list[Moved]:
     codes = {view: [one.start for one in own if one.kind == "category"] for view, own in flagged.fields.items()}
     flagged = detector.schema_.conform(flagged, type(detector).__name__)
     for (view, block), normal in zip(flagged.blocks.items(), detector.normal_ranges_, strict=True):
-        if not has_readable_features(model, view):
+        if not _has_readable_features(model, view):
             continue
         values, names = ops.dense(ops.flat(block)), detector.schema_.feature_names(view)
         for outside in (values < normal.low, values > normal.high):

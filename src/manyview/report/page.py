@@ -1,158 +1,185 @@
-"""The HTML report: one page that needs no other file and runs no script."""
+"""The HTML report: one page that needs no other file and makes no request."""
 
+import re
+import shlex
+from base64 import b64encode
 from collections.abc import Sequence
-from functools import partial
+from hashlib import sha256
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from matplotlib.axes import Axes
 
 from manyview import __version__
 from manyview.core.files import PathLike, atomic_output
-from manyview.core.text import number, percent, shortened, time_text
-from manyview.model.evaluation import Outcomes, figures
-from manyview.report import plots
-from manyview.report.cases import Reading, cases
+from manyview.core.text import percent, shortened
+from manyview.model.evaluation import figures
+from manyview.model.marks import FORMAT, FORMAT_KEY, paths_from
+from manyview.model.scores import concatenate_columns
 from manyview.report.description import describe_model
-from manyview.report.embedded import plot_url
-from manyview.report.metric_plots import plot_embedding
-from manyview.report.moved import MovedColumn
-from manyview.report.style import GRID, plain
-from manyview.report.summary import Summary, event_span
-from manyview.report.timeline import MOST_SOURCES
+from manyview.report.events import shown_events
+from manyview.report.gathered import Gathered
+from manyview.report.page_data import Room, as_script, row_data, size_of
+from manyview.report.record import PictureFolders, media_of_rows
+from manyview.report.summary import Summary
+from manyview.report.verdict import verdict
 
-_MOST_EVENTS = 50
-_MOST_FACTS = 30
-_LEAST_EMBEDDED, _MOST_EMBEDDED = 10, 500
-_WIDE, _HALF = 9.6, 4.6
-_LETTERS_ACROSS = 110
+# The rows take their room first. Then come traces, pictures and sounds, and last the rows' other cells.
+_DATA_BYTES, _ROW_BYTES, _TRACE_BYTES, _MEDIA_BYTES = 13_000_000, 11_000_000, 2_500_000, 9_000_000
+_MOST_FACTS, _MOST_CAUSES, _MOST_RECORDINGS, _MOST_BARS = 30, 200, 500, 20
+_SCRIPTS = ("common.js", "plots.js", "marks.js", "timeline.js", "rows.js", "events.js")
 
 
 def write_report(
-    summary: Summary, path: PathLike, title: str = "", model_name: str = "", picture_folders: Sequence[Path] = ()
+    summary: Summary,
+    path: PathLike,
+    inputs: Sequence[Path] = (),
+    model_path: Path | None = None,
+    picture_folders: Sequence[Path] = (),
 ) -> None:
-    """Write the page for a `Summary(model, for_report=True)` that has been given all its batches.
+    """Write the page for a `Summary(model, for_report=True)` that has been given all the batches of `inputs`.
 
-    A picture that a table names is shown only if it lies under `picture_folders` or a training picture's folder.
+    A picture or sound that a table names is shown only if it lies under an input's folder or `picture_folders`, or a
+    training file's. Rows can be marked if there is a model at `model_path` for `update` to teach.
     """
-    model, labelled = summary.model, summary.outcomes.for_testing()
+    model, gathered = summary.model, summary.gathered
+    assert gathered
+    labelled = gathered.outcomes.for_testing()
     measured = figures(model, labelled) if len(labelled) and (model.classifies or model.normal) else None
-    sections = _classifier_sections if model.classifies else _detector_sections
+    parts: dict[str, Any] = {
+        "title": _title(inputs),
+        "model_name": model_path.name if model_path else "",
+        "version": __version__,
+        "summary": summary,
+        "unit": summary.unit,
+        "figures": measured,
+        # By now `normal` may be the scored data's label, and not the one that the model was fitted on.
+        "facts": list(describe_model(model, with_label=False).items())[:_MOST_FACTS],
+        "style": _inlined("page.css"),
+        "script": _inlined(*_SCRIPTS) if summary.scored and not model.classifies else "",
+    }
+    if summary.scored:
+        folders = [*(one if one.is_dir() else one.parent for one in inputs), *picture_folders]
+        # In a scan, the training pictures are just those that the table names.
+        parts |= _findings(summary, gathered, PictureFolders(folders, with_training=not summary.is_scan))
+        parts["data"]["marks"] = parts["marks"] = _marks(inputs, model_path) if model_path and model.kept else None
+        parts["shares"] = _shares(summary)
+        parts["plots"] = {}
+        if model.classifies or measured:
+            from manyview.report.page_plots import page_plots  # Matplotlib is slow to import.
+
+            parts |= page_plots(summary, labelled if measured else None)
+    template = "idle" if not summary.scored else "classifier" if model.classifies else "detector"
+    with atomic_output(path) as temporary:
+        temporary.write_text(_environment().get_template(f"{template}.html").render(parts), "utf-8", newline="\n")
+
+
+def _findings(summary: Summary, gathered: Gathered, allowed: PictureFolders) -> dict[str, Any]:
+    """Return the parts of the page that grow with the data."""
+    is_detector, listing, causes = not summary.model.classifies, gathered.listing, gathered.causes.commonest()
+    events = shown_events(summary, gathered) if is_detector else []
+    room = Room(_ROW_BYTES)
+    rows = list(filter(room.takes, row_data(gathered, causes[:_MOST_CAUSES])))
+    data = {
+        "unit": summary.unit,
+        "columns": [shortened(name, 80) for name in listing.columns],
+        "rows": rows,
+        "isCut": len(rows) < listing.count,
+        "events": [event.data for event in events],
+        "timeline": gathered.timeline.for_page() if is_detector else None,
+    }
+    left = _DATA_BYTES - size_of(data) - sum(size_of([event.title, event.reason[:600]]) for event in events)
+
+    room = Room(allowed_bytes := min(left, _TRACE_BYTES))
+    traced = [(event.data, gathered.traces.for_page(event.data["saved"].get("event", ""))) for event in events]
+    single = [(row, gathered.row_traces.for_page(str(row["at"]))) for row in rows]
+    for owner, charts in traced[:50] + single + traced[50:]:
+        if charts and room.takes(charts):
+            owner["charts"] = charts
+    data["isTraced"] = any("charts" in event.data for event in events)
+    left -= allowed_bytes - max(room.left, 0)
+
+    media = media_of_rows(summary.model, listing.rows[: len(rows)], allowed, min(left, _MEDIA_BYTES))
+    room = Room(left - sum(own.size for own in media.values()))
+    for row, listed in zip(rows, listing.rows, strict=False):
+        if listed.position in media and media[listed.position].spectra:
+            row["charts"] = media[listed.position].spectra
+        if room.left >= 0 and room.takes(cells := listed.cells):
+            row["cells"] = cells
+    return {
+        "data": data,
+        "events": events,
+        "verdict": verdict(summary) if is_detector else None,
+        "causes": causes[:_MOST_CAUSES],
+        "other_findings": sum(cause.count for cause in causes[_MOST_CAUSES:]),
+        "listed_count": listing.count,
+        "unfamiliar": gathered.unfamiliar,
+        "recordings": _flagged_recordings(gathered),
+        "media": media,
+        "rows_with_cells": sum("cells" in row for row in rows),
+    }
+
+
+def _flagged_recordings(gathered: Gathered) -> list[dict[str, Any]]:
+    if not gathered.recordings:
+        return []
+    table = concatenate_columns(gathered.recordings)
+    flagged = np.flatnonzero(table["is_anomaly"] == 1)
+    strongest = flagged[np.argsort(-table["anomaly_score"][flagged], kind="stable")[:_MOST_RECORDINGS]]
+    return [{name: column[row] for name, column in table.items()} for row in strongest]
+
+
+def _shares(summary: Summary) -> dict[str, list[tuple[str, float]]]:
+    """Return the bar charts of classes or of views, by their headings."""
+    estimator, total = summary.model.estimator, summary.counts.total()
+    tallied = {name: count / total for name, count in summary.counts.items()}
+    if summary.model.classifies:
+        charts = {"Share of the predictions": tallied}
+    elif len(estimator.view_names_) > 1:
+        weights = getattr(estimator, "view_contributions_", None) or {}
+        charts = {f"Flagged {summary.unit}s, by the view most at fault": tallied, "Its share of the score": weights}
+    else:
+        charts = {}
+    return {name: sorted(own.items(), key=lambda item: -item[1])[:_MOST_BARS] for name, own in charts.items() if own}
+
+
+def _marks(inputs: Sequence[Path], model_path: Path) -> dict[str, Any]:
+    """Return how a file of marks starts, its name, and the command that takes it."""
+    stem = re.sub(r"[^\w.-]+", "_", inputs[0].absolute().stem).strip("._-")[:60] if inputs else ""
+    name = f"{stem or 'report'}.marks.json"
+    return {
+        "start": {FORMAT_KEY: FORMAT, "data": paths_from(model_path, inputs)},
+        "name": name,
+        "command": shortened(shlex.join(["manyview", "update", model_path.name, "--marks", name]), 400),
+    }
+
+
+def _title(paths: Sequence[Path]) -> str:
+    """The inputs' names without their folders, which a reader elsewhere has no need to know."""
+    return paths[0].absolute().name + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "") if paths else ""
+
+
+def _inlined(*names: str) -> Markup:
+    return Markup("\n".join((files("manyview.report") / "templates" / name).read_text("utf-8") for name in names))
+
+
+def _digest(text: str) -> Markup:
+    """Return how a Content-Security-Policy allows this script or style, and no other."""
+    return Markup(f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'")
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("manyview.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: value if isinstance(value, Markup) else shortened(value, 240),
+        finalize=lambda value: value if isinstance(value, Markup) else shortened(value, 2000),
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, count="{:,.0f}".format, percent=percent)
-    template = "idle" if not summary.scored else "classifier" if model.classifies else "detector"
-    page = environment.get_template(f"{template}.html").render(
-        title=title,
-        model_name=model_name,
-        version=__version__,
-        summary=summary,
-        unit=summary.unit,
-        figures=measured,
-        cases=cases(summary, picture_folders),
-        # By now `normal` may be the scored data's label, and not the one that the model was fitted on.
-        facts=list(describe_model(model, with_label=False).items())[:_MOST_FACTS],
-        **(sections(summary, labelled if measured else None) if summary.scored else {}),
-    )
-    with atomic_output(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
-
-
-def title_for(paths: Sequence[Path]) -> str:
-    """The inputs' names without their folders, which a reader elsewhere has no need to know."""
-    return paths[0].absolute().name + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
-
-
-def _detector_sections(summary: Summary, labelled: Outcomes | None) -> dict[str, Any]:
-    model, drawn = summary.model, {}
-    drawn["timeline"] = plot_url(partial(_timeline, summary, labelled is not None), _WIDE, 2.9)
-    if len(model.estimator.view_names_) > 1:
-        if weights := getattr(model.estimator, "view_contributions_", None):
-            drawn["weights"] = _shares_url(weights)
-        if summary.flagged:
-            blamed = [*model.estimator.view_names_, *summary.counts]  # A video's camera can be blamed too.
-            views = {name: summary.counts[name] / summary.flagged for name in blamed}
-            drawn["blame"] = _shares_url(views)
-    if labelled is not None and 0 < (truth := ~labelled.is_normal(model)).sum() < len(labelled):
-        scores, flagged = labelled.columns["anomaly_score"], labelled.columns["is_anomaly"] == 1
-        drawn["roc"] = plot_url(lambda ax: plots.plot_roc(truth, scores, model.threshold, ax=ax), _HALF, 3.2)
-        drawn["precision"] = plot_url(lambda ax: plots.plot_precision_recall(truth, scores, ax=ax), _HALF, 3.2)
-        height = _bars_height(len(np.unique(labelled.labels)))
-        drawn["recall"] = plot_url(
-            lambda ax: plots.plot_recall_by_label(labelled.names(), flagged, ax=ax).set_xlabel(""), _WIDE, height
-        )
-    events = (summary.events if summary.changes is None else None) or {"rows": np.empty(0)}
-    return {
-        "plots": drawn,
-        "several_views": len(model.estimator.view_names_) > 1,
-        "moved": [
-            (m, Reading(m.name, m.typical, m.low, m.high) if isinstance(m, MovedColumn) else None)
-            for m in summary.moved
-        ],
-        "event_count": len(events["rows"]),
-        "events": [
-            (event_span(events, i), events["rows"][i], events["top_view"][i], events["peak_score"][i])
-            for i in np.sort(summary.strongest_events(_MOST_EVENTS))
-        ],
-    }
-
-
-def _timeline(summary: Summary, has_labels: bool, ax: Axes) -> None:
-    timeline, scores, truth = summary.timeline, summary.timeline.values, None
-    if has_labels:
-        truth, outcomes = np.zeros(summary.rows, bool), summary.outcomes
-        truth[~np.isnan(scores)] = (outcomes.labels != "") & ~outcomes.is_normal(summary.model)
-    plots.plot_scores(scores, summary.model.threshold, is_anomaly=truth, ax=ax)
-    ax.set_xlabel(summary.unit.capitalize())
-    if 1 < len(timeline.sources) <= MOST_SOURCES:
-        _mark_sources(ax, timeline.sources, summary.rows)
-    elif timeline.times and len(timeline.sources) <= 1:
-        known = np.array(list(timeline.times))
-        rows = np.unique(known[np.abs(known[:, None] - np.linspace(0, summary.rows - 1, 6)).argmin(0)])
-        ax.set_xticks(rows, [plain(time_text(timeline.times[row]), 26).replace(" ", "\n", 1) for row in rows])
-        ax.set_xlabel("Seconds" if summary.unit in ("frame", "segment") else "")
-
-
-def _mark_sources(ax: Axes, sources: dict[int, str], rows: int) -> None:
-    """Draw lines between the files or videos, and name those that are wide enough."""
-    starts, sizes = np.array(list(sources)), np.diff([*sources, rows])
-    for start in starts[1:]:
-        ax.axvline(start - 0.5, color=GRID, zorder=0, linewidth=2)
-    rooms = zip(sources.values(), _LETTERS_ACROSS * sizes // rows, strict=True)
-    ax.set_xticks(starts + sizes / 2, [plain(Path(name).stem, room) if room >= 4 else "" for name, room in rooms])
-    ax.set_xlabel("")
-
-
-def _classifier_sections(summary: Summary, labelled: Outcomes | None) -> dict[str, Any]:
-    drawn = {"classes": _shares_url({name: n / summary.scored for name, n in summary.counts.items()})}
-    if labelled is not None:
-        truth, predicted = labelled.names(), labelled.names("prediction")
-        drawn["confusion"] = plot_url(lambda ax: plots.plot_confusion(truth, predicted, ax=ax), _HALF, _HALF)
-    if summary.sample.views is not None and len(summary.sample.views) >= _LEAST_EMBEDDED:
-        drawn["embedding"] = plot_url(partial(_embedding, summary), _HALF, _HALF)
-    return {"plots": drawn, "unfamiliar": int((summary.timeline.values <= 0.05).sum())}
-
-
-def _embedding(summary: Summary, ax: Axes) -> None:
-    names = [summary.outcomes.class_names.get(label, label) for label in summary.sample.labels.tolist()]
-    plot_embedding(summary.sample.views, np.array(names), summary.model.estimator, ax=ax, max_rows=_MOST_EMBEDDED)
-    ax.set_title("")
-
-
-def _shares_url(shares: dict[str, float]) -> str:
-    return plot_url(
-        lambda ax: plots.plot_view_contributions(shares, ax=ax).set_xlabel(""), _HALF, _bars_height(len(shares))
-    )
-
-
-def _bars_height(count: int) -> float:
-    return 0.35 + 0.28 * min(count, plots.MOST_BARS)
+    filters = {"count": "{:,.0f}".format, "percent": percent, "short": shortened, "digest": _digest, "json": as_script}
+    environment.filters.update(filters)
+    return environment

@@ -14,7 +14,6 @@ from manyview.core.text import label_order, percent
 from manyview.core.types import Array
 from manyview.io.labels import label_texts
 from manyview.report.style import ALARM, CALM, GRID, INK, MUTED, axes, plain
-from manyview.report.traces import Trace
 
 _MOST_POINTS = 1000
 MOST_BARS = 20
@@ -120,11 +119,14 @@ def plot_view_contributions(detector: Any, *, ax: Axes | None = None) -> Axes:
 
 def plot_recall_by_label(labels: ArrayLike, flagged: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """The share of each label's rows that is flagged; of many labels, the commonest."""
+    return _bars(axes(ax), shares_by_label(labels, flagged), "Rows flagged")
+
+
+def shares_by_label(labels: ArrayLike, flagged: ArrayLike) -> dict[str, float]:
     names, codes, counts = np.unique(label_texts(np.asarray(labels)), return_inverse=True, return_counts=True)
     shares = np.bincount(codes, np.asarray(flagged, bool)) / counts
     common = np.argsort(-counts, kind="stable")[:MOST_BARS]
-    shown = {f"{names[i]} ({counts[i]:,})": shares[i] for i in sorted(common, key=lambda i: -shares[i])}
-    return _bars(axes(ax), shown, "Rows flagged")
+    return {f"{names[i]} ({counts[i]:,})": shares[i] for i in sorted(common, key=lambda i: -shares[i])}
 
 
 def _bars(ax: Axes, shares: Mapping[str, float], xlabel: str) -> Axes:
@@ -163,23 +165,3 @@ def plot_confusion(truth: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = 
     ax.set_yticks(range(len(shown)), ticks)
     ax.set(xlabel="Predicted", ylabel="True", ylim=(len(shown) - 0.5, -0.5), aspect="equal")
     return ax
-
-
-def plot_trace(trace: Trace, ax: Axes) -> None:
-    """Draw the readings over their band, on a shaded event. Readings outside the band are red."""
-    ax, (reading, low, high), steps = axes(ax), trace.band.T, np.arange(len(trace.band))
-    ax.axvspan(*steps[trace.inside][[0, -1]] + [-0.5, 0.5], color=ALARM, alpha=0.07, linewidth=0)
-    ax.fill_between(steps, low, high, color=CALM, alpha=0.25, linewidth=0)
-    ax.plot(steps, reading, color=INK, linewidth=0.8)
-    outside = (reading < low) | (reading > high)
-    ax.plot(steps, np.where(outside, reading, np.nan), color=ALARM, linewidth=1, marker=".", markersize=2.5)
-    # A band is very wide where its inputs are missing, and must not flatten the readings.
-    ends = np.r_[reading, np.nanquantile(np.r_[low, high, reading], [0.03, 0.97])]
-    if (room := 0.08 * (np.nanmax(ends) - np.nanmin(ends))) > 0:
-        ax.set_ylim(np.nanmin(ends) - room, np.nanmax(ends) + room)
-    ticks = np.unique((len(steps) * np.array([0.12, 0.5, 0.88])).astype(int))
-    ax.set_xticks(ticks, [plain(trace.times[i], 19) for i in ticks], fontsize=8)
-    ax.tick_params(axis="y", labelsize=8)
-    ax.locator_params(axis="y", nbins=4)
-    ax.margins(x=0)
-    ax.set_title(plain(trace.name, 60), loc="left", fontsize=9.5, color=INK, pad=3)

@@ -1,95 +1,95 @@
-"""One record whole: its cells, its photographs and its recordings' spectra."""
+"""What there is to see and hear of one row: its pictures, its sound, and that sound's spectra."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, NullFormatter
 
 from manyview.core.progress import log
 from manyview.core.records import Records
 from manyview.core.text import shortened
-from manyview.core.views import Views
-from manyview.extract.photographs import Photographs, folder_digest
+from manyview.extract.files import folder_digest
+from manyview.extract.photographs import Photographs
 from manyview.extract.sound import Sound
-from manyview.extract.sound.encoder import Spectrum
-from manyview.extract.text import Text
+from manyview.io.sound import Segment
 from manyview.model.model import Model
-from manyview.model.scores import Picture
-from manyview.report.embedded import plot_url
-from manyview.report.style import ALARM, CALM, INK, axes
+from manyview.model.scores import Picture, Scores
+from manyview.report.embedded import picture_url, sound_url
+from manyview.report.listing import ListedRow
+from manyview.report.timeline import significant
+from manyview.report.traces import band
 
-_MOST_CELLS = 16
-_MOST_CHARACTERS = 2000
+_MOST_PICTURES = 9
+_PICTURE_BYTES = (8_000, 60_000)
 
 
 @dataclass
-class WholeRecord:
-    """`cells` maps a column to its text, and `spectra` holds captions with the URLs of their plots."""
+class Media:
+    """`pictures` and `sounds` are captions with data URLs, and `spectra` are band charts for the page's script."""
 
-    cells: dict[str, str] = field(default_factory=dict)
-    pictures: list[Picture] = field(default_factory=list)
-    spectra: list[tuple[str, str]] = field(default_factory=list)
+    pictures: list[tuple[str, str]] = field(default_factory=list)
+    sounds: list[tuple[str, str]] = field(default_factory=list)
+    spectra: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return sum(len(url) for _, url in self.pictures + self.sounds) + len(str(self.spectra))
 
 
 class PictureFolders:
-    """Where a report may take pictures from. A table from elsewhere could name any picture on this machine."""
+    """Where a report may take pictures and sounds from. A table from elsewhere could name any on this machine."""
 
     def __init__(self, folders: Iterable[Path], with_training: bool):
         self._digests, self._with_training = {folder_digest(folder) for folder in folders}, with_training
+        self._refused: set[str] = set()
 
-    def hold(self, picture: Path, encoder: Photographs) -> bool:
-        """Links are followed, so one that leads out of the folders does not count."""
-        allowed = self._digests.union(encoder.folders_ if self._with_training else ())
-        return not allowed.isdisjoint(map(folder_digest, picture.resolve().parents))
+    def allow(self, cell: Any, encoder: Photographs | Sound) -> bool:
+        """Links are followed, so one that leads out of the folders does not count. A column's first refusal warns."""
+        if not isinstance(path := cell.source if isinstance(cell, Segment) else cell, Path):
+            return True
+        trained = encoder.folders_ if self._with_training else ()
+        if not self._digests.union(trained).isdisjoint(map(folder_digest, path.resolve().parents)):
+            return True
+        if (column := encoder.columns[0]) not in self._refused:
+            self._refused.add(column)
+            log.warning(
+                f"The report leaves out {encoder.noun}s in {column!r} that lie outside the table's folder and those of "
+                "the training files. To show them, name their folder with `report_pictures`."
+            )
+        return False
 
 
-def whole_record(model: Model, record: Records, views: Views, allowed: PictureFolders) -> WholeRecord:
-    """Return what there is to show of one row. It is empty unless the row has text, a photograph or a recording."""
-    whole, encoders = WholeRecord(), model.encoding.encoders
-    if not any(isinstance(encoder, Text | Photographs | Sound) for encoder in encoders):
-        return whole
-    for encoder in sorted(encoders, key=lambda encoder: not isinstance(encoder, Text)):
-        name = encoder.columns[0]
-        if isinstance(encoder, Photographs | Sound) and isinstance(path := record.columns[name][0], Path):
-            # A reader elsewhere has no need to know the folder.
-            whole.cells[name] = _cell_text(path.name)
+def media_of_rows(model: Model, rows: Sequence[ListedRow], allowed: PictureFolders, room: int) -> dict[int, Media]:
+    """Return the media by row position, for as many as fit in `room` bytes: events' peaks, then the strongest."""
+    found, waiting = {}, sorted((row for row in rows if row.scores), key=lambda row: not row.is_peak)
+    for done, row in enumerate(waiting):
+        assert row.scores
+        media = _media(model, row.scores, allowed, room // (len(waiting) - done))
+        if (room := room - media.size) < 0:
+            break
+        found[row.position] = media
+    return found
+
+
+def _media(model: Model, row: Scores, allowed: PictureFolders, room: int) -> Media:
+    assert isinstance(row.samples, Records) and row.views is not None
+    media, pictures = Media(), model.source.pictures(model, row)
+    for encoder in (one for one in model.encoding.encoders if isinstance(one, Photographs | Sound)):
+        name, cell = encoder.columns[0], row.samples.columns[encoder.columns[0]][0]
         if isinstance(encoder, Photographs):
-            if (pixels := encoder.thumbnail(cell := record.columns[name][0])) is None:
-                continue
-            if not isinstance(cell, Path) or allowed.hold(cell, encoder):
-                whole.pictures.append(Picture(name, pixels))
-            else:
-                log.warning(
-                    f"The report leaves out pictures in {name!r} that lie outside the table's folder and those of the "
-                    "training pictures. To show them, name their folder with `report_pictures`."
-                )
-        elif isinstance(encoder, Sound):
-            whole.spectra += [(one.name, plot_url(partial(_draw, one), 3.5, 1.8)) for one in encoder.spectra(views)]
-        else:
-            names = [name for name in encoder.columns if name in record.columns][
-                : max(_MOST_CELLS - len(whole.cells), 0)
-            ]
-            whole.cells |= {name: _cell_text(record.columns[name][0]) for name in names}
-    return whole
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float):
-        return "" if np.isnan(cell) else f"{cell:.10g}"
-    return shortened(" ".join(str(cell).split()), _MOST_CHARACTERS)
-
-
-def _draw(spectrum: Spectrum, ax: Axes) -> None:
-    ax, edges, levels = axes(ax), spectrum.edges, spectrum.levels
-    ax.stairs(spectrum.high, edges, baseline=spectrum.low, fill=True, color=CALM, alpha=0.25, linewidth=0)
-    ax.stairs(levels, edges, baseline=None, color=INK, linewidth=0.9)
-    outside = (levels > spectrum.high) | (levels < spectrum.low)
-    ax.hlines(levels[outside], edges[:-1][outside], edges[1:][outside], color=ALARM, linewidth=2)
-    ax.set(xscale="log", xlim=(edges[0], edges[-1]), ylabel="dB")
-    ax.use_sticky_edges = False
-    ax.xaxis.set_major_formatter(EngFormatter("Hz"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+            if (pixels := encoder.thumbnail(cell)) is not None and allowed.allow(cell, encoder):
+                pictures.append(Picture(name, pixels))
+        elif spectra := encoder.spectra(row.views):
+            for one in spectra:
+                middles = significant(np.sqrt(one.edges[1:] * one.edges[:-1]), 4)
+                media.spectra.append({"name": shortened(one.name, 80), "x": middles, "axis": "hertz"})
+                media.spectra[-1] |= band(one.levels, one.low, one.high)
+            if allowed.allow(cell, encoder) and (wave := encoder.clip(cell)):
+                media.sounds.append((name, sound_url(wave)))
+    pictures = pictures[:_MOST_PICTURES]
+    # Base64 takes four characters for three bytes.
+    each = int(np.clip(0.75 * room / max(len(pictures), 1), *_PICTURE_BYTES))
+    media.pictures = [(picture.caption, picture_url(picture.pixels, each)) for picture in pictures]
+    return media

@@ -1,10 +1,9 @@
 """What a run of scoring found, gathered a batch at a time."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy  # Its submodules load when first used.
@@ -17,38 +16,24 @@ from manyview.core.views import Views
 from manyview.detect.batches.change import Change
 from manyview.errors import listing
 from manyview.model.batch_events import BatchTracker
-from manyview.model.evaluation import Outcomes
-from manyview.model.events import Event, event_table
+from manyview.model.events import Event
 from manyview.model.model import Model
 from manyview.model.recordings import RECORDING_IS_ANOMALY, recordings_table
 from manyview.model.scores import Scores
 from manyview.report.moved import Moved, moved_columns
 from manyview.report.row_sample import RowSample
-from manyview.report.timeline import Timeline
-from manyview.report.traces import Trace, event_traces
 
-MOST_SHOWN = 12
-# More are kept than shown, because events join across batches.
-_MOST_PEAKS = 10 * MOST_SHOWN
+if TYPE_CHECKING:
+    from manyview.report.gathered import Gathered
+
 _EVENTS_TOLD = 5
 _MOST_EVENTS_UNASKED = 10_000
 
 
-@dataclass
-class Notable:
-    """One strange row, with all that is needed to explain it. `event` indexes the run's events."""
-
-    row: int
-    strength: float
-    scores: Scores
-    event: int | None = None
-    traces: list[Trace] = field(default_factory=list)
-
-
 class Summary:
-    """Counts, the strangest rows and small samples of features.
+    """Counts, events and small samples of features.
 
-    `for_report` keeps a few numbers of every row too.
+    `for_report` keeps what the page needs too, in `gathered`.
     Unless it or `for_events` asks for all events, only the strongest are kept.
     In a scan the model was fitted on these very rows, so the flags are not compared with chance.
     """
@@ -66,12 +51,13 @@ class Summary:
         self.gains: Counter[Any] = Counter()
         # A detector's flagged rows, or any of a classifier's.
         self.sample = RowSample()
-        self.timeline = Timeline()
         self._events: list[Event] = []
         self._keeps_all_events = for_report or for_events
-        self._outcomes: list[Outcomes] = []
-        self._strangest: list[Notable] = []
-        self._peaks: list[Notable] = []
+        self.gathered: Gathered | None = None
+        if for_report:
+            from manyview.report import gathered  # A run without a page starts sooner.
+
+            self.gathered = gathered.Gathered(model)
 
     def add(self, batch: Scores) -> None:
         columns, scored = batch.columns, batch.scored
@@ -81,60 +67,39 @@ class Summary:
         if batch.views is not None and (self.for_report or not self.model.classifies):
             labels = batch.samples.labels
             self.sample.add(batch.views, tallied, columns.get("prediction") if labels is None else labels)
-        if self.tracker:
-            self._add_events(batch, self.tracker.add(batch)[1])
+        closed = self.tracker.add(batch)[1] if self.tracker else []
+        self._add_events(closed)
         if self.model.source.name == "sound":
             self.gains.update(own[0].value for own in batch.findings or () if own and own[0].name == "level")
         if RECORDING_IS_ANOMALY in columns:
             self.recordings.update(recordings_table(columns)["is_anomaly"].tolist())
-        if self.for_report:
-            self._add_for_report(batch)
+        if self.gathered:
+            runs = closed + self.tracker.open if self.tracker and self.has_runs else []
+            self.gathered.add(batch, runs, list(map(self._strength, runs)))
         self.unscored_ids += batch.samples.ids[~scored & ~batch.idle][: 5 - len(self.unscored_ids)].tolist()
         self.rows += len(batch)
         self.idle += int(batch.idle.sum())
         self.scored += int(scored.sum())
         self.flagged += 0 if self.model.classifies else len(verdicts)
 
-    def _add_for_report(self, batch: Scores) -> None:
-        columns = batch.columns
-        self.timeline.add(
-            columns["p_value" if self.model.classifies else "anomaly_score"],
-            columns.get("video", columns.get("source")),
-            columns.get(self.model.source.time_column or ""),
-        )
-        self._outcomes.append(Outcomes.of(self.model, batch))
-        rows = np.flatnonzero(batch.scored)
-        strangeness = -columns["p_value"] if self.model.classifies else columns["anomaly_score"]
-        self._strangest = self._best(self._strangest, batch, rows, strangeness[rows], MOST_SHOWN)
-
-    def _add_events(self, batch: Scores, closed: list[Event]) -> None:
-        assert self.tracker
+    def _add_events(self, closed: list[Event]) -> None:
         self._events += closed
         if len(self._events) > _MOST_EVENTS_UNASKED and not self._keeps_all_events:
             self._dropped_events += len(self._events) - _EVENTS_TOLD
             self._events = sorted(self._events, key=self._strength)[-_EVENTS_TOLD:]
-        if self.for_report and not isinstance(self.tracker, BatchTracker):
-            peaks = event_table(event for event in closed + self.tracker.open if event["peak_row"] >= self.rows)
-            rows = peaks["peak_row"] - self.rows
-            self._peaks = self._best(self._peaks, batch, rows, self._strength(peaks), _MOST_PEAKS)
-            for peak in (peak for peak in self._peaks[: 2 * MOST_SHOWN] if peak.row >= self.rows):
-                at = peaks["peak_row"].tolist().index(peak.row)
-                span = (int(peaks[name][at]) - self.rows for name in ("first_row", "peak_row", "last_row"))
-                peak.traces = event_traces(self.model, batch, *span)
-
-    def _best(self, kept: list[Notable], batch: Scores, rows: Array, strengths: Array, most: int) -> list[Notable]:
-        best = np.argsort(-strengths, kind="stable")[:most]
-        new = [Notable(self.rows + int(rows[i]), float(strengths[i]), batch[[rows[i]]]) for i in best]
-        return sorted(kept + new, key=lambda notable: -notable.strength)[:most]
 
     def _strength(self, events: dict[str, Any]) -> Any:
         """Length counts as well as height, since a long run gives many short events by chance."""
         return (events["peak_score"] - self.model.threshold) * np.sqrt(events["rows"])
 
-    @cached_property
-    def outcomes(self) -> Outcomes:
-        parts, self._outcomes = self._outcomes, []
-        return Outcomes.join(parts)
+    @property
+    def has_runs(self) -> bool:
+        """Whether events are runs of rows, and not what is wrong with a batch."""
+        return self.tracker is not None and not isinstance(self.tracker, BatchTracker)
+
+    @property
+    def event_count(self) -> int:
+        return len(next(iter(self.events.values()))) + self._dropped_events if self.events else 0
 
     @cached_property
     def events(self) -> dict[str, Array] | None:
@@ -147,19 +112,8 @@ class Summary:
 
     def strongest_events(self, most: int) -> Array:
         """Indices into `events`."""
-        strengths = np.empty(0) if self.events is None or self.changes is not None else self._strength(self.events)
+        strengths = self._strength(self.events) if self.events and self.has_runs else np.empty(0)
         return np.argsort(-strengths, kind="stable")[:most]
-
-    def notable(self) -> list[Notable]:
-        """The peak of each of the strongest events or, without events, the strangest rows."""
-        found = []
-        for event in self.strongest_events(MOST_SHOWN).tolist():
-            assert self.events is not None
-            first, last, top = (self.events[name][event] for name in ("first_row", "last_row", "peak_row"))
-            if inside := [notable for notable in self._peaks + self._strangest if first <= notable.row <= last]:
-                peak = max(inside, key=lambda notable: (notable.row == top, *notable.scores.columns["anomaly_score"]))
-                found.append(replace(peak, event=event))
-        return found or self._strangest
 
     @property
     def expected(self) -> float:
@@ -170,17 +124,13 @@ class Summary:
     def can_flag(self) -> bool:
         return self.model.threshold != NEVER
 
-    def exceeds_chance(self, times: float) -> bool:
-        """Whether normal rows would hardly ever give so many flags, even at `times` the false-alarm rate."""
-        rate = min(1.0, times * self.model.alarm.rate)
-        return bool(
-            self.flagged > rate * self.scored and scipy.special.bdtrc(self.flagged - 1, self.scored, rate) < 0.001
-        )
-
     @property
     def beyond_chance(self) -> bool:
-        """Far more flags than chance gives, with room for the threshold's own error."""
-        return not self.is_scan and self.exceeds_chance(times=2)
+        """Whether normal rows would hardly ever give so many flags, even at twice the false-alarm rate."""
+        rate = min(1.0, 2 * self.model.alarm.rate)
+        if self.is_scan or self.flagged <= rate * self.scored:
+            return False
+        return bool(scipy.special.bdtrc(self.flagged - 1, self.scored, rate) < 0.001)
 
     @property
     def suggests_update(self) -> bool:
@@ -237,7 +187,7 @@ class Summary:
             for change in self.changes:
                 log.info(f"  {change.reason}.")
             return
-        if (events := self.events) is None or not (count := len(events["rows"]) + self._dropped_events):
+        if (events := self.events) is None or not (count := self.event_count):
             return
         log.info(f"{counted(count, 'event')}{', the strongest' if count > _EVENTS_TOLD else ''}:")
         for i in sorted(self.strongest_events(_EVENTS_TOLD).tolist()):

@@ -1,5 +1,6 @@
 """What training showed of whole batches, and the comparison of a new batch with that."""
 
+from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass, field, replace
 
@@ -88,10 +89,11 @@ class Baseline:
                 changes = [change for change in changes if _subject(change) not in settled]
         return by_cause(changes + _too_many_flags(batch, flag_rate, level), self.related, batch)
 
-    def accepting(self, batch: Summary) -> "Baseline":
+    def accepting(self, batch: Summary, only: Collection[str] | None = None) -> "Baseline":
         """Return a baseline to which batches like this one, which keeps all its rows, are normal too."""
         # Rows that are picked out of a batch say nothing of its size.
         changes = [own for own in self._changes(batch, self._level()) if own.kind not in ("volume", "replay")]
+        changes = [own for own in changes if only is None or own.column in only]
         if not changes:
             return self
         columns, own = {change.column for change in changes}, Baseline.fit(batch, is_whole=False)

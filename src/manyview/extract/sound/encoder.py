@@ -22,7 +22,7 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.errors import InputError, listing
 from manyview.extract.base import Memory
-from manyview.extract.files import Description, FileEncoder, attempt
+from manyview.extract.files import Description, FileEncoder, attempt, folders_of
 from manyview.extract.sound.analysis import FEWEST_SAMPLES, Analysis
 from manyview.io.sound import SOUND, SOUND_SUFFIXES, Recording, Segment, UnreadableSoundError, opened
 
@@ -45,7 +45,9 @@ class Spectrum:
     high: Array
 
 
-@stored("sound.encoder", analysis_=Analysis, channels_=[str], groups_=[str], usual_={str: "float[2, _]"})
+@stored(
+    "sound.encoder", analysis_=Analysis, channels_=[str], groups_=[str], usual_={str: "float[2, _]"}, folders_=[str]
+)
 class Sound(FileEncoder):
     """Recordings of sound or vibration, as the views `VIEW.spectrum`, `VIEW.envelope` and `VIEW.levels`.
 
@@ -60,6 +62,7 @@ class Sound(FileEncoder):
         channels_: The names of the training recordings' usual channels.
         groups_: The groups of features that become views.
         usual_: The lowest and highest usual level in each band of the spectrum and the envelope, for the report.
+        folders_: The `folder_digest` of each folder in which a table named a training recording.
     """
 
     suffixes = SOUND_SUFFIXES
@@ -73,6 +76,7 @@ class Sound(FileEncoder):
     def fit(self, records: Records) -> Self:
         drop_caches(self)
         cells = self.filled(records)
+        self.folders_ = folders_of(cells)
         cells = cells[evenly_spaced(len(cells), _MEASURED)]
         tried = [attempt(self._header, cell) for cell in cells]
         if not (headers := [header for header in tried if isinstance(header, Recording)]):

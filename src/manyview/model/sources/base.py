@@ -95,8 +95,8 @@ class Source(ABC):
         """Return the input's views, from encoders that are fitted on its training split alone."""
         raise InputError("This file holds views already, so there are none to extract.")
 
-    def pictures(self, model: Any, record: Records) -> list[Picture]:
-        """Return what the report shows of one record."""
+    def pictures(self, model: Any, scores: Scores) -> list[Picture]:
+        """Return what the report shows of one scored row."""
         return []
 
     def annotating(self, batches: Iterable[Scores], encoding: Encoding, output: PathLike) -> Iterator[Scores]:

@@ -135,11 +135,11 @@ class ImageSource(Source):
             encoding.encoders = [encoder]
         return encoding
 
-    def pictures(self, model: "Model", record: Records) -> list[Picture]:
+    def pictures(self, model: "Model", scores: Scores) -> list[Picture]:
         """Per camera: the image with its boxes, the nearest normal one if the model keeps any, and the heat map."""
-        encoder, scores, pictures = _encoder(model.encoding), model.score_records(record, {}), []
-        assert scores.views is not None
-        for roll in encoder.transformer.rolls(record.columns[IMAGE]):
+        encoder, pictures = _encoder(model.encoding), []
+        assert scores.views is not None and isinstance(scores.samples, Records)
+        for roll in encoder.transformer.rolls(scores.samples.columns[IMAGE]):
             size, prefix = encoder.transformer.sizes_[roll.camera], f"{roll.camera}: " if roll.camera else ""
             if (image := shown(roll, size)) is None:
                 continue

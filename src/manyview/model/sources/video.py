@@ -145,8 +145,9 @@ class VideoSource(Source):
         after = np.where(np.diff(results["frame"], append=0) == 1, np.diff(times, append=0), before)
         return times[rows].round(3), (times + after)[rows].round(3)
 
-    def pictures(self, model: "Model", record: Records) -> list[Picture]:
-        moment, findings = record.columns[MOMENT][0], model.score_records(record, {}).findings
+    def pictures(self, model: "Model", scores: Scores) -> list[Picture]:
+        assert isinstance(scores.samples, Records)
+        moment, findings = scores.samples.columns[MOMENT][0], scores.findings
         pixels = video_drawing.still(moment, findings[0] if findings else ())
         return [] if pixels is None else [Picture(f"{moment.video.name}, frame {moment.key}", pixels)]
 

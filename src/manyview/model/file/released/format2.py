@@ -113,6 +113,12 @@ def _photographs(state: State, version: int) -> tuple[str, int]:
     return "photographs.encoder", version
 
 
+def _sound(state: State, version: int) -> tuple[str, int]:
+    if "analysis_" in state:
+        state.setdefault("folders_", [])
+    return "sound.encoder", version
+
+
 def _sentences(state: State, version: int) -> tuple[str, int]:
     state.setdefault("revision", None)
     return "text.sentences", version
@@ -125,6 +131,7 @@ _CONVERTED: dict[str, Callable[[State, int], tuple[str, int]]] = {
     "model.alarm": _alarm,
     "model.pipeline": _pipeline,
     "photographs.encoder": _photographs,
+    "sound.encoder": _sound,
     "text.sentences": _sentences,
     "video.pipeline": _video_pipeline,
 }
