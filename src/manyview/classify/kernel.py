@@ -10,6 +10,7 @@ from scipy import sparse
 from manyview.classify.geometry import Geometry
 from manyview.classify.maps import compact, inner_products, squared_distances
 from manyview.core import blocks as ops
+from manyview.core.neighbours import smallest
 from manyview.core.stored import Added, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
@@ -125,7 +126,7 @@ class MultiViewKernel:
         completed = []
         for own, landmarks, has, donors in zip(points, self.landmarks, present.T, self.present.T, strict=True):
             count, takers = min(self.donors, donors.sum()), ~has[gaps]
-            nearest = np.argpartition(np.where(donors, distances[takers], np.inf), count - 1, axis=1)[:, :count]
+            nearest = smallest(np.where(donors, distances[takers], np.inf), count)[0]
             cells = np.repeat(gaps[takers], count), nearest.ravel()
             means = sparse.csr_array((np.ones(nearest.size) / max(count, 1), cells), shape=(len(has), len(donors)))
             completed.append(sparse.diags_array(has, dtype=float) @ own + means @ landmarks)

@@ -1,8 +1,8 @@
 """Nearest neighbours in an embedding, and their votes."""
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
+from manyview.core.neighbours import NeighbourIndex
 from manyview.core.types import Array
 
 _TIE_BREAK = 1e-6
@@ -10,7 +10,8 @@ _TIE_BREAK = 1e-6
 
 def nearest(gallery: Array, queries: Array, count: int) -> tuple[Array, Array]:
     """Distances to each query's nearest rows of the gallery, and their positions, nearest first."""
-    return NearestNeighbors(n_neighbors=min(count, len(gallery)), algorithm="brute").fit(gallery).kneighbors(queries)
+    found = NeighbourIndex(gallery, on_grid=False).nearest(queries, count)
+    return np.sqrt(found.squared), found.positions
 
 
 def vote_shares(neighbour_codes: Array, n_classes: int, row_weights: Array | float = 1.0) -> Array:

@@ -1,11 +1,14 @@
 """Boosted trees, for tables whose classes turn on thresholds in a few columns. A smooth kernel blurs those."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import special
 
 from manyview.core import blocks as ops
 from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import stored
+from manyview.core.trees import TreeWalker
 from manyview.core.types import Array
 from manyview.core.views import Views
 
@@ -81,18 +84,14 @@ class Trees:
         return special.log_softmax(sums if sums.shape[1] > 1 else np.column_stack([0 * sums, sums]), axis=1)
 
     def _sums(self, table: Array) -> Array:
-        """Walk every row down every tree, a level at a time."""
-        reached = np.tile(self.roots.ravel().astype(np.intp), len(table))
-        walking, has_gaps = np.flatnonzero(self.columns[reached] >= 0), ops.has_nan(table)
-        for _ in range(self.deepest):
-            nodes = reached[walking]
-            cells = table.take(walking // self.roots.size * table.shape[1] + self.columns[nodes])
-            left = cells <= self.thresholds[nodes]
-            if has_gaps:
-                left |= np.isnan(cells) & self.gaps_go_left[nodes]
-            nodes = reached[walking] = self.children.take(2 * nodes + left)
-            walking = walking[self.columns.take(nodes) >= 0]
-        return self.baseline + self.values[reached].reshape(len(table), *self.roots.shape).sum(1)
+        return self.baseline + self.values[self._walker.leaves(table)].reshape(len(table), *self.roots.shape).sum(1)
+
+    @cached_property
+    def _walker(self) -> TreeWalker:
+        left_first = np.ascontiguousarray(self.children[:, ::-1])
+        return TreeWalker(
+            self.roots.ravel(), self.columns, self.thresholds, left_first, self.deepest, ~self.gaps_go_left
+        )
 
 
 def _table(views: Views, names: list[str]) -> Array:

@@ -1,9 +1,11 @@
 """Extremely randomised trees that tell known faults from normal rows, kept as plain arrays."""
 
+from functools import cached_property
+
 import numpy as np
 
-from manyview.core import blocks as ops
 from manyview.core.stored import stored
+from manyview.core.trees import TreeWalker
 from manyview.core.types import Array
 
 _ROWS_PER_TREE = 256
@@ -55,12 +57,9 @@ class Forest:
 
     def leaves(self, rows: Array) -> Array:
         """Return the node at which each row ends in each tree."""
-        found = np.empty((len(rows), len(self.roots)), int)
-        for chunk in ops.row_chunks(len(rows), len(self.roots), cells=2**16):
-            cells = np.ascontiguousarray(rows[chunk])
-            starts, nodes = np.arange(len(cells))[:, None] * cells.shape[1], np.tile(self.roots, (len(cells), 1))
-            for _ in range(self.depth):
-                right = cells.take(starts + self.columns.take(nodes)) > self.cuts.take(nodes)
-                nodes = self.children.take(2 * nodes + right)
-            found[chunk] = nodes
-        return found
+        return self._walker.leaves(rows)
+
+    @cached_property
+    def _walker(self) -> TreeWalker:
+        is_leaf = self.children[:, 0] == np.arange(len(self.children))
+        return TreeWalker(self.roots, np.where(is_leaf, -1, self.columns), self.cuts, self.children, self.depth)
