@@ -16,9 +16,12 @@ _POWER_STEPS = 20
 _FARTHEST = 6
 
 
-@stored("detect.main-axis", direction="float[d]", usual="float[2, d]")
+@stored("detect.main-axis", direction="float[d]", usual="float[2, d]", together=float)
 class MainAxis:
-    """The first principal component of some centred points, and the `usual` range of each of their columns."""
+    """The first principal component of some centred points, and the `usual` range of each of their columns.
+
+    `together` is about how many columns move as one along it: 1 if none goes with another.
+    """
 
     def __init__(self, points: Array):
         level = min(max(FEWEST_WITNESSES / len(points), 0.05), 0.25)
@@ -28,7 +31,9 @@ class MainAxis:
         for _ in range(_POWER_STEPS):
             direction = points.T @ (points @ direction)
             direction /= np.linalg.norm(direction) + 1e-30
-        self.direction = (direction / ((points @ direction).std() + 1e-9)).astype(np.float32)
+        spread = float((points @ direction).std()) + 1e-9
+        self.direction = (direction / spread).astype(np.float32)
+        self.together = spread**2 / float(direction**2 @ points.var(0) + 1e-18)
 
     def __call__(self, points: Array) -> Array:
         """Return how many deviations each row lies out along the axis, either way."""

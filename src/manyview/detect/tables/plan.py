@@ -14,6 +14,7 @@ from manyview.detect.tables.features import Features, score_views
 from manyview.detect.tables.habits import HabitCheck
 from manyview.detect.tables.neighbours import NeighbourCheck
 from manyview.detect.tables.scores import ScoreCheck, WordingCheck
+from manyview.detect.tables.space import Space
 from manyview.detect.tables.views.check import ViewCheck
 from manyview.errors import InputError
 
@@ -21,10 +22,11 @@ MOST_VIEWS, MOST_LANDMARKS = 64, 8192
 
 # The weight of each kind of evidence, beside 1 for a row that is new as a whole: "row" in a table, else "new views".
 SHARES = {
-    "number": 0.3,
+    "number": 0.4,
     "habit": 0.1,
-    "main axis": 0.15,
-    "category": 0.15,
+    "main axis": 0.4,
+    "rare values": 0.1,
+    "category": 0.12,
     "label": 3.0,
     "one view": 0.01,
     "mismatch": 3.0,
@@ -96,9 +98,13 @@ def _checks_of_cells(
         kept = np.clip(cells / max(n_numbers, 1), 1, _REFERENCES_PER_LANDMARK) if is_table else 0.5
         scalers = [True, False] if is_narrow and n_varied else [not is_table]
         shares = {"number": prior * SHARES["number"]} if n_varied else {}
-        shares |= {"row": 1.0} if is_table else {}
+        shares |= {"row": 1.0, "rare values": SHARES["rare values"]} if is_table else {}
         shares |= {"main axis": SHARES["main axis"]} if is_table and n_varied > 2 else {}
-        checks.append(NeighbourCheck(features, columns, shares, max(int(kept * n_landmarks), 2), scalers))
+        checks.append(
+            NeighbourCheck(
+                features, columns, Space(features, columns, scalers), shares, max(int(kept * n_landmarks), 2)
+            )
+        )
     if n_numbers and can_learn:
         checks.append(HabitCheck(features, columns, prior * SHARES["habit"]))
     if has_categories:

@@ -42,9 +42,9 @@ class NumberReasons:
             rows = np.flatnonzero(odds["main axis"] >= np.max([*odds.values()], axis=0))
             for row, own in zip(rows, self._moved_together(rows), strict=True):
                 found[row] = found[row] + own
-        if self.check.pool and len(rows := np.flatnonzero([not own for own in found])):
-            for row, own in zip(rows, self._differences(rows), strict=True):
-                found[row] = own
+        if self.check.novelty and len(rows := np.flatnonzero([not own for own in found])):
+            for row, own, together in zip(rows, self._differences(rows), self._moved_together(rows), strict=True):
+                found[row] = own or together
         return found
 
     def _culprits(self) -> tuple[Array, Array, Array]:
@@ -55,9 +55,9 @@ class NumberReasons:
         well are named too, and of those the oddest by itself comes first.
         """
         rows = np.arange(len(self.views))
-        hidden = np.zeros((len(rows), len(self.check.judged)), bool)
+        hidden = np.zeros((len(rows), len(self.check.space.judged)), bool)
         odds, found = self._odds(rows, hidden), []
-        oddness = np.nan_to_num(np.minimum(self.check.points(self.cells)[0][:, : hidden.shape[1]] ** 2 / 2, 10))
+        oddness = np.nan_to_num(np.minimum(self.check.space(self.cells)[0][:, : hidden.shape[1]] ** 2 / 2, 10))
         leaning = oddness + self.check.log_priors
         for turn in range(MOST_FINDINGS):
             suspects, every = np.argsort(-odds, axis=1, kind="stable")[:, :_SUSPECTS], np.arange(len(rows))
@@ -97,23 +97,23 @@ class NumberReasons:
         if not len(rows):
             return np.empty(0), np.empty(0)
         check, ranges = self.check, []
-        points = check.points(self._of_common_values(self._without(rows, hidden)))
-        for scaler, model, own in zip(check.scalers, check.models, points, strict=True):
+        points = check.space(self._of_common_values(self._without(rows, hidden)))
+        for scaler, model, own in zip(check.space.scalers, check.models, points, strict=True):
             low, high = _usual_range(model.suggestions(own, columns, self._stretch(rows)))
             ranges.append([scaler.invert(low, columns), scaler.invert(high, columns)])
         low, high = np.array(ranges)[np.diff(ranges, axis=1)[:, 0].argmin(0), :, np.arange(len(rows))].T
         # Where the rest of the row points beyond anything seen, all that is known is about what was seen.
-        least, most = _rounded_outward(*check.columns.bounds[:, check.judged[columns]])
+        least, most = _rounded_outward(*check.columns.bounds[:, check.space.judged[columns]])
         is_beyond = (low > most + 0.1 * (most - least)) | (high < least - 0.1 * (most - least))
         return np.where(is_beyond, least, low.clip(least, most)), np.where(is_beyond, most, high.clip(least, most))
 
     def _differences(self, rows: Array) -> list[list[Finding]]:
         """Return the cells in which each row differs most from the most similar normal rows."""
         check, model = self.check, self.check.models[0]
-        points = check.points(self._of_common_values(self.cells[rows]))[0]
+        points = check.space(self._of_common_values(self.cells[rows]))[0]
         similar = model.similar(points, self._stretch(rows))[:, :, : model.context]
         low, high = np.quantile(similar, [0.25, 0.75], axis=1)
-        own = check.points(self.cells[rows])[0][:, : model.context]
+        own = check.space(self.cells[rows])[0][:, : model.context]
         outside = np.fmax(np.maximum(low - own, own - high), 0) * model.weights[: model.context]
         # A category is named for the value that the row has.
         outside[:, model.judged :] *= own[:, model.judged :] == 1
@@ -123,42 +123,42 @@ class NumberReasons:
                 if j >= model.judged:
                     found[i].append(self._rare_value(j - model.judged))
                     continue
-                start, end = check.scalers[0].invert(np.array([low[i, j], high[i, j]]), j)
+                start, end = check.space.scalers[0].invert(np.array([low[i, j], high[i, j]]), j)
                 if finding := self._finding(rows[i], j, start, end, "apart"):
                     found[i].append(finding)
         return found
 
     def _moved_together(self, rows: Array) -> list[list[Finding]]:
         """Return the columns that carry each row furthest along the main axis, beside the range of most normal rows."""
-        check, columns = self.check, np.arange(len(self.check.judged))
+        check, columns = self.check, np.arange(len(self.check.space.judged))
         if not (check.axis and len(rows)):
-            return []
-        low, high = check.scalers[-1].invert(check.axis.usual, columns)
-        leading = np.argsort(-check.axis.pulls(check.points(self.cells[rows])[-1][:, columns]), axis=1)
+            return [[] for _ in rows]
+        low, high = check.space.scalers[-1].invert(check.axis.usual, columns)
+        leading = np.argsort(-check.axis.pulls(check.space(self.cells[rows])[-1][:, columns]), axis=1)
         return [
             [finding for j in own[:MOST_FINDINGS] if (finding := self._finding(row, j, low[j], high[j], "together"))]
             for row, own in zip(rows, leading, strict=True)
         ]
 
     def _rare_value(self, indicator: int) -> Finding:
-        field = self.check.features.categories[self.check.indicators.categories[indicator]]
-        value = field.values[self.check.indicators.values[indicator]]
+        field = self.check.features.categories[self.check.space.indicators.categories[indicator]]
+        value = field.values[self.check.space.indicators.values[indicator]]
         words = f"{field.name} is {value or 'blank'}, unlike the most similar normal rows"
         return Finding(field.name, value, kind="apart", words=words)
 
     def _finding(self, row: int, column: int, low: float, high: float, kind: str) -> Finding | None:
-        check, number = self.check, self.check.judged[column]
+        check, number = self.check, self.check.space.judged[column]
         name = check.features.number_name(self.views, number)
         return check.columns.finding(name, number, self.cells.numbers[row, number], low, high, kind)
 
     def _without(self, rows: Array, hidden: Array) -> Cells:
         cells = self.cells[rows]
-        cells.numbers[:, self.check.judged] = np.where(hidden, np.nan, cells.numbers[:, self.check.judged])
+        cells.numbers[:, self.check.space.judged] = np.where(hidden, np.nan, cells.numbers[:, self.check.space.judged])
         return cells
 
     def _of_common_values(self, cells: Cells) -> Cells:
         """Hide the categories' rare values, such as a person's name, from which a range would give one row away."""
-        for own, common in zip(cells.codes.T, self.check.common, strict=True):
+        for own, common in zip(cells.codes.T, self.check.space.common, strict=True):
             own[~common[own]] = -1
         return cells
 

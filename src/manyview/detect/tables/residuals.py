@@ -8,6 +8,7 @@ import numpy as np
 from manyview.core.neighbours import NeighbourIndex, Neighbours
 from manyview.core.stored import stored
 from manyview.core.types import Array
+from manyview.detect.tables.normal_scale import NormalScale, Pool
 from manyview.detect.tables.regression import Regression, Residuals
 from manyview.detect.tables.sample import FEWEST_WITNESSES, Sample
 from manyview.detect.tables.tails import ErrorTails
@@ -20,6 +21,7 @@ _ROWS_PER_COLUMN, _SHORTEST_RUN, _LONGEST_RUN = 4, 64, 512
 _MOST_LOCAL_WEIGHT = 0.7
 # A row whose reach is over this many times its neighbours' is not in their region.
 _FAR_CROWDING = 3
+_CROWDING_WEIGHT = 0.75
 _LARGEST_SIZE = 30
 # The deviation of a rounding error, in steps of its column.
 _ROUNDING = 12**-0.5
@@ -179,6 +181,27 @@ class ResidualModel:
     @cached_property
     def _index(self) -> NeighbourIndex:
         return NeighbourIndex(self.points, self.weights)
+
+
+@stored("detect.row-novelty", scales=[NormalScale], pool=Pool)
+class RowNovelty:
+    """Pools all the models' three novelties into one deviate, which is standard normal for the `fair` rows.
+
+    `fine_share` is the share of the columns that have many values. In the others rows tie, and crowding is noisy.
+    """
+
+    def __init__(self, models: list[ResidualModel], comparisons: list[Comparison], fair: Array, fine_share: float):
+        novelties = np.hstack([comparison.novelties for comparison in comparisons])[fair]
+        # Where rows often have an equal, the two ratios are mostly tied, and their small changes mean nothing.
+        tied = np.mean(novelties[:, 0] <= models[0].resolution) / 2
+        self.scales = list(map(NormalScale, novelties.T, np.ravel([(one.resolution, tied, tied) for one in models])))
+        self.pool = Pool(self._deviates(novelties), np.tile([1, _CROWDING_WEIGHT * fine_share + 1e-3, 1], len(models)))
+
+    def __call__(self, comparisons: list[Comparison]) -> Array:
+        return self.pool(self._deviates(np.hstack([comparison.novelties for comparison in comparisons])))
+
+    def _deviates(self, novelties: Array) -> Array:
+        return np.array([scale(column) for scale, column in zip(self.scales, novelties.T, strict=True)]).T
 
 
 def _joined(parts: list[Residuals]) -> Residuals:
