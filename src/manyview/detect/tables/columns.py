@@ -7,6 +7,7 @@ from manyview.core.columns import ColumnStats, quantiles, rounding_noise
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.detect.explanation import Finding
+from manyview.detect.tables.sample import FEWEST_WITNESSES
 
 # A column that changed in fewer rows than this is a constant.
 _FEWEST_CHANGES = 3
@@ -23,6 +24,7 @@ _ROWS = 300
     is_constant="bool[d]",
     negatives="float[d]",
     bounds="float[2, d]",
+    inner_bounds="float[2, d]",
     decimals="int[d]",
 )
 class NumberColumns:
@@ -32,14 +34,16 @@ class NumberColumns:
         count: How many rows have a value.
         usual: The median. `changes` is how many rows differ from it by more than the `tolerance`.
         negatives: How many rows are below zero.
-        bounds: The lowest and the highest value.
+        bounds: The lowest and the highest value. Several rows lie beyond each of the `inner_bounds`.
         decimals: How many decimal places the values have, or -1 if they are not rounded.
     """
 
     def __init__(self, values: Array):
         stats = ColumnStats.of(values)
         self.count, self.bounds = stats.count, np.array([stats.low, stats.high])
-        median = quantiles(values, [0.5], most_rows=101)[0]
+        level = float(np.clip(FEWEST_WITNESSES / min(len(values), _ROWS), 0, 0.25))
+        low, median, high = quantiles(values, [level, 0.5, 1 - level], _ROWS)
+        self.inner_bounds = np.nan_to_num([low, high])
         self.usual = np.where(np.isnan(median), stats.mean, median)
         is_rounding, tolerance = rounding_noise(stats, values.dtype)
         # A small spread about a large value is no constant, though single precision would round it away.

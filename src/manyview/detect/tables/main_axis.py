@@ -24,7 +24,7 @@ class MainAxis:
     """
 
     def __init__(self, points: Array):
-        level = min(max(FEWEST_WITNESSES / len(points), 0.05), 0.25)
+        level = min(max(FEWEST_WITNESSES / len(points), 0.15), 0.25)
         self.usual = quantiles(points, [level, 1 - level], _ROWS)
         points = _bounded(points[:: len(points) // _ROWS + 1])
         direction = points[np.abs(points).sum(1).argmax()]

@@ -28,8 +28,8 @@ SHARES = {
     "rare values": 0.1,
     "category": 0.12,
     "label": 3.0,
-    "one view": 0.01,
-    "mismatch": 3.0,
+    "one view": 0.003,
+    "mismatch": 2.7,
     "wording": 0.2,
     "ready-made score": 4.0,
     "weak score": 0.01,
@@ -88,7 +88,7 @@ def _checks_of_cells(
     n_numbers, n_varied = (int(np.sum(~features.context & mask)) for mask in (True, ~columns.is_constant))
     has_categories = any(not field.context for field in features.categories)
     # Among extracted features, one wrong number is a rare kind of fault.
-    prior = 1 if is_table else min(_FEW_NUMBERS / max(n_numbers, 1), 1)
+    prior = 1 if is_table else min(_FEW_NUMBERS / 2 / max(n_numbers, 1), 1)
     checks: list[Check] = []
     # The tails of many columns cannot be learned from a few rows.
     can_learn = is_table or n_numbers <= _FEW_NUMBERS or len(views) >= _FEWEST_ROWS_FOR_MANY_NUMBERS

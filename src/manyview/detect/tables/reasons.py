@@ -102,10 +102,11 @@ class NumberReasons:
             low, high = _usual_range(model.suggestions(own, columns, self._stretch(rows)))
             ranges.append([scaler.invert(low, columns), scaler.invert(high, columns)])
         low, high = np.array(ranges)[np.diff(ranges, axis=1)[:, 0].argmin(0), :, np.arange(len(rows))].T
-        # Where the rest of the row points beyond anything seen, all that is known is about what was seen.
-        least, most = _rounded_outward(*check.columns.bounds[:, check.space.judged[columns]])
+        # Where the rest of the row points beyond anything seen, all that is known is what is usual.
+        least, most = check.columns.bounds[:, check.space.judged[columns]]
         is_beyond = (low > most + 0.1 * (most - least)) | (high < least - 0.1 * (most - least))
-        return np.where(is_beyond, least, low.clip(least, most)), np.where(is_beyond, most, high.clip(least, most))
+        low, high = np.where(is_beyond, check.columns.inner_bounds[:, check.space.judged[columns]], [low, high])
+        return low, high
 
     def _differences(self, rows: Array) -> list[list[Finding]]:
         """Return the cells in which each row differs most from the most similar normal rows."""
@@ -170,9 +171,3 @@ def _usual_range(values: Array) -> tuple[Array, Array]:
     """From the quartiles of each row of values, which no few of them can move far."""
     low, high = np.quantile(values, [0.25, 0.75], axis=1)
     return low - _WHISKER * (high - low), high + _WHISKER * (high - low)
-
-
-def _rounded_outward(least: Array, most: Array) -> tuple[Array, Array]:
-    """To one digit of their distance, since each is one row's own value."""
-    grain = 10 ** np.floor(np.log10(np.maximum(most - least, 1e-300)))
-    return np.floor(least / grain) * grain, np.ceil(most / grain) * grain

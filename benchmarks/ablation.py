@@ -1,0 +1,178 @@
+"""Switch off each kind of evidence and each special case of the default detector in turn, and print what it was worth.
+
+Usage: MANYVIEW_DATA=... python benchmarks/ablation.py [tables|views] [--every K]
+
+Each row is the change, in points, from the whole method. A kind of evidence is switched off by joining the others
+again, so the checks that a detector gets need no listing here. A special case takes a new fit.
+"""
+
+import argparse
+import logging
+import os
+import warnings
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import roc_auc_score
+
+import manyview as mv
+from manyview.core.blocks import dense
+from manyview.detect.scorer import Scorer
+
+DATA = Path(os.environ["MANYVIEW_DATA"])
+WHOLE = "The whole method"
+TABLES, VIEWS = "manyview.detect.tables.", "manyview.detect.tables.views."
+
+
+def only_scaler(logarithmic):
+    from manyview.detect.tables.space import Space
+
+    return {TABLES + "plan.Space": lambda features, columns, _: Space(features, columns, [logarithmic])}
+
+
+SPECIAL_CASES = {
+    "tables": {
+        "The logarithmic scaler": only_scaler(False),
+        "The linear scaler": only_scaler(True),
+        "Categories' weight among neighbours": {TABLES + "space._INDICATOR_WEIGHT": 0.0},
+        "Effects of long categories": {TABLES + "category_columns._MOST_EFFECTS": 0},
+        "Errors measured by the neighbours'": {TABLES + "residuals._MOST_LOCAL_WEIGHT": 0.0},
+        "Less weight for columns of few values": {TABLES + "neighbours._LEAST_PRIOR": 1.0},
+        "Allowances for modes": {TABLES + "modes._ERROR": np.inf},
+    },
+    "views": {
+        "Weights of views": {VIEWS + "check.relevance": lambda models, *_: np.ones(len(models))},
+        "Directions of dense views": {VIEWS + "choice.direction_of_dense_view": lambda *_: None},
+        "No more surprise than the odds": {VIEWS + "check.ViewCheck.most_above_odds": {}},
+    },
+}
+
+
+def wild_tables(every):
+    """Yield shuffled tables, and the column that tells each one's kinds of row, if any. A third is left for testing."""
+    folder = DATA / "tables" / "wild"
+    index = pd.read_csv(folder / "index.csv", keep_default_na=False)
+    for name, kind in index[index.index % 3 != 2][::every][["name", "kind_column"]].to_numpy():
+        table = pd.read_csv(folder / f"{name}.csv.gz").sample(frac=1, random_state=1)[:2000].reset_index(drop=True)
+        yield table[[c for c in table if table[c].dtype.kind in "if" or table[c].nunique() <= 250]], kind
+
+
+def halves(table, is_anomaly):
+    train = ~is_anomaly & (np.arange(len(table)) % 2 == 0)
+    return table[train], table[~train], is_anomaly[~train]
+
+
+def with_wrong_cells(table, columns, spoil):
+    """Train on 60% of the rows. Of the others, the first hundred each get one wrong cell."""
+    train, test = table[: len(table) * 3 // 5], table[len(table) * 3 // 5 :].reset_index(drop=True)
+    changed, rng = (
+        test.astype({name: float for name in columns if test[name].dtype.kind == "i"}),
+        np.random.default_rng(1),
+    )
+    for row, name in enumerate(rng.choice(columns, 100)):
+        changed.loc[row, name] = spoil(test[name], row, rng)
+    return train, changed, ((changed[columns] != test[columns]) & test[columns].notna()).any(axis=1).to_numpy()
+
+
+def slipped(column, row, rng):
+    return column[row] * rng.choice([10, 0.1, -1])
+
+
+def another_rows(column, row, rng):
+    return rng.choice(column[column != column[row]].dropna().to_numpy())
+
+
+def table_tasks(every):
+    """Yield the column of the results, the training rows, the test rows, and which of those are anomalies."""
+    for path in sorted((DATA / "tables" / "adbench").glob("*.npz")):
+        with np.load(path) as file:
+            order = np.random.default_rng(1).permutation(len(file["y"]))[:5000]
+            yield "ADBench", *halves(file["X"][order], file["y"][order] == 1)
+    for table, kind in wild_tables(every):
+        if kind in table and table[kind].notna().all():
+            yield "Other kinds", *halves(table.drop(columns=kind), (table[kind] != table[kind].mode()[0]).to_numpy())
+        if numbers := [name for name in table.select_dtypes("number") if table[name].nunique() > 20]:
+            yield "Wrong number", *with_wrong_cells(table, numbers, slipped)
+    taxis = pd.read_csv(DATA / "tables" / "taxis.csv").drop(columns=["pickup", "dropoff"]).sample(3000, random_state=1)
+    yield "Wrong category", *with_wrong_cells(taxis, ["pickup_borough", "dropoff_borough"], another_rows)
+    tumours = load_breast_cancer()
+    yield "Tumours", *halves(tumours.data, tumours.target == 0)
+
+
+def view_tasks(every):
+    rng = np.random.default_rng(1)
+    for name in ("handwritten", "wiki", "bdgp", "cora", "bbc685", "msrc", "scene15", "prokaryotic"):
+        data = mv.read(DATA / "features" / f"{name}.mat")
+        order = rng.permutation(len(data.labels))
+        views, labels = data.views[order], data.labels[order]
+        noise = {f"noise{i}": rng.normal(size=(len(views), rng.integers(5, 200))) for i in range(len(views.names))}
+        for label in np.unique(labels)[:4:every]:
+            normal, others = np.flatnonzero(labels == label), np.flatnonzero(labels != label)[:200]
+            train, test = normal[: len(normal) * 7 // 10], np.r_[normal[len(normal) * 7 // 10 :], others]
+            for column, own in (("Other classes", views), ("With noise views", mv.Views(views.blocks | noise))):
+                yield column, own[train], own[test], labels[test] != label
+        cut = min(len(views) * 7 // 10, 600)
+        blocks = [np.array(dense(block[cut : cut + 300])) for block in views.blocks.values()]
+        is_swapped = np.arange(len(blocks[0])) < len(blocks[0]) // 3
+        for row in np.flatnonzero(is_swapped):
+            block = blocks[rng.integers(len(blocks))]
+            block[row] = block[rng.choice(np.flatnonzero(~is_swapped))]
+        yield "Swapped view", views[:cut], mv.Views(dict(zip(views.names, blocks, strict=True))), is_swapped
+
+
+def figure(column, scores, is_anomaly):
+    """AUROC, or for wrong cells and tumours the share above the score that 5% of the normal test rows exceed."""
+    if column.startswith("Wrong") or column == "Tumours":
+        return 100 * np.mean(scores[is_anomaly] > np.quantile(scores[~is_anomaly], 0.95))
+    return 100 * roc_auc_score(is_anomaly, scores)
+
+
+def scores_without_each_kind(train, test):
+    """Return the scores of the whole method, and of all but each kind of evidence in turn."""
+    detector = mv.Detector(random_state=0).fit(train)
+    with patch.object(Scorer, "joined", autospec=True, side_effect=Scorer.joined) as joined:
+        found = {WHOLE: detector.anomaly_score(test)}
+    pairs = list(zip(detector.scorer_.checks, joined.call_args.args[1], strict=True))
+    odds = [(name, own.surprises[name] + np.log(check.shares[name])) for check, own in pairs for name in own.surprises]
+    for kind in dict(odds):
+        found[f'Evidence "{kind}"'] = np.logaddexp.reduce([own for name, own in odds if name != kind])
+    return found
+
+
+def ablation(family, every):
+    changes = defaultdict(lambda: defaultdict(float))
+    counts = defaultdict(int)
+    for column, train, test, is_anomaly in {"tables": table_tasks, "views": view_tasks}[family](every):
+        if is_anomaly.all() or not is_anomaly.any():
+            continue
+        found = scores_without_each_kind(train, test)
+        for name, patches in SPECIAL_CASES[family].items():
+            with ExitStack() as stack:
+                for target, value in patches.items():
+                    stack.enter_context(patch(target, value))
+                found[name] = mv.Detector(random_state=0).fit(train).anomaly_score(test)
+        whole = figure(column, found[WHOLE], is_anomaly)
+        counts[column] += 1
+        for name, scores in found.items():
+            changes[name][column] += figure(column, scores, is_anomaly) - whole * (name != WHOLE)
+    print("| Without |", " | ".join(f"{column} ({count})" for column, count in counts.items()), "|")
+    print("|---" * (len(counts) + 1) + "|")
+    for name in sorted(changes, key=lambda name: (name != WHOLE, not name.startswith("Evidence"))):
+        shown = (f"{changes[name][c] / count:{'' if name == WHOLE else '+'}.1f}" for c, count in counts.items())
+        print(f"| {name} |", " | ".join(shown), "|", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("family", nargs="?", choices=list(SPECIAL_CASES))
+    parser.add_argument("--every", type=int, default=1, help="take every K-th real table, and class")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    for family in [arguments.family] if arguments.family else SPECIAL_CASES:
+        ablation(family, arguments.every)
