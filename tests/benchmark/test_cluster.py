@@ -69,8 +69,12 @@ def test_a_folder_of_parquet_files_scores_as_it_does_locally(address, tmp_path, 
         (tmp_path / name).parent.mkdir(exist_ok=True)
         pd.DataFrame(rng.normal(size=(60, 3)), columns=["a", "b", "c"]).to_parquet(f"{name}.parquet")
     assert main(["fit", "train.parquet", "-o", "m.mv"]) == 0
-    assert main(["score", "m.mv", "days", "-o", "local.csv"]) == 0
-    assert main(["score", "m.mv", "days", "-o", "remote.csv", "--scheduler", address]) == 0
+    assert main(["score", "m.mv", "days", "-o", "local.csv", "--findings", "local-findings.csv"]) == 0
+    assert (
+        main(["score", "m.mv", "days", "-o", "remote.csv", "--findings", "findings.csv", "--scheduler", address]) == 0
+    )
+    assert len(findings := (tmp_path / "findings.csv").read_text().splitlines()) > 1
+    assert findings == (tmp_path / "local-findings.csv").read_text().splitlines()
     assert len(pd.read_csv("remote.csv")) == 7 * 60
     pd.testing.assert_frame_equal(pd.read_csv("remote.csv"), pd.read_csv("local.csv"))
 

@@ -11,8 +11,8 @@ from manyview.classify.maps import LandmarkMap
 from manyview.classify.moments import Moments
 from manyview.classify.objective import maximise
 from manyview.classify.projector import Projector, oriented
+from manyview.classify.running_moments import RunningMoments
 from manyview.classify.scatter import Maps, Scatter, linear_maps, moments_of, narrow_width
-from manyview.classify.stream import Stream
 from manyview.core.checks import check_number
 from manyview.core.scaling import Scaler
 from manyview.core.seeds import generator
@@ -90,7 +90,7 @@ class LinearFish(FishBase):
         return projections[view].T @ projections[view]
 
 
-@stored("classify.fish", stream_=(Stream, None))
+@stored("classify.fish", stream_=(RunningMoments, None))
 @dataclass(eq=False, repr=False)
 class FishMML(LinearFish):
     """Learns one projection per view that separates the classes and makes the views agree (Zhang et al., 2018).
@@ -118,9 +118,9 @@ class FishMML(LinearFish):
         settings = self.n_components, self.lambda1, self.lambda2
         self._check_settings(*settings)
         check_counts(max_rank=self.max_rank)
-        self.stream_: Stream | None = None
+        self.stream_: RunningMoments | None = None
         if views.shape[1] <= MOST_STREAMED_COLUMNS and max(views.widths) <= narrow_width(len(views), self.max_rank):
-            self.stream_ = Stream(views, self.scaling, len(self.classes_))
+            self.stream_ = RunningMoments(views, self.scaling, len(self.classes_))
             self.stream_.add(views, codes)
             self._solve(self.stream_.scalers, self.stream_.moments, *settings)
         else:
@@ -139,7 +139,7 @@ class FishMML(LinearFish):
             )
         labels = as_labels(y, len(views))
         if first:
-            self.classes_, self.stream_ = labels[:0], Stream(views, self.scaling, 0)
+            self.classes_, self.stream_ = labels[:0], RunningMoments(views, self.scaling, 0)
         if self.stream_ is None:
             raise InputError("fit kept no covariances of views this wide: give every batch to partial_fit instead.")
         if (labels.dtype.kind in "biuf") != (self.classes_.dtype.kind in "biuf"):

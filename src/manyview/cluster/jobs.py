@@ -7,7 +7,7 @@ from logging import WARNING
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from sys import maxsize
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from manyview.cluster.workers import Job, in_order
 from manyview.columns.reader import read_in_batches
@@ -19,13 +19,17 @@ from manyview.errors import InputError
 from manyview.extract.base import Encoder
 from manyview.io.dataset import Dataset
 from manyview.io.tables.inputs import data_files
+from manyview.model.model import Model
 from manyview.model.scores import Scores
 from manyview.model.sources.tables import TableSource
+
+if TYPE_CHECKING:
+    from manyview.model.sources.images import ImageSource
 
 _IMAGES_A_JOB = 256
 
 
-def extract_on_cluster(model: Any, paths: Paths, scheduler: str) -> Dataset:
+def extract_on_cluster(model: Model, paths: Paths, scheduler: str) -> Dataset:
     """Return the images' views. The encoder is fitted here, and the workers describe the images."""
     if model.source.name != "images":
         raise InputError("A cluster extracts images only: leave out `scheduler`.")
@@ -34,11 +38,10 @@ def extract_on_cluster(model: Any, paths: Paths, scheduler: str) -> Dataset:
         parts = [records[start : start + _IMAGES_A_JOB] for start in range(0, len(records), _IMAGES_A_JOB)]
         return Views.concatenate(list(_spread(_describe, encoder, parts, scheduler, "Describing images")))
 
-    dataset: Dataset = model.source.extract(paths, describe)
-    return dataset
+    return cast("ImageSource", model.source).extract(paths, describe)
 
 
-def score_on_cluster(model: Any, paths: Paths, scheduler: str) -> Iterator[Scores]:
+def score_on_cluster(model: Model, paths: Paths, scheduler: str) -> Iterator[Scores]:
     """Yield what `model.score(paths)` would, with one job per file. The features stay on the workers."""
     if model.source.name != "tables":
         raise InputError("A cluster scores tables only: leave out `scheduler`.")
@@ -49,21 +52,21 @@ def score_on_cluster(model: Any, paths: Paths, scheduler: str) -> Iterator[Score
         yield from batches
 
 
-def _spread(work: Callable, model: Any, parts: Sequence[Any], scheduler: str, description: str) -> Iterator[Any]:
-    """`work(model, part)` for each part, in order, with the workers' warnings told here."""
-    jobs = [Job(partial(_with_warnings, work), model, part) for part in parts]
+def _spread(work: Callable, shared: object, parts: Sequence[Any], scheduler: str, description: str) -> Iterator[Any]:
+    """`work(shared, part)` for each part, in order, with the workers' warnings told here."""
+    jobs = [Job(partial(_with_warnings, work), shared, part) for part in parts]
     for result, warnings in track(in_order(jobs, scheduler), description, len(jobs)):
         for warning in warnings:
             log.warning(warning)
         yield result
 
 
-def _with_warnings(work: Callable, model: Any, part: Any) -> tuple[Any, list[str]]:
+def _with_warnings(work: Callable, shared: object, part: Any) -> tuple[Any, list[str]]:
     handler = BufferingHandler(maxsize)
     handler.setLevel(WARNING)
     log.addHandler(handler)
     try:
-        return work(model, part), [record.getMessage() for record in handler.buffer]
+        return work(shared, part), [record.getMessage() for record in handler.buffer]
     finally:
         log.removeHandler(handler)
 
@@ -74,15 +77,23 @@ def _describe(encoder: Encoder, records: Records) -> Views:
     return encoder.encode(records, {})
 
 
-def _score_file(model: Any, file: Path, files: list[Path]) -> list[Scores]:
+def _score_file(model: Model, file: Path, files: list[Path]) -> list[Scores]:
     _check_visible([file])
+    assert isinstance(model.source, TableSource)
     batches = read_in_batches(
         files, model.source.layout_, model.options, model.encoding.width, model.encoding.remembers, file
     )
-    scores = model.score_batches(batches)
-    if baseline := model.batch_baseline():  # The rows of all the files are judged together.
-        return [Scores(own.columns, own.samples, own.views if baseline.measures.directions else None) for own in scores]
-    return [Scores(batch.columns, replace(batch.samples, columns={})) for batch in scores]
+    # The rows of all the files are judged together as a batch, which takes their cells and sometimes their views.
+    baseline = model.batch_baseline()
+    return [
+        Scores(
+            own.columns,
+            own.samples if baseline else replace(cast(Records, own.samples), columns={}),
+            own.views if baseline and baseline.measures.directions else None,
+            own.findings,
+        )
+        for own in model.score_batches(batches)
+    ]
 
 
 def _check_visible(sources: Iterable[Any]) -> None:

@@ -4,7 +4,7 @@ from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,8 +22,11 @@ from manyview.io.tables.names import means_normal
 from manyview.model.kept_rows import also_among, as_kept
 from manyview.model.sources.tables import TableSource
 
+if TYPE_CHECKING:
+    from manyview.model.model import Model
 
-def read_anomalies(model: Any, data: Any) -> Records:
+
+def read_anomalies(model: "Model", data: Any) -> Records:
     """Return the rows with their faults as `labels`. A normal row, which a log needs as context, has an empty one.
 
     `data` is a frame, dicts, a path or several paths; `FILE:COLUMN` names the column of labels. A row's fault is its
@@ -68,7 +71,7 @@ def _file_and_column(item: str | PathLike[str]) -> tuple[Path, str | None]:
     return (Path(item), None) if Path(item).exists() else labels_path(str(item))
 
 
-def _read(model: Any, item: Any, index: int) -> Records:
+def _read(model: "Model", item: Any, index: int) -> Records:
     model, name = copy(model), UNNAMED_FAULT
     if isinstance(item, str | PathLike):
         item, column = _file_and_column(item)

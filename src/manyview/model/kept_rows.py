@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 import numpy as np
@@ -13,8 +13,11 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.kept import holds_text, with_media_encoded
 
+if TYPE_CHECKING:
+    from manyview.model.model import Model
 
-def as_kept(records: Records, model: Any) -> Records:
+
+def as_kept(records: Records, model: "Model") -> Records:
     """Return new records in the form of those that the model keeps, or as they are if it keeps none."""
     if any(encoder.takes_media for encoder in model.encoding.encoders):
         records = with_media_encoded(records, model.encoding.encode(records, {}), model.encoding)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from manyview.core.records import Records, concatenate, row_numbers
 from manyview.core.types import Array
 from manyview.errors import InputError, listing
 from manyview.io.tables.attachments import attachment
+
+if TYPE_CHECKING:
+    from manyview.model.model import Model
 
 IMAGE, SOUND = FILE_KINDS
 
@@ -107,7 +110,7 @@ def _ids(rows: Any) -> Array:
     return np.array([str(row.get("id", "")) for row in rows], object) if named else row_numbers(len(rows))
 
 
-def reader_for(model: Any, needs_group: bool, opens_paths: bool) -> Any:
+def reader_for(model: "Model", needs_group: bool, opens_paths: bool) -> Any:
     """Return what has the input's `columns`, and can `read` rows of them."""
     source = model.source
     if source.name == "images":

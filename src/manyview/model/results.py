@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
@@ -19,14 +19,18 @@ from manyview.io.databases.writing import check_tables, staged
 from manyview.io.results.table_file import table_writer
 from manyview.io.tables.frame import is_stream, read_frame
 from manyview.io.tables.table import Table
+from manyview.model.events import Event
 from manyview.model.recordings import recordings_table
 from manyview.model.scores import Scores, as_frame, concatenate_columns
+
+if TYPE_CHECKING:
+    from manyview.model.model import Model
 
 
 class Results:
     """Iterating gives a `Scores` per batch, so that a file of any size takes little memory."""
 
-    def __init__(self, model: Any, data: Any, batches: list[Scores] | None = None):
+    def __init__(self, model: "Model", data: Any, batches: list[Scores] | None = None):
         data = read_frame(data, model.options) if is_stream(data) else data
         self.model, self._data, self._batches = model, data, batches
         self._event_table: dict[str, Array] | None = None
@@ -99,7 +103,8 @@ class Results:
     def _tracked(self) -> Iterator[Scores]:
         """Yield the batches, and find their events on the way, so that the rows are not scored twice."""
         self.model.check_has_events("Finding events")
-        tracker, closed = self.model.event_tracker(), []
+        tracker, closed = self.model.event_tracker(), list[Event]()
+        assert tracker
         for batch in self._kept():
             closed += tracker.add(batch)[1]
             yield batch

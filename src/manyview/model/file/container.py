@@ -21,7 +21,7 @@ _KEY = "manyview"
 _DAMAGE = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: object, path: PathLike) -> None:
     """Write an estimator or a Model. An earlier file at `path` stays whole until the new one is complete."""
     _write(model, path, "model")
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from manyview.errors import InputError
 from manyview.extract.encoding import Encoding
 from manyview.io.dataset import Dataset
 from manyview.model.scores import Picture, Scores
+
+if TYPE_CHECKING:
+    from manyview.model.model import Model
 
 
 @dataclass
@@ -95,7 +98,7 @@ class Source(ABC):
         """Return the input's views, from encoders that are fitted on its training split alone."""
         raise InputError("This file holds views already, so there are none to extract.")
 
-    def pictures(self, model: Any, scores: Scores) -> list[Picture]:
+    def pictures(self, model: "Model", scores: Scores) -> list[Picture]:
         """Return what the report shows of one scored row."""
         return []
 

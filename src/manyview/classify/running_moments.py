@@ -11,7 +11,7 @@ from manyview.core.views import Views
 
 
 @stored("classify.running-moments", stats=[{str: "any[_]"}], scalers=[Scaler], moments=Moments)
-class Stream:
+class RunningMoments:
     """The first batch settles each view's kind of scaling; its centres and spreads follow all the rows."""
 
     def __init__(self, views: Views, scaling: str, n_classes: int):
