@@ -34,6 +34,14 @@ def test_every_kind_of_fault_is_named_and_no_other_cell(seed):
     assert sorted(wrong_cells(spoiled)) == sorted(faults)
 
 
+def test_names_may_have_rare_punctuation():
+    rng = np.random.default_rng(0)
+    table = addresses(1000, rng)[["city", "amount"]]
+    table["city"] += " Hill" + table.city.map(lambda city: "s" * (ord(city[1]) % 7))
+    table.loc[[10, 20, 30], "city"] = ["Ridge (North)", "Murray Hill-Queens", "Bay #Ridge West"]
+    assert list(wrong_cells(table)) == [(30, "city", "shape")]
+
+
 def test_typos_rank_first_and_the_terminal_groups_them(tmp_path):
     table = generated(["id", "amount", "weight", "status"], 1000, np.random.default_rng(0)).assign(remark="")
     typos = {100: "shiped", 200: "shiped", 300: "opne", 400: "retruned", 500: "Open"}

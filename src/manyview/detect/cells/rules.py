@@ -18,6 +18,8 @@ from manyview.detect.cells.rarity import chance_wrong, share_of, usual_classes
 
 _NUMBER = re.compile(r"-?[9,]*\.?9+([aA][-+]?9+)?")
 _RUNS = re.compile(r"([Aa9])\1+")
+# Names of several words have these now and then, as `Williamsburg (North Side)` and `St. Mary's` do.
+_PUNCTUATION = "-().,'&/"
 # Cells are left blank on purpose more often than they are misspelt, so blanks must be rarer to count as wrong.
 _BLANKS_PER_DIRT = 0.4
 # With fewer values than this for each shape, a new value is likely to bring a new shape.
@@ -106,6 +108,8 @@ class Shapes(Rule):
         commonest, symbols = shapes[int(counts.argmax())], _usual_traits(column, set, dirt)
         # Words and names have every outline now and then, such as `McKay`. Codes do not.
         outlines = _usual_traits(column, _outline, dirt) if "9" in commonest else None
+        if symbols and " " in symbols and "9" not in commonest:
+            symbols = sorted({*symbols, *_PUNCTUATION})
         rule = cls(symbols, outlines, _holds_quantities(column), commonest, 1.0)
         rule.p_value = share_of(counts[rule._breaks(shapes)].sum(), int(counts.sum()))
         return rule if symbols or outlines else None
