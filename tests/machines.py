@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 import manyview as mv
 
 ROWS, TRAINING, FAULT = 3000, 1800, 2800
+DAY = 288
 FAULTY = np.arange(ROWS) >= FAULT
 
 
@@ -42,3 +43,10 @@ def judged(log, **options):
     """Fit on the first rows, and return the results for the others: (normal rows, faulty rows)."""
     results = mv.fit(log[:TRAINING], **options).score(log[TRAINING:]).to_frame()
     return results[~FAULTY[TRAINING:]], results[FAULTY[TRAINING:]]
+
+
+def shop(days, seed=0):
+    """Rows of five minutes, from a Monday."""
+    rng, n = np.random.default_rng(seed), days * DAY
+    visits = 800 + 300 * np.sin(np.arange(n) * 2 * np.pi / DAY) + rng.normal(0, 15, n)
+    return timed({"visits": visits, "errors": rng.poisson(4, n) * 1.0, "memory": rng.normal(55, 0.4, n)}, "5min")

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from benchmark.toys import TESTS, Centre, Faulty, clusters, figures
+from machines import fan
 from PIL import Image
 
 import manyview as mv
 from manyview.benchmark import OneVsRest, run
 from manyview.cli import main
+from manyview.detect.logs import check
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -133,3 +135,15 @@ def test_a_method_that_the_workers_lack_is_one_sentence(address, tmp_path, monke
 def test_a_wrong_address_is_one_sentence():
     with pytest.raises(mv.InputError, match="No Dask scheduler answers"):
         run(clusters(), Centre(), scheduler="nonsense://127.0.0.1:0")
+
+
+def test_the_groups_of_a_log_are_fitted_on_the_cluster(cluster, tmp_path, monkeypatch):
+    fan(n=900).assign(unit=np.arange(900) % 3).to_csv(log := tmp_path / "log.csv", index=False)
+    fit = ["fit", str(log), "--group", "unit", "-o"]
+    assert main([*fit, str(tmp_path / "here.mv")]) == 0
+    monkeypatch.setattr(check, "_FEWEST_IN_PARALLEL", 2)
+    tasks = cluster.scheduler.n_tasks
+    assert main([*fit, str(tmp_path / "there.mv"), "--scheduler", cluster.scheduler_address]) == 0
+    here, there = (mv.load(tmp_path / name).score(log).columns["anomaly_score"] for name in ("here.mv", "there.mv"))
+    assert cluster.scheduler.n_tasks > tasks
+    np.testing.assert_allclose(here, there, atol=1e-6)

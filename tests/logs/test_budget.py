@@ -47,9 +47,9 @@ def test_fit_and_evaluate_speak_of_events(files):
     said = run("fit", files / "train.csv", "--label", "fault", "--false-events", "1/day", "-o", model).err
     assert "about 1 per day" in said
     figures = run("evaluate", model, files / "test.csv", "--json").json
-    assert (figures["faults"], figures["faults_caught"], figures["median_delay_seconds"]) == (1, 1, 120)
+    assert (figures["faults"], figures["faults_caught"], figures["median_delay_seconds"]) == (1, 1, 60)
     assert figures["false_events_per_day"] == pytest.approx(figures["false_events"] * 1440 / 1000)
-    assert "2 min (2 rows)" in run("evaluate", model, files / "test.csv").out
+    assert "60 s (1 row" in run("evaluate", model, files / "test.csv").out
     looser = run("evaluate", model, files / "test.csv", "--json", "--false-alarm-rate", 0.3).json
     assert looser["false_alarm_rate"] > figures["false_alarm_rate"] + 0.05
 

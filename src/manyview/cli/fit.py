@@ -1,6 +1,7 @@
 """manyview fit"""
 
 import sys
+from contextlib import ExitStack
 from typing import Literal
 
 from manyview.cli.arguments import (
@@ -35,6 +36,7 @@ def fit(
     holdout: float | None = None,
     settings: Settings = (),
     seed: Seed = 0,
+    scheduler: str | None = None,
     force: Force = False,
     tables: Tables = None,
     images: Images = None,
@@ -53,6 +55,7 @@ def fit(
         holdout: Keep this share of the training rows back, and print an evaluation on unseen rows.
         settings: NAME=VALUE for the method or its estimator, such as epochs=50 or rank=8. Repeat it for several.
         seed: The same seed and data give the same model.
+        scheduler: The address of a Dask scheduler, whose workers fit the groups of a log.
     """
     from manyview.core.files import as_paths
     from manyview.io.results.kinds import MODEL
@@ -66,10 +69,15 @@ def fit(
     prepare_outputs({MODEL: output}, inputs(paths, options | {"anomalies": anomalies}), force)
     model = new_model(paths, new_estimator(task, method, chosen, seed, false_alarm_rate, normal), options)
     figures = None
-    if holdout is None:
-        model.fit(paths, normal, anomalies or None)
-    else:
-        figures = fit_with_holdout(model, paths, normal, holdout, seed, anomalies or None)
+    with ExitStack() as stack:
+        if scheduler:
+            from manyview.cluster.workers import parallel_on
+
+            stack.enter_context(parallel_on(scheduler))
+        if holdout is None:
+            model.fit(paths, normal, anomalies or None)
+        else:
+            figures = fit_with_holdout(model, paths, normal, holdout, seed, anomalies or None)
     save(model, output)
     show_facts(describe_model(model), sys.stderr)
     log.info(f"Saved the model as {output}.")

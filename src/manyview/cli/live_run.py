@@ -19,6 +19,7 @@ from manyview.errors import InputError
 from manyview.io.results.kinds import EVENTS, FINDINGS, SCORES, OutputKind
 from manyview.io.results.live_files import live_writer
 from manyview.io.results.table_file import WriteRows, text_rows
+from manyview.model.event_rows import EventRows
 from manyview.model.events import Event
 from manyview.model.live_events import change_columns, change_text, event_changes
 from manyview.model.model import Model
@@ -41,7 +42,7 @@ class LiveOutputs:
     form: str
     force: bool
     webhook: Webhook | None
-    model_name: str
+    model_path: Path
 
 
 class LiveRun:
@@ -56,6 +57,8 @@ class LiveRun:
     def __init__(self, model: Model, outputs: LiveOutputs, stack: ExitStack):
         self._state = outputs.state and stack.enter_context(StateFile(outputs.state))
         self.stream, self.saved = self._state.resume(model, outputs.force) if self._state else (Stream(model), {})
+        self.stream.event_rows = EventRows(outputs.model_path)
+        stack.callback(self.stream.event_rows.save)
         self.position: Callable[[], dict[str, Any]] = dict
         if outputs.events:
             model.check_has_events("`events`")
@@ -76,7 +79,7 @@ class LiveRun:
         self._write_findings = outputs.findings and writer("findings", outputs.findings, FINDINGS)
         self._unsent = self.saved.get("notifier")
         self.notifier = outputs.webhook and stack.enter_context(
-            Notifier(outputs.webhook, outputs.model_name, self._unsent)
+            Notifier(outputs.webhook, outputs.model_path.name, self._unsent)
         )
         self._is_saved, self._save_after = True, 0.0
         self.rows = self.flagged = self.skipped = self.events = 0
@@ -93,6 +96,13 @@ class LiveRun:
             log.warning("Some rows are earlier than one before them. They are scored apart from the rows around them.")
         self.events += len(self.stream.opened)
         self._report(event_changes(self.stream.opened, self.stream.closed))
+
+    def wait(self) -> None:
+        """There is no row to score for now: report the machines that have fallen silent, and `flush`."""
+        if opened := self.stream.notice_silence(time.time()):
+            self.events, self._is_saved = self.events + len(opened), False
+            self._report(event_changes(opened, []))
+        self.flush()
 
     def leave_out(self, place: str, why: str) -> None:
         """Name a line that cannot be read. The run goes on, and `check_complete` fails."""
@@ -135,7 +145,8 @@ class LiveRun:
                 closed = self.stream.close()
                 self.events = self.events or len(closed)  # The last rows of a table are judged only now.
                 self._report(event_changes([], closed))
-            self.flush()
+            self._is_saved &= not self.rows  # When the rows were heard is part of the state.
+            self.wait()
             if self._pending:  # Or else a file that is emptied later would get that text again.
                 self.checkpoint(now=True)
         if self.notifier:

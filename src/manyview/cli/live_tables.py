@@ -251,6 +251,8 @@ class LiveTables:
             self._run.flush()
             while not path.exists():
                 time.sleep(POLL_SECONDS)
+                with uninterrupted():
+                    self._run.wait()
             self._read_rotated(path)
         keep_as_private_as([path])
 
@@ -267,7 +269,7 @@ class LiveTables:
         for lines in batches:
             with uninterrupted():
                 if not lines:
-                    self._run.flush()
+                    self._run.wait()
                     continue
                 self._score_lines(lines, parser, reading)
                 facts: dict[str, Any] = {"rows": reading.rows, "owner": reading.owner, "header": parser.header}

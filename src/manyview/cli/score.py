@@ -128,7 +128,7 @@ def score(
         if database := next((path for path in (*data, output, findings, events) if path and engine_of(path)), None):
             raise InputError(f"A live run takes files, and {database} is a database: choose its new rows with `query`.")
         set_false_alarm_rate(fitted, false_alarm_rate)
-        live = LiveOutputs(output or STANDARD_STREAM, live_events, findings, state, form, force, webhook, model.name)
+        live = LiveOutputs(output or STANDARD_STREAM, live_events, findings, state, form, force, webhook, model)
         run = score_live(fitted, data, follow, wait, live)
         if fail_on_event and run.events:
             return _EVENT_STATUS
@@ -147,6 +147,10 @@ def score(
     if false_discovery_rate is not None:
         set_false_discovery_rate(fitted, scores(), false_discovery_rate)
     batches = fitted.annotating(scores(), annotate) if annotate else scores()
+    if fitted.alarm.by_cause and (events or webhook):
+        from manyview.model.event_rows import EventRows
+
+        batches = EventRows(model).watching(fitted, batches)
     summary = write_all(
         fitted,
         batches,

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
 from manyview.core.progress import log
 from manyview.errors import InputError, needs_extra
@@ -49,6 +49,13 @@ def in_order(jobs: Sequence[Job], scheduler: str) -> Iterator[Any]:
             if isinstance(result, Crashed):
                 raise InputError("A job ended every worker that tried it: give the workers more memory.")
             yield result
+
+
+@contextmanager
+def parallel_on(scheduler: str) -> Iterator[None]:
+    """Have what joblib would spread over this machine's cores done by a cluster's workers."""
+    with _connected(scheduler) as client, parallel_config("dask", client=client):
+        yield
 
 
 def _finish_locally(jobs: Sequence[Job], n_jobs: int) -> Iterator[tuple[int, Any]]:

@@ -14,11 +14,13 @@ from manyview.extract.base import Memory
 
 # In units of the normal scores' spread: how far above the threshold a score is severe, or above an event's first
 # scores another event; how far one event raises a budget's threshold; and how far it rises for e times fewer events.
-_SEVERE, _STEP_UP, _TAIL = 4.0, 0.7, 0.3
+_SEVERE, _STEP_UP, _TAIL = 5.0, 0.75, 0.3
 # In events: how far a budget's threshold may sink below the fitted one, and what a severe event counts for.
-_DEEPEST, _SEVERE_COST = 3.0, 0.4
+_DEEPEST, _SEVERE_COST = 3.0, 0.6
 # A budget allows this share of the time in alarm. Flags that come close together are one event.
-_MOST_FLAGGED, _BUDGET_GAP_ROWS = 0.08, 48
+_MOST_FLAGGED, _BUDGET_GAP_ROWS, _TABLE_GAP_ROWS = 0.08, 48, 16
+# Its threshold is high, so two rows above it are enough.
+_BUDGET_LEAST_ROWS = 2
 # Single rows may use this share of a budget.
 _SPIKE_SHARE = 0.25
 # Fewer events than this say too little of their own rate.
@@ -108,7 +110,8 @@ class Alarm:
         if not self.budget:
             events = self.rule.find(scores > self.threshold, scores, codes)[0]
             return replace(self, false_events=len(events) / len(scores))
-        alarm = replace(self, gap_rows=max(self.gap_rows or 0, _BUDGET_GAP_ROWS), false_events=self.budget)
+        gap, least = (_BUDGET_GAP_ROWS, _BUDGET_LEAST_ROWS) if self.by_cause else (_TABLE_GAP_ROWS, self.least_rows)
+        alarm = replace(self, gap_rows=max(self.gap_rows or 0, gap), least_rows=least, false_events=self.budget)
         alarm.usual_spike = float(np.quantile(scores, 1 - _SPIKE_SHARE * self.budget)) + self._unit
         wanted, levels = self.budget * len(scores), np.quantile(scores, 1 - np.geomspace(1e-5, _MOST_FLAGGED, 40))
         for limit in np.unique(levels)[::-1].tolist():

@@ -12,7 +12,7 @@ from manyview.core.types import Array
 Run: TypeAlias = dict[str, Any]
 
 # A fault spreads and grows at first. What these first rows add to an event is part of it.
-_ONSET_ROWS = 16
+_ONSET_ROWS = 8
 
 
 @dataclass
@@ -33,12 +33,16 @@ class EventRule:
     much_higher: float = np.inf
 
     def expire(self, runs: list[Run], step: int, start: Any = None, standing: Collection[str] = ()) -> list[Run]:
-        """Remove the runs that are over before a row, and return them. One whose culprit is `standing` is not over."""
-        over = []
+        """Remove the runs that are over before a row, and return them.
+
+        A run stays on as standing while a culprit that it was the first to report is among the `standing` columns.
+        """
+        over, unclaimed = [], set(standing)
         for run in runs:
             paused = self.gap_seconds is not None and start - run["end"] > self.gap_seconds + 1e-4
             if paused or (self.gap_rows is not None and step - run["step"] > self.gap_rows + 1):
-                run["standing"] = [name for name in run["culprits"] if name in standing] if run["open"] else []
+                run["standing"] = [name for name in run["culprits"] if name in unclaimed and run["open"]]
+                unclaimed -= set(run["standing"])
                 if not run["standing"]:
                     over.append(run)
         runs[:] = [run for run in runs if not any(run is other for other in over)]
@@ -74,6 +78,12 @@ class EventRule:
             if not run["open"] and (severe or run["flagged"] >= self.least_rows):
                 run["open"], opened = True, run
         return own, opened
+
+    def opened(self, runs: list[Run], step: int, culprit: str) -> Run:
+        """Add and return a severe event that has no row yet. Its first would be the one at `step`."""
+        run = self._started(runs, step, [culprit])
+        run.update(open=True, severe=True, step=step - 1)
+        return run
 
     def find(self, flagged: Array, scores: Array | None = None, sequences: Array | None = None) -> Array:
         """Return the first row, the opening row and the last row of each event, as three arrays.

@@ -47,13 +47,27 @@ class EventTracker:
         places, opened, closed = self.source.places(results), list[Event](), list[Event]()
         self._places = places
         results = results | {"is_anomaly": self.source.in_events(results, self.alarm)}
-        for key, rows in _rows_by_place([results[name] for name in places], len(results["is_anomaly"])).items():
+        for key, rows in rows_by_place([results[name] for name in places], len(results["is_anomaly"])).items():
             if key in self.state["runs"] or results["is_anomaly"][rows].any():
                 place = {_key(name): str(results[name][rows[0]]) for name in places}
                 self._follow(key, place, rows, results, findings if self.alarm.by_cause else None, opened, closed)
             self.state["steps"][key] = self.state["steps"].get(key, 0) + len(rows)
         self.state["rows"] += len(results["is_anomaly"])
         return sorted(opened, key=lambda event: event["last_row"]), closed
+
+    def place_of(self, results: dict[str, Array], row: int) -> dict[str, Any]:
+        """Return where and when an event would begin that follows one of the rows which were added last."""
+        place = {_key(name): str(results[name][row]) for name in self.source.places(results)}
+        start = self.source.spans(results, np.array([row]))[1].tolist()[0]
+        return {"place": place, "start": start, "view": str(results["top_view"][row])}
+
+    def open_without_rows(self, where: dict[str, Any], culprit: str, reason: str) -> Event:
+        """Open an event at a `place_of` some row. Rows that are flagged for the same culprit go on with it."""
+        key, row = "\0".join(where["place"].values()), self.state["rows"]
+        run = self.alarm.rule.opened(self.state["runs"].setdefault(key, []), self.state["steps"].get(key, 0), culprit)
+        run.update(place=where["place"], start=where["start"], end=where["start"], views={where["view"]: 0}, stood="")
+        run.update(first_row=row, last_row=row, peak_row=row, peak_score=float(self.alarm.threshold), reason=reason)
+        return _event(run)
 
     def forget(self, keys: Iterable[str]) -> None:
         """Drop what is known of these places."""
@@ -102,6 +116,10 @@ class EventTracker:
                 own, new = rule.add(runs, step, float(results["anomaly_score"][row]), culprits)
                 for run in own:
                     self._extend(run, place, results, row, start, end)
+                    # Where events share a row, each has its own part of the reason.
+                    said = [str(one) for one in findings[row] if one.name in run["culprits"]] if findings else []
+                    if said and run["peak_row"] == run["last_row"]:
+                        run["reason"] = " | ".join(said)
                 opened += [_event(new)] if new else []
         if runs:
             self.state["runs"][key] = runs
@@ -121,7 +139,8 @@ class EventTracker:
                 run["reason"] = str(results["reason"][row])
 
 
-def _rows_by_place(places: list[Array], n: int) -> dict[str, Array]:
+def rows_by_place(places: list[Array], n: int) -> dict[str, Array]:
+    """Return the rows of each place, given the columns that name it."""
     if n == 1 or all((column == column[0]).all() for column in places):
         return {"\0".join(str(column[0]) for column in places): np.arange(n)}
     rows: dict[str, list[int]] = {}

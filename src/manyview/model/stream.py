@@ -22,8 +22,10 @@ from manyview.model.file.container import checksum
 from manyview.model.live_input import TableRows, reader_for
 from manyview.model.recent_rows import as_records, with_batch
 from manyview.model.scores import Scores, concatenate_columns
+from manyview.model.silence import silence_of
 
 if TYPE_CHECKING:
+    from manyview.model.event_rows import EventRows
     from manyview.model.model import Model
 
 LONGEST_GROUP_NAME = 256
@@ -54,6 +56,7 @@ class Stream:
     Attributes:
         opened: The events that opened in the last call.
         closed: The events that closed in the last call.
+        event_rows: What keeps the rows of a log's events, if the caller sets it.
         late: A mask of the last call's results that are for late rows.
     """
 
@@ -76,6 +79,8 @@ class Stream:
         self._tracker, self._recent = model.event_tracker(state["events"], live=True), state.get("recent", [])
         if state.get("model") != self._about:
             self._take_over_from(state.get("model", {}))
+        self._silence = silence_of(model, self._tracker, state.get("silence"))
+        self.event_rows: EventRows | None = None
         self.opened: list[Event] = []
         self.closed: list[Event] = []
         self.late: Array = np.zeros(0, bool)
@@ -85,6 +90,7 @@ class Stream:
         """All that the stream remembers, as dicts, lists, numbers, text and arrays. The next call changes it."""
         events = self._tracker and self._tracker.state
         past = {"memory": self._memory, "recent": self._recent, "clocks": self._clocks.state}
+        past |= {"silence": self._silence.state} if self._silence else {}
         return {"model": self._about, "rows": self._rows, "events": events, **past}
 
     @property
@@ -122,6 +128,10 @@ class Stream:
         self._forget(expired if self._keeps_order else self._oldest_beyond_limit())
         self._rows += len(records)
         return scores
+
+    def notice_silence(self, now: float) -> list[Event]:
+        """Open and return an event for each machine of a log whose rows are overdue. Call it often, with the time."""
+        return self._silence.events(now) if self._silence else []
 
     def close(self) -> list[Event]:
         """End the open events, since no more rows will come, and return them."""
@@ -194,7 +204,7 @@ class Stream:
     def _forget(self, groups: list[str]) -> None:
         if self._tracker:
             self._tracker.forget(groups)
-        for by_group in (self._clocks.state, *self._memory.values()):
+        for by_group in (self._clocks.state, *self._memory.values(), self._silence.state if self._silence else {}):
             for key in groups:
                 by_group.pop(key, None)
 
@@ -228,6 +238,11 @@ class Stream:
             self._recent = with_batch(self._recent, records)
         if self._tracker:
             self.opened, self.closed = self._tracker.add(scores)
+            if self._silence:
+                self._silence.note(records, scores.columns)
+                if self.event_rows:
+                    before = self._tracker.state["rows"] - len(records)
+                    self.event_rows.add(self.model, records, before, self._tracker.open, self.closed)
             if not (self._keeps_order or isinstance(self._tracker, WindowTracker)):  # A recording comes whole.
                 self.closed += self._tracker.finish()
                 self._tracker.state["steps"].clear()

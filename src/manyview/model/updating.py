@@ -108,6 +108,12 @@ def _standing(faults: Records, feedback: list[Records]) -> list[Records]:
 
 
 def _read_accepted(model: Model, data: Any) -> Records:
+    events = [part for part in data if isinstance(part, Records)] if isinstance(data, list) else []
+    if events:  # Each is a stretch of its own.
+        files = [part for part in data if not isinstance(part, Records)]
+        return concatenate(
+            _as_separate_files(events + ([as_kept(_read_accepted(model, files), model)] if files else []))
+        )
     records = concatenate(list(model.read(data)))
     wanted = np.ones(len(records), bool) if records.active is None else records.active
     if records.labels is not None and len(labels := np.unique(label_texts(records.labels))) > 1:

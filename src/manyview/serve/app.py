@@ -128,6 +128,9 @@ class _Paths:
                 if changed := await run_in_threadpool(self.service.changed_model):
                     async with self.turn:
                         await run_in_threadpool(self.service.switch_to, *changed)
+                if self.service.stream.model.alarm.by_cause:
+                    async with self.turn:
+                        await run_in_threadpool(self.service.notice_silence)
                 if self.service.wants_saving():
                     async with self.turn:
                         await run_in_threadpool(self.service.try_to_save)

@@ -14,6 +14,7 @@ from manyview.core.progress import log
 from manyview.errors import InputError
 from manyview.io.results.json_rows import row_dicts
 from manyview.io.results.table_file import WriteRows
+from manyview.model.event_rows import EventRows
 from manyview.model.events import Event
 from manyview.model.findings import place_of
 from manyview.model.live_events import change_columns, change_text, event_changes
@@ -57,7 +58,8 @@ class Service:
         force: bool = False,
     ):
         self._path, self._open_model, self.limits, self._write_events = path, open_model, limits, write_events
-        self._signature = _signature(path)
+        self._signature, self._event_rows = _signature(path), EventRows(path)
+        stack.callback(self._event_rows.save)
         self.model_problem: str | None = None
         self.storage_problem: str | None = None
         model = open_model(path)
@@ -119,6 +121,13 @@ class Service:
             self._report(event_changes(stream.opened, stream.closed))
         return results
 
+    def notice_silence(self) -> None:
+        """Report the machines whose rows are overdue. The journal holds only rows, so the state is saved at once."""
+        if opened := self.stream.notice_silence(time.time()):
+            self.metrics.events.inc(len(opened))
+            self._report(event_changes(opened, []))
+            self.try_to_save()
+
     def wants_saving(self) -> bool:
         size = self._journal.size if self._journal else 0
         has_news = size > 0 or bool(self._state and self.notifier and self.notifier.state != self._unsent)
@@ -174,6 +183,7 @@ class Service:
 
     def _use(self, model: Model, state: dict[str, Any] | None) -> None:
         self.stream = Stream(model, state, max_groups=self.limits.groups, opens_paths=False)
+        self.stream.event_rows = self._event_rows
         self.columns = self.stream.reader.columns
         self.file_columns = {name: column.kind for name, column in self.columns.items() if column.kind in FILE_KINDS}
 

@@ -82,8 +82,9 @@ class Calendar:
         values, counts = np.where(known, values, 0), member @ known.astype(float)
         means = member @ values / counts.clip(1)
         if kinds > 2:  # Most days are like the others, and a mean of few rows would only add noise.
-            noise = 1.25 * (abs(values).sum(0) / known.sum(0).clip(1))
-            means *= means**2 * counts > 4 * noise**2
+            usual = np.median(means[counts.any(1)], axis=0)
+            noise = ((values - means[cells]) ** 2 * known).sum(0) / (counts - 1).clip(0).sum(0).clip(1)
+            means = np.where((means - usual) ** 2 * counts > 9 * noise, means, usual)
         return np.asarray(means).reshape(kinds, self.slots, -1)
 
     def _look_up(self, term: str, table: Array, local: Array) -> Array:

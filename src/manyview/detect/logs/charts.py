@@ -16,7 +16,7 @@ _NOISE_LENGTH = 24
 # Changes too small to matter, in standard deviations: of the noise, and of a level where the machine is unsettled.
 _NOISE_TOLERANCE, _DRIFT_TOLERANCE = 0.1, 0.15
 # Over the root of the number of rows: the margin, and more for slow sensors and for an unsettled machine.
-_MARGIN, _SLOW_MARGIN, _DRIFT_MARGIN = 4.0, 26.0, 10.0
+_MARGIN, _SLOW_MARGIN, _DRIFT_MARGIN = 7.0, 23.0, 10.0
 # A sensor is slow if training holds no more independent rows of it than about this.
 _FEW_SWINGS = 30
 # However few rows a scale rests on, a gross fault must count.
@@ -70,6 +70,7 @@ class Charts:
         self.bridges = bool(np.isnan(errors).mean() > 0.02)
         clipped, n = np.nan_to_num(errors).clip(-LARGEST, LARGEST), len(errors)
         self.usual_size = abs(clipped[:, GIVEN_PAST]).sum(0) / np.isfinite(errors[:, GIVEN_PAST]).sum(0).clip(1)
+        self.usual_size = np.maximum(self.usual_size, tolerance[GIVEN_PAST])
         drifts = np.array([drift(clipped[:, sense], length, periods) for sense in (ALONE, GIVEN_OTHERS)])
         self.wanders = drifts[GIVEN_OTHERS] > WANDERS
         # A machine with such sensors was not in a steady state, so its other sensors may well move a little too.
@@ -85,7 +86,8 @@ class Charts:
             self.scales[:, :GIVEN_PAST] *= 1 + 1.5 * (drifts - 1).clip(0) ** 2
         counts = np.reshape([independent_rows(one.reshape(n, -1)) for one in sums], self.scales.shape)
         self.freedom = np.sqrt(counts * counts[0]) / 2 + _LEAST_FREEDOM
-        slowness = min(1.0, 3 * (_FEW_SWINGS / (_FEW_SWINGS + counts[0, ALONE])).mean())
+        swings = counts[0, ALONE]
+        slowness = min(1.0, 3 * (_FEW_SWINGS / (_FEW_SWINGS + swings)).mean()) * min(1.0, 2 * (1 - swings / n).mean())
         self.margin = float((_MARGIN + _SLOW_MARGIN * slowness + _DRIFT_MARGIN * unsettled) / (n * length) ** 0.25)
         return self._deviations(sums)
 

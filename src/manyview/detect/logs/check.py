@@ -33,7 +33,8 @@ CHECKS = {check.kind: check for check in _IN_ORDER}
 WORTH_NAMING = 4.5
 # The key of the model that is fitted on all groups together.
 _FLEET = "\0"
-_FEWEST_IN_PARALLEL = 32
+# Fewer machines are fitted before other processes have started.
+_FEWEST_IN_PARALLEL = 100
 
 
 @stored("logs.check", settings=LogSettings, kinds=[str], machines={str: Machine}, views={str: [int]})
@@ -101,7 +102,7 @@ class LogCheck(Check):
         found = Evidence({kind: np.full(n, np.nan) for kind in self.shares}, details=details)
         standing, unknown = np.zeros((n, width), bool), []
         for group, key, own in _sequences(rows):
-            machine = self.machines.get(group) or self.machines.get(_FLEET) or next(iter(self.machines.values()))
+            machine = self._machine(group)
             if key not in memory and group not in self.machines and _FLEET in self.machines:
                 unknown.append(group)
             for part in (own[chunk] for chunk in ops.row_chunks(len(own), width, cells=2**15)):
@@ -127,12 +128,19 @@ class LogCheck(Check):
             found[row].append(self._finding(rows, row, j, CHECKS[self.kinds[int(check)]], sign))
         return found
 
+    def longest_pause(self, group: str) -> float:
+        """Return the seconds without a row after which a group's rows are missing; infinity if that is not known."""
+        return next((one.longest for one in self._machine(group).checks if isinstance(one, MissingRows)), np.inf)
+
     def notes(self) -> list[str]:
         """Return sentences on what was learned."""
         if len(own := self.machines.keys() - {_FLEET}) > 1:
             return [f"Each of {len(own):,} groups has a model of its own."]
         machine = self.machines[next(iter(own), _FLEET)]
         return [*machine.columns.notes(), *(note for one in machine.checks for note in one.notes(machine.columns))]
+
+    def _machine(self, group: str) -> Machine:
+        return self.machines.get(group) or self.machines.get(_FLEET) or next(iter(self.machines.values()))
 
     def _new_machine(self) -> Machine:
         return Machine(self.settings, [CHECKS[kind]() for kind in self.kinds])
@@ -144,7 +152,9 @@ class LogCheck(Check):
         times = np.full(len(rows), np.nan) if records.times is None else records.times
         zones = np.zeros(len(rows)) if records.zones is None else records.zones
         # Squares of larger numbers would overflow.
-        return Readings(np.minimum(np.maximum(cells, -1e150), 1e150), times, zones, records.accepted)
+        return Readings(
+            np.minimum(np.maximum(cells, -1e150), 1e150), times, zones, records.accepted, records.active is None
+        )
 
     def _record(
         self, found: Evidence, standing: Array, rows: Array, machine: Machine, series: Series, signs: list[Signs]
@@ -164,7 +174,9 @@ class LogCheck(Check):
                 speaks = (own.strength > claim[:, at]) & (claim[:, at] < 3)
                 for detail, value in (speaker, place), (length, own.rows), (amount, own.amount), (claim, own.strength):
                     detail[:, at] = np.where(speaks, value, detail[:, at])
-                strength[:, at] = np.maximum(strength[:, at], own.strength)
+                # Novelty points at a sensor only roughly, so it names none where another check has.
+                silent = isinstance(check, Novelty) & (strength.max(1, keepdims=True) > WORTH_NAMING)
+                strength[:, at] = np.maximum(strength[:, at], own.strength * ~silent)
         found.details["reading"][rows, :-1] = series.readings
         parts = {"low": low, "high": high, "amount": amount, "strength": strength, "check": speaker, "rows": length}
         for name, values in parts.items():
@@ -187,7 +199,7 @@ class LogCheck(Check):
             cell = str(rows.records.columns[name][row]) if name in rows.records.columns else None
             return Finding(name, cell, expected=self.settings.states[name][0], kind="new")
         group = "" if rows.records.groups is None else str(rows.records.groups[row])
-        totals = (self.machines.get(group) or next(iter(self.machines.values()))).columns.totals
+        totals = self._machine(group).columns.totals
         sign = Sign(f"{name}'s rise" if column < len(totals) and totals[column] else name, *details)
         return Finding(name, sign.reading, sign.low, sign.high, words=check.words(sign))
 

@@ -58,7 +58,7 @@ class Columns:
         sensors: The positions of the sensors.
         ends: The lowest and highest training readings.
         tolerance: The standardised change that is too small to matter, beside the column's range and resolution.
-        coarser: The first power of ten that is coarser than the training readings' decimals, or infinity.
+        coarser: The first power of ten that is coarser than most training readings' decimals, or infinity.
         periods: The number of rows after which a column repeats, or 0.
         wanders: The columns that drift like a random walk.
     """
@@ -100,8 +100,10 @@ class Columns:
         resolution = np.where((gaps := np.diff(ordered, axis=0)) > 0, gaps, np.inf).min(0, initial=np.inf)
         self.tolerance = np.maximum(_TINY_CHANGE * np.ptp(self.ends, axis=0), 0.3 * resolution) / self.scale
         self.tolerance = self.tolerance.clip(1e-3, 0.1)
-        finer = [~(is_multiple(known, grain) | np.isnan(known)).all(0) & ~self.switches for grain in _GRAINS]
-        self.coarser = np.where(finer & (_GRAINS[:, None] > self.tolerance * self.scale / 3), _GRAINS[:, None], np.inf)
+        finer = [
+            (is_multiple(known, grain).sum(0) < 0.3 * (known == known).sum(0)) & ~self.switches for grain in _GRAINS
+        ]
+        self.coarser = np.where(finer & (_GRAINS[:, None] > self.tolerance * self.scale / 2), _GRAINS[:, None], np.inf)
         self.coarser = self.coarser.min(0)
 
         values = self._standardised(readings)
@@ -110,6 +112,7 @@ class Columns:
         self.periods = np.zeros(len(timed), int)
         self.periods[timed] = periods(values[:, timed], past.breaks)
         self.wanders = (drift(carried_forward(values), self.length, self.periods) > WANDERS) & ~self.switches
+        steps = steps if given.is_whole else steps * np.nan
         return Series(
             readings, values, None, times, given.zones, steps, past, given.accepted, self._standardised(spiked)
         )
@@ -122,13 +125,19 @@ class Columns:
         past = Past(memory, abs(steps) > self.longest_step)
         before = past.previous("cells", cells)
         readings = self._with_rises(cells, before, steps)
-        return Series(
-            readings, self._standardised(readings), self._grains(cells, before, past), times, zones, steps, past
-        )
+        values, grains = self._standardised(readings), self._grains(cells, before, past)
+        if grains is not None:  # A reading that is rounded beyond its whole spread says nothing, unless it is far off.
+            values[(grains > 2 * self.scale) & (abs(readings - self.centre) < 2 * grains)] = np.nan
+        return Series(readings, values, grains, times, zones, steps if given.is_whole else steps * np.nan, past)
 
     def notes(self) -> list[str]:
         totals = np.array(self.settings.names)[self.totals]
         return [f"These are running totals, so their rise is judged: {listing(totals, 5)}."] if len(totals) else []
+
+    @property
+    def grains(self) -> Array:
+        """Rows of coarser and coarser decimals to which each column may yet be rounded, up to whole numbers."""
+        return np.minimum(self.coarser * 10.0 ** np.arange(4)[:, None], 1)
 
     @property
     def judged(self) -> Array:
@@ -147,13 +156,17 @@ class Columns:
 
     def _grains(self, cells: Array, before: Array, past: Past) -> Array | None:
         """A grain holds from the start of a sequence, or once a few changes show it, until a reading is finer."""
-        changed, known, found = cells != before, cells == cells, None
-        for coarser in range(3):
-            grain = np.where(self.coarser * 10**coarser < 2, self.coarser * 10**coarser, np.nan)
-            finer = ~is_multiple(cells, grain) & known
-            shown = past.counts(f"grain {coarser}", changed & known, finer, _CHANGES_TO_SHOW_A_GRAIN)
-            if (holds := (shown >= _CHANGES_TO_SHOW_A_GRAIN) & known).any():
-                found = np.where(holds, grain, 0 if found is None else found)
+        if not len(own := np.flatnonzero(self.coarser < np.inf)):
+            return None
+        grains, readings = self.grains[:, own], cells[:, None, own]
+        known = np.broadcast_to(readings == readings, (len(cells), *grains.shape))
+        changed, finer = known & (readings != before[:, None, own]), known & ~is_multiple(readings, grains)
+        flat = (mask.reshape(len(cells), -1) for mask in (changed, finer))
+        shown = past.counts("grains", next(flat), next(flat), _CHANGES_TO_SHOW_A_GRAIN).reshape(known.shape)
+        if not (holds := (shown >= _CHANGES_TO_SHOW_A_GRAIN) & known).any():
+            return None
+        found = np.zeros_like(cells)
+        found[:, own] = (holds * grains).max(1)
         return found
 
 

@@ -30,12 +30,17 @@ class Machine:
         """Learn, and return each check's strength for every row, as if unseen; or nothing without `judges_all`."""
         sample = blocks_to_learn(readings.cells)
         series = self.columns.fit(readings.taken(sample))
-        found = [check.fit(replace(series, past=series.past.afresh()), self.columns) for check in self.checks]
+        found, spiked = [], np.asarray(series.spiked)
+        for check in self.checks:
+            found.append(signs := check.fit(replace(series, past=series.past.afresh()), self.columns))
+            if signs and signs.shift is not None:
+                series.values[:, check.columns] -= signs.shift
+                spiked[:, check.columns] -= signs.shift
         self.checks = [check for check, signs in zip(self.checks, found, strict=True) if signs]
         if not judges_all:
             return {}
         strengths = np.zeros((len(self.checks), len(readings)))
-        tame = np.asarray(np.isnan(series.values) == np.isnan(np.asarray(series.spiked))).all(1)
+        tame = np.equal(np.isnan(series.values), np.isnan(spiked)).all(1)
         if tame.sum() < len(readings):
             for run in np.split(np.arange(len(readings)), np.flatnonzero(readings.firsts)[1:]):
                 memory = Memory()
@@ -52,7 +57,12 @@ class Machine:
     def signs(self, readings: Readings, memory: Memory) -> tuple[Series, list[Signs]]:
         """Return the next rows of a sequence, with each check's signs."""
         series = self.columns.read(readings, memory)
-        return series, [check.signs(series, self.columns) for check in self.checks]
+        found = []
+        for check in self.checks:
+            found.append(signs := check.signs(series, self.columns))
+            if signs.shift is not None:
+                series.values[:, check.columns] -= signs.shift
+        return series, found
 
 
 def blocks_to_learn(cells: Array) -> Array:

@@ -22,6 +22,8 @@ _NEIGHBOURS = 3
 _BLOCK, _KEPT = 64, 4
 _EXAMPLES, _RECENT = 512, 384
 _SMOOTHED = 8
+# A sensor's range is this wide, and its means are cut off that far from its centre.
+_RANGE, _FARTHEST = 4, 8
 _WANDERING_SPAN = 128
 # Over the number of independent rows: a short log of slow sensors has not shown where they go.
 _MARGIN = 10.0
@@ -47,11 +49,11 @@ class Novelty(SeriesCheck):
             return None
         if len(series) < (_FEWEST_ROWS if len(self.columns) > 1 else _FEWEST_LONE_ROWS):
             return None
-        self.weights = (columns.scale / np.ptp(columns.ends, axis=0).clip(1e-300))[self.columns] * 4
+        self.weights = (columns.scale / np.ptp(columns.ends, axis=0).clip(1e-300))[self.columns] * _RANGE
         points = self._points(series if series.spiked is None else replace(series, values=series.spiked), columns)
         self.examples = np.nan_to_num(points[:_BLOCK:2])
         # A training row sees only earlier ones, but about as many as a later row will.
-        every = int(np.clip(len(points) // (_EXAMPLES + _RECENT), 1, _BLOCK // _KEPT))
+        every = int(np.clip(round(len(points) / _RECENT), 1, _BLOCK // _KEPT))
         distances, gaps = self._distances(points, series, _EXAMPLES + _RECENT, every)
         distances[: 2 * _BLOCK] = np.resize(distances[2 * _BLOCK :], 2 * _BLOCK)
         strangest = np.argsort(-distances, kind="stable")[: min(2 * _EXAMPLES, len(points) // 4) : 4]
@@ -76,8 +78,11 @@ class Novelty(SeriesCheck):
         values, spans = series.values[:, self.columns] * self.weights, _SPANS if len(self.columns) > 1 else _LONE_SPANS
         if series.grains is not None:
             values = np.where(series.grains[:, self.columns] > columns.scale[self.columns] / 4, np.nan, values)
-        windows = series.past.windows("novelty", values, _WANDERING_SPAN - 1)
+        # A spike counts in full for its own row alone.
+        tame = np.minimum(np.maximum(values, -_FARTHEST), _FARTHEST)
+        windows = series.past.windows("novelty", tame, _WANDERING_SPAN - 1)
         means = windows.means(0, np.array(spans)[:, None] - 1)
+        means[0] += values - tame
         if len(self.columns) > 1 and (wanders := columns.wanders[self.columns]).any():
             means -= np.where(wanders, windows.means(0, _WANDERING_SPAN - 1), 0)
         return np.hstack(list(means)).astype(np.float32)
@@ -109,5 +114,6 @@ class Novelty(SeriesCheck):
             0, _SMOOTHED - 1
         )
         strength = np.full(parts.shape, -9.0)
-        strength[np.arange(len(parts)), sums[:, 1:].argmax(1)] = (sums[:, 0] / _SMOOTHED - self.usual) / self.scale
+        smooth = np.minimum(sums[:, 0] / _SMOOTHED, 2 * distances)
+        strength[np.arange(len(parts)), sums[:, 1:].argmax(1)] = (smooth - self.usual) / self.scale
         return Signs(strength)

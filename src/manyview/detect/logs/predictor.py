@@ -22,20 +22,22 @@ _LAGS = np.array([[1, 1], [2, 3], [4, 11], [12, 40]])
 _WANDERER_HANDICAP, _CALENDAR_HANDICAP = 0.3, 0.1
 # Shares of the training rows: a column with more gaps often has them, and one with fewer readings predicts nothing.
 _USUAL_GAPS, _FEWEST_KNOWN, _FEWEST_COMPLETE = 0.02, 0.6, 0.25
-_MOST_STATES = 12
+_MOST_STATES, _MOST_VISITS = 12, 16
 
 
 @dataclass
 class Predictions:
     """Rows x senses x sensors, in standardised units. A missing reading has an error of NaN.
 
-    `slack` is what an error may owe to inputs that were missing, rounded or unlike training's.
+    `slack` is what an error may owe to inputs that were missing, rounded or unlike training's. `profiles` are
+    the calendar's.
     """
 
     errors: Array
     spreads: Array
     slack: Array | float
     regime: Array
+    profiles: Array
 
 
 @stored(
@@ -98,7 +100,7 @@ class Predictor:
         jitter = np.where(
             by_input(columns.switches), np.sqrt((np.diff(now, axis=0) ** 2).mean(0)), self.usual_change[0]
         )
-        self.regimes = Regimes(now, jitter, ~self.wanders, series.accepted)
+        self.regimes = Regimes(now, jitter, ~self.wanders & ~by_input(columns.settings.qualified), _visits(series))
 
         usable = np.repeat(known[:, None, self.sensors], 3, axis=1)
         usable[:, GIVEN_PAST] &= (past[0] == past[0])[:, self.sensors] | ~self.wanders[self.sensors]
@@ -106,6 +108,9 @@ class Predictor:
         # A guess is made from the rest of its row, and would give that away: such rows are left out, or such columns.
         sparse = known.mean(0) < _FEWEST_KNOWN
         handicap[:, sparse[self._owners]] = np.inf
+        # A change that the user calls harmless must not spoil the other sensors' predictions.
+        of_others = self._owners != np.tile(self.sensors, 3)[:, None]
+        handicap[by_input(columns.settings.qualified)[self._owners] & of_others] = np.inf
         if (complete := known[:, ~sparse].all(1)).mean() < _FEWEST_COMPLETE:
             complete[:] = True
         floor = np.tile(columns.tolerance[columns.sensors], 3)
@@ -127,7 +132,11 @@ class Predictor:
         rounding[:, len(self.sources) :] = vague
         if series.grains is not None:
             rounding[:, : len(self.sources)] = (series.grains / 2 / columns.scale)[:, self.sources]
-        return self._predictions(values, self._past(values, series), rounding)
+        found = self._predictions(values, self._past(values, series), rounding)
+        if np.ndim(vague):  # Of a vague profile, the part nearest to the reading.
+            own = np.nan_to_num(values[:, self.sensors[self.calendar.sensors]])
+            found.profiles = np.nan_to_num(np.clip(own, profiles - vague, profiles + vague))
+        return found
 
     @cached_property
     def predicts(self) -> Array:
@@ -163,7 +172,9 @@ class Predictor:
         errors = np.where(np.isnan(values[:, None, self.sensors]), np.nan, errors.reshape(shape))
         beyond = np.maximum(np.maximum(self.limits[0] - now, now - self.limits[1]), 0)
         slack = self._slack(past, doubt * ~self.often_empty + beyond, rounding)
-        return Predictions(errors, self.regression.spreads(shares).reshape(shape), slack, shares.argmax(1))
+        return Predictions(
+            errors, self.regression.spreads(shares).reshape(shape), slack, shares.argmax(1), now[:, len(self.sources) :]
+        )
 
     def _slack(self, past: Array, doubt: Array, rounding: Array) -> Array | float:
         """Return how far each prediction may be moved by what is not known of its inputs."""
@@ -233,3 +244,9 @@ def _covariance(centred: Array, known: Array) -> Array:
         return pairs
     strengths, axes = np.linalg.eigh(pairs)
     return (axes * strengths.clip(max(-strengths.min(), 1e-3))) @ axes.T
+
+
+def _visits(series: Series) -> Array:
+    """Return rows x stretches: a mask of each of the last few stretches of accepted rows."""
+    stretch = np.cumsum(series.past.breaks) * (False if series.accepted is None else series.accepted)
+    return stretch[:, None] == np.unique(stretch[stretch > 0])[-_MOST_VISITS:]

@@ -31,7 +31,7 @@ class Regimes:
         values: Rows x columns, in time order, standardised.
         jitter: Each column's change from row to row. No regime is much narrower, so rounding makes none.
         usable: Which columns may define a regime.
-        accepted: The rows that the user has vouched for. However few, they weigh enough to make a regime.
+        visits: Rows x stretches, masks of rows that the user has vouched for. However short, each starts as a regime.
 
     Attributes:
         sizes: Each regime's share of the training rows.
@@ -40,18 +40,24 @@ class Regimes:
     # A column is wrong beyond this many deviations, and this share of the excess then does not count.
     wrong, forgiven = 3.5, 0.9
 
-    def __init__(self, values: Array, jitter: Array, usable: Array, accepted: Array | None):
+    def __init__(self, values: Array, jitter: Array, usable: Array, visits: Array):
         slow = (values[1:] * usable).T @ (values[:-1] * usable) / len(values)
         strengths, axes = np.linalg.eigh(slow + slow.T)
         self.axes = np.ascontiguousarray(axes[:, strengths > 0.2][:, -_AXES:])
+        if (accepted := visits.any(1)).any():
+            # What sets a stretch apart may be a direction in which the other rows hardly vary.
+            others = (values[~accepted] if not accepted.all() else values) * usable
+            apart = (visits.T @ (values * usable) / visits.sum(0)[:, None] - others.mean(0)).T
+            apart = np.linalg.solve(np.atleast_2d(np.cov(others.T)) + 1e-3 * np.eye(len(usable)), apart)
+            basis, sizes, _ = np.linalg.svd(np.hstack([self.axes, apart / (np.linalg.norm(apart, axis=0) + 1e-12)]))
+            self.axes = np.ascontiguousarray(basis[:, : np.count_nonzero(sizes > 1e-6)])
         points = values @ self.axes
         q = points.shape[1]
         floor = (self.axes.T * (0.3 * jitter**2 + 1e-4)) @ self.axes
-        sample = points[evenly_spaced(len(points), _ROWS)]
-        accepted = np.zeros(len(points), bool) if accepted is None else accepted
-        if accepted.any():
-            sample = np.vstack([sample, np.resize(points[accepted], (len(sample) // 10, q))])
-        shares, fit = self._refined(sample, np.ones((len(sample), 1)), floor, 1)
+        rows = evenly_spaced(len(points), _ROWS)
+        rows = np.concatenate([rows, *(np.resize(np.flatnonzero(own), len(rows) // 10) for own in visits.T)])
+        sample = points[rows]
+        shares, fit = self._refined(sample, 1.0 * np.column_stack([~accepted, visits])[rows], floor, 1)
         best, best_worth = dict(vars(self)), fit
         while q and (count := shares.shape[1]) < _MOST:
             trials = [self._refined(sample, split, floor, 5) for split in _splits(sample, shares)]

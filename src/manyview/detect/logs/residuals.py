@@ -11,7 +11,7 @@ from manyview.core.types import Array
 from manyview.detect.logs.base import SeriesCheck
 from manyview.detect.logs.charts import LARGEST, NOISE, Charts
 from manyview.detect.logs.columns import Columns
-from manyview.detect.logs.predictor import GIVEN_OTHERS, GIVEN_PAST, Predictions, Predictor
+from manyview.detect.logs.predictor import ALONE, GIVEN_OTHERS, GIVEN_PAST, Predictions, Predictor
 from manyview.detect.logs.series import Series, Sign, Signs
 from manyview.detect.logs.standing import given_standing
 from manyview.detect.logs.statistics import discounted
@@ -50,9 +50,11 @@ class Residuals(SeriesCheck):
         errors = errors.reshape(scaled.shape)
         deviations = self.charts.deviations(errors, series.past)
         strengths = discounted(deviations, self.charts.freedom[:, None])
-        signs = self._signs(series, columns, found, deviations, strengths, (scaled - errors) * found.spreads)
+        shift = (scaled - errors) * found.spreads
+        signs = self._signs(series, columns, found, deviations, strengths, shift)
         if changes is not None:
             signs.standing = self._causes(changes.reshape(scaled.shape), columns)
+            signs.shift = signs.shift + np.nan_to_num(shift[:, ALONE])
         return signs
 
     @staticmethod
@@ -111,9 +113,11 @@ class Residuals(SeriesCheck):
             largest = abs(own).max((2, 3))
             pattern = own[np.where(largest[0] > LARGEST, 0, largest.argmax(0)), np.arange(len(alarming))]
             suspicion = self._suspicion(pattern, found.regime[alarming])
-            strength[alarming] = self._blamed(strength[alarming], suspicion, matters[alarming])
+            strength[alarming] = self._blamed(strength[alarming], suspicion)
         amount = np.where(chart == NOISE, np.nan, amount)
-        return Signs(strength * matters, lengths, amount, band=(expected - reach, expected + reach))
+        by_calendar = np.zeros((n, count))
+        by_calendar[:, self.predictor.calendar.sensors] = found.profiles
+        return Signs(strength * matters, lengths, amount, band=(expected - reach, expected + reach), shift=by_calendar)
 
     def _matters(self, amount: Array, is_noise: Array, columns: Columns) -> Array:
         """Return a mask of the changes that have the direction and the size that the user cares about."""
@@ -140,13 +144,13 @@ class Residuals(SeriesCheck):
         flat = [own.reshape(len(own), -1) for own in effects]
         return [(own / np.linalg.norm(own, axis=1, keepdims=True)).T for own in flat]
 
-    def _blamed(self, strength: Array, suspicion: Array, matters: Array) -> Array:
+    def _blamed(self, strength: Array, suspicion: Array) -> Array:
         """Move the strength to the most suspect sensor, from those whose predictions it has spoiled."""
         rows, sizes = np.arange(len(strength)), suspicion * (strength > BAND)
         culprit = sizes.argmax(1)
         spoiled = self.predictor.predicts[culprit] & (sizes > 0)
         strongest = np.maximum(strength[rows, culprit], (strength * spoiled).max(1))
-        share = sizes / (sizes[rows, culprit][:, None] + 1e-9) * matters[rows, culprit][:, None]
+        share = sizes / (sizes[rows, culprit][:, None] + 1e-9)
         strength = np.where(spoiled, np.minimum(strength, strongest[:, None] * share**4), strength)
         strength[rows, culprit] = strongest
         return strength

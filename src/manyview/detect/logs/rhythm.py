@@ -20,6 +20,8 @@ _EXAMPLES = 768
 _PIECES = 16
 _LONGEST_SPAN = 512
 _STRETCHES = 5
+# Over the root of the number of rows: a few cycles have not shown how much cycles differ.
+_MARGIN = 30.0
 
 
 @stored(
@@ -102,7 +104,7 @@ class Rhythm(SeriesCheck):
         self.columns = np.unique([shape.column for shape in self.shapes]).astype(int)
         if not self.shapes:
             return None
-        return replace(self._signs(np.transpose(held_out), None), margin=10 / np.sqrt(len(series)))
+        return replace(self._signs(np.transpose(held_out), None), margin=_MARGIN / np.sqrt(len(series)))
 
     def signs(self, series: Series, columns: Columns) -> Signs:
         deviations = np.transpose([shape.deviations(series, columns.scale[shape.column]) for shape in self.shapes])

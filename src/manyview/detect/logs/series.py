@@ -63,12 +63,16 @@ class LogSettings:
 
 @dataclass
 class Readings:
-    """Rows x columns as they were read, with what `Records` says of each row. `firsts` marks where sequences begin."""
+    """Rows x columns as they were read, with what `Records` says of each row.
+
+    Rows that were chosen from among others are not `is_whole`. `firsts` marks where sequences begin.
+    """
 
     cells: Array
     times: Array
     zones: Array
     accepted: Array | None = None
+    is_whole: bool = True
     firsts: Array = field(default_factory=lambda: np.ones(1, bool))
 
     def __len__(self) -> int:
@@ -76,7 +80,7 @@ class Readings:
 
     def __getitem__(self, rows: Array) -> "Readings":
         accepted = None if self.accepted is None else self.accepted[rows]
-        return Readings(self.cells[rows], self.times[rows], self.zones[rows], accepted)
+        return Readings(self.cells[rows], self.times[rows], self.zones[rows], accepted, self.is_whole)
 
     def joined(self, sequences: list[Array]) -> "Readings":
         """Return the rows of these sequences, one after another."""
@@ -97,7 +101,7 @@ class Series:
         grains: To what each reading may have been rounded, where that is coarser than in training; else 0. None if
             no reading was.
         times, zones: As in `Records`.
-        steps: The time since the row before, or NaN.
+        steps: The time since the row before; NaN where that is not known, or rows were left out on purpose.
         accepted: The training rows that the user has vouched for.
         spiked: In training, where spikes are empty cells so that they set no scale: the `values` with them.
     """
@@ -126,6 +130,7 @@ class Signs:
         amount: Its size in the column's own unit, where it has one.
         standing: Where a lasting change has been reported, and no longer counts.
         band: The ends of the range in which each reading was expected.
+        shift: What each standardised reading owes to the calendar or a standing change. Later checks do not see it.
         margin: For training rows, by how much later rows' strengths may exceed these, which set their own scales.
     """
 
@@ -135,6 +140,7 @@ class Signs:
     standing: Array | None = None
     band: tuple[Array, Array] | None = None
     margin: float = 0.0
+    shift: Array | None = None
 
 
 @dataclass

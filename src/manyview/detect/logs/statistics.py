@@ -10,6 +10,7 @@ _STRETCHES = 10
 _FEWEST_FOR_DRIFT = 48
 # A move of this many median ones is a step.
 _STEP = 6
+_GROSS = 16
 # A cycle's mean varies by this share of the signal by chance, and by more if the period is a part of a row out.
 _CHANCE_LEVEL = 0.03
 _FEWEST_CYCLES = 5
@@ -98,8 +99,11 @@ def normal_scale(sizes: Array) -> Array:
 
 
 def discounted(deviations: Array, freedom: Array | float) -> Array:
-    """Return about the normal deviate that is as rare as Student's t. A scale from few rows makes weak evidence."""
-    return np.sqrt(freedom * np.log1p(deviations**2 / freedom))
+    """Return about the normal deviate that is as rare as Student's t.
+
+    A scale from few rows makes weak evidence, but never so weak that a gross fault does not count.
+    """
+    return np.maximum(np.sqrt(freedom * np.log1p(deviations**2 / freedom)), np.minimum(abs(deviations) / 2, _GROSS))
 
 
 def periods(values: Array, breaks: Array) -> Array:

@@ -18,13 +18,13 @@ _HOLDS = 0.95
 _FEWEST_RETIRED = 50
 
 
-@stored("logs.frozen", rests="float[_, s]", longest="float[4, s]")
+@stored("logs.frozen", rests="float[_, s]", longest="float[5, s]")
 class Frozen(SeriesCheck):
     """A reading that is repeated.
 
     Attributes:
         rests: Readings at which a sensor may stay for any time: those at which it rested in training.
-        longest: The longest run of training; and the same had it been rounded to each of three coarser decimals.
+        longest: The longest run of training; and the same had it been rounded to each of the coarser `grains`.
     """
 
     kind, share = "frozen", 0.05
@@ -42,8 +42,10 @@ class Frozen(SeriesCheck):
         # The commonest reading of a coarse sensor is no rest, unless the sensor hardly leaves it once it is there.
         self.rests[-1, (at_level[-1] & (repeats > 0)).sum(0) < _HOLDS * at_level[-1].sum(0)] = np.nan
         moving = ~(readings == self.rests[:, None]).any(0) & (readings == readings)
-        grains = np.fmin(columns.coarser[self.columns], 1) * 10.0 ** np.arange(3)[:, None, None]
-        runs = [repeats, *(_repeats(np.rint(readings / grain), past.afresh()) for grain in grains)]
+        runs = [
+            repeats,
+            *(_repeats(np.rint(readings / grain), past.afresh()) for grain in columns.grains[:, self.columns]),
+        ]
         self.longest = np.array([_longest(own * moving) + 1 for own in runs])
         others = ~at_level[-1] & (readings == readings)
         self.longest[np.array([((own > 0) & others).sum(0) > _HOLDS * others.sum(0) for own in runs])] = np.inf
@@ -53,8 +55,8 @@ class Frozen(SeriesCheck):
         readings, longest = series.readings[:, self.columns], self.longest[0]
         repeats = _repeats(readings, series.past) * ~(readings == self.rests[:, None]).any(0)
         if series.grains is not None:
-            ratio = series.grains[:, self.columns] / columns.coarser[self.columns]
-            longest = np.select([ratio > 50, ratio > 5, ratio > 0.5], self.longest[:0:-1], longest)
+            level = (series.grains[:, None, self.columns] > columns.grains[:, self.columns] / 2).sum(1)
+            longest = np.take_along_axis(self.longest, level, axis=0)
         return _lasting(repeats, longest, columns.settle, 1)
 
     @staticmethod
