@@ -32,6 +32,7 @@ BACKBONE_PRESETS = {
 PATCH_VIEW = "patches"
 # The usual cosine to the nearest other image is about 0.9 or more for parts and surfaces, and 0.4 to 0.7 for pets.
 _ALIKE = 0.75
+_FINE_MARK_LENGTH = 4
 _PRECISIONS = ("auto", "float32", "bfloat16")
 
 
@@ -168,19 +169,20 @@ class Backbones(ImageTransformer):
 
     def _learn_patches(self, roll: Roll) -> dict[str, Block]:
         side, size = self.networks_[0].size, self.sizes_[roll.camera]
-        bank, blocks, scores = self._learn_scale(roll, tiles_across(size, side), MOST_TILES)
+        bank, blocks, scores = self._learn_scale(roll, tiles_across(size, side))
         self.banks_[roll.camera] = bank
         if wants_finer_tiles(size, side) and not bank.varied:
-            self.finer_banks_[roll.camera], _, finer = self._learn_scale(roll, 2, 2 * MOST_TILES, whole=False)
+            self.finer_banks_[roll.camera], _, finer = self._learn_scale(roll, 2, is_finer=True)
             scores = _of_both_scales(scores, finer)
         return blocks | {PATCH_VIEW: scores.astype(np.float32)}
 
     def _learn_scale(
-        self, roll: Roll, across: int, most: int, whole: bool = True
+        self, roll: Roll, across: int, is_finer: bool = False
     ) -> tuple["PatchLibrary", dict[str, Block], Array]:
-        """Return a library, the networks' views if the `whole` images are wanted, and the held-out patch scores."""
+        """Return a library, the networks' views unless it `is_finer` than another, and the held-out patch scores."""
         from manyview.extract.images.patches import PatchLibrary, most_tiles
 
+        whole, most = not is_finer, 2 * MOST_TILES if is_finer else MOST_TILES
         network, scale = self.networks_[0], _Scale(across, most, PatchLibrary.depths)
         tile_count = len(layout(self.sizes_[roll.camera], network.size, across, most)[0])
         lenders = roll.spread(most_tiles(network.patch_count) // tile_count)
@@ -193,6 +195,7 @@ class Backbones(ImageTransformer):
         stretch = stretches(len(roll.sources))
         own, patches = stretch[[image.row for image in first]], [image.patches for image in first]
         bank = PatchLibrary(patches, own, across, most)
+        bank.mark_length = _FINE_MARK_LENGTH if is_finer else 0
         bank.varied = whole and _are_varied(np.array([image.features[0] for image in first]), own)
         if not bank.varied:
             tiles = [image.pixels for image in first]

@@ -26,7 +26,6 @@ _PATCHES_FOR_AXES = 16_384
 _POOLS, _POOL_PATCHES = 3, 1024
 _FLOOR_QUANTILE = 0.2
 _MOST_MARRED = 64
-_MARK_LENGTH = 4
 # The squared distance between opposite vectors of length one.
 _FURTHEST = 4.0
 
@@ -155,6 +154,7 @@ class PatchLibrary:
     strangest_share = 0.02
     varied = False
     marks: MarkFinder | None = None
+    mark_length = 0
     accepted: AcceptedPatches | None = None
     # The mark finder weighs the distances too. By themselves they count only this many deviations further out.
     handicap = 2.0
@@ -164,7 +164,6 @@ class PatchLibrary:
         kept = evenly_spaced(len(owners), most_tiles(images[0][0].shape[1]))
         self.layers = [PatchLayer(torch.cat(own)[kept], owners[kept]) for own in zip(*images, strict=True)]
         self.across, self.most_per_image = across, most_per_image
-        self.mark_length = _MARK_LENGTH if across > 1 else 0
 
     @property
     def peak_count(self) -> int:
