@@ -30,6 +30,12 @@ def ids_scored(model, folder, *options):
     return [row["id"] for row in run("score", model, folder, "--state", folder.with_name("state"), *options).rows]
 
 
+def test_a_dropped_defect_gets_its_marked_picture(line, tmp_path):
+    write_images(tmp_path / "drop", stained(stripes(1, seed=2)))
+    assert ids_scored(line / "one.mv", tmp_path / "drop", "--annotate", tmp_path / "marked") == ["000.png"]
+    assert {path.name for path in (tmp_path / "marked").iterdir()} == {"000.png.marked.jpg", "000.png.heat.jpg"}
+
+
 def test_each_picture_is_scored_once_and_only_when_it_is_whole(line, tmp_path, monkeypatch):
     model, drop = line / "one.mv", tmp_path / "drop"
     drop.mkdir()

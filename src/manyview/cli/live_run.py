@@ -33,7 +33,7 @@ _SAVING_SHARE = 0.1
 
 @dataclass
 class LiveOutputs:
-    """Where a run writes. `form` is "csv" or "jsonl", for standard output."""
+    """Where a run writes. `form` is "csv" or "jsonl", for standard output. `marked` is a folder for pictures."""
 
     scores: Path
     events: Path | None
@@ -43,6 +43,7 @@ class LiveOutputs:
     force: bool
     webhook: Webhook | None
     model_path: Path
+    marked: Path | None = None
 
 
 class LiveRun:
@@ -77,6 +78,7 @@ class LiveRun:
         self._write_scores = writer("scores", outputs.scores, SCORES)
         self._write_events = outputs.events and writer("events", outputs.events, EVENTS)
         self._write_findings = outputs.findings and writer("findings", outputs.findings, FINDINGS)
+        self._marked = outputs.marked
         self._unsent = self.saved.get("notifier")
         self.notifier = outputs.webhook and stack.enter_context(
             Notifier(outputs.webhook, outputs.model_path.name, self._unsent)
@@ -87,6 +89,8 @@ class LiveRun:
 
     def score(self, records: Records) -> None:
         scores = self.stream.score_records(records, late_events=self._state is not None)
+        if self._marked:
+            (scores,) = self.stream.model.annotating([scores], self._marked)
         self._write_scores(scores.columns)
         if self._write_findings:
             self._write_findings(self.stream.model.findings_table(scores))

@@ -117,18 +117,16 @@ def score(
         from manyview.cli.live import score_live
         from manyview.cli.live_run import LiveOutputs
 
-        whole: dict[str, object] = {
-            "report": report,
-            "annotate": annotate,
-            "false_discovery_rate": false_discovery_rate,
-        }
+        whole: dict[str, object] = {"report": report, "false_discovery_rate": false_discovery_rate}
         whole |= {"recordings": recordings, "scheduler": scheduler}
+        whole |= {} if fitted.source.name == "images" else {"annotate": annotate}
         if names := [name for name, value in whole.items() if value is not None]:
             raise InputError(f"`{names[0]}` takes whole files, and not standard input, --follow or --state.")
         if database := next((path for path in (*data, output, findings, events) if path and engine_of(path)), None):
             raise InputError(f"A live run takes files, and {database} is a database: choose its new rows with `query`.")
         set_false_alarm_rate(fitted, false_alarm_rate)
         live = LiveOutputs(output or STANDARD_STREAM, live_events, findings, state, form, force, webhook, model)
+        live.marked = annotate
         run = score_live(fitted, data, follow, wait, live)
         if fail_on_event and run.events:
             return _EVENT_STATUS
