@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from command_line import attempt, run
 from hypothesis import given
 from hypothesis import strategies as st
+from live_samples import serving
 from scipy.stats import fisher_exact
 
 import manyview as mv
@@ -153,6 +155,71 @@ def test_a_shift_of_text_or_of_an_array_is_an_event(tmp_path):
     assert found(model, tmp_path / "moved.npz") == [("look", "shift")]
 
 
+def test_a_shift_of_sounds_is_an_event():
+    rng, times = np.random.default_rng(0), np.arange(2000) / 8000
+
+    def hums(n, pitch):
+        tones = np.sin(2 * np.pi * rng.normal(pitch, 60, (n, 1)) * times) + rng.normal(0, 0.1, (n, len(times)))
+        return [{"hum": tone.tolist()} for tone in tones]
+
+    model = mv.fit(hums(120, 900), sample_rate=8000)
+    assert found(model, hums(60, 900)) == []
+    assert [kind for _, kind in found(model, hums(60, 1050))] == ["shift"]
+
+
+def test_columns_that_move_on_or_hold_for_a_day_raise_nothing():
+    def moving(number):
+        own = day(number, 50)
+        price = np.random.default_rng(number).normal(20, 3)
+        return own.assign(price=price, meter=1000 + 30 * number + own.heat * 9, lot=f"L{number:03}")
+
+    model = mv.fit(pd.concat(map(moving, range(120))), sensor_log=False)
+    # A day's rows share its price, so an odd one may get them all flagged.
+    assert {kind for number in range(150, 156) for _, kind in found(model, moving(number))} <= {"flagged"}
+
+
+def test_rows_in_no_order_are_judged_by_their_dates():
+    def with_end(trips):
+        return trips.assign(end=trips.time + pd.to_timedelta(trips.distance * 300, "s").dt.round("s"))
+
+    model = mv.fit(with_end(TRAINING).sort_values(["colour", "heat"]))
+    assert found(model, with_end(TODAY)) == []
+    assert found(model, with_end(BROKEN["lost"][0])) == [("colour", "lost")]
+    assert found(model, with_end(BROKEN["volume"][0])) == [("", "volume")]
+
+
+def test_a_text_that_takes_over_is_an_event():
+    def with_notes(trips):
+        words = np.random.default_rng(len(trips)).choice(
+            ["late", "rain", "bags", "call", "gate", "toll"], (len(trips), 8)
+        )
+        return trips.assign(note=list(map(" ".join, words)))
+
+    model, batch = mv.fit(with_notes(TRAINING[:1000]), text=["note"]), with_notes(day(6))
+    assert found(model, batch.assign(note=batch.note.mask(SOME, "none given"))) == [("note", "default")]
+
+
+def test_the_taxi_days_after_training_have_at_most_one_event(data_dir):
+    trips = pd.read_csv(data_dir / "tables/taxis.csv")
+    days, is_old = trips.pickup.str[:10], trips.pickup < "2019-03-18"
+    model = mv.fit(trips[is_old])
+    assert sum(bool(found(model, own)) for _, own in trips[~is_old].groupby(days)) <= 1
+    last = trips[days == "2019-03-29"]
+    assert found(model, last.assign(distance=last.distance * 1.609)) == [("distance", "unit")]
+    assert found(model, last[last.color != "green"]) == [("color", "lost")]
+
+
+@pytest.mark.parametrize("rows", [20, 37, 100])
+def test_small_and_degenerate_tables_are_judged_without_a_warning(rows, recwarn):
+    def odd(trips):
+        return trips.assign(same=1.5, empty=np.nan, once=np.where(np.arange(len(trips)) == 3, 7.0, np.nan), zero=0)
+
+    model = mv.fit(odd(TRAINING[:rows]))
+    assert found(model, odd(TRAINING[rows : rows + 10])) == []
+    assert found(model, odd(TRAINING[200:400]).assign(same=np.nan, heat=0.0))
+    assert [str(own.message) for own in recwarn if own.category is RuntimeWarning] == []
+
+
 def test_the_command_line_tells_writes_and_fails(model, tmp_path):
     mv.save(model, tmp_path / "model.mv")
     TODAY.to_csv(tmp_path / "fine.csv", index=False)
@@ -225,6 +292,25 @@ def test_a_stream_opens_one_event_and_closes_it_however_it_is_cut(model, tmp_pat
     ]
     assert changes[0][1]["last_row"] == 4 * STEP_ROWS - 1
     assert told(333) == changes
+
+
+def test_piped_rows_are_judged_at_their_end_too(model, tmp_path, monkeypatch):
+    mv.save(model, tmp_path / "model.mv")
+    BROKEN["blank"][0][:150].to_csv(tmp_path / "rows.csv", index=False)
+    with (tmp_path / "rows.csv").open() as rows:
+        monkeypatch.setattr("sys.stdin", rows)
+        ran = attempt("score", tmp_path / "model.mv", "-", "--events", tmp_path / "events.csv", "--fail-on-event")
+    assert ran.status == 3
+    assert pd.read_csv(tmp_path / "events.csv")[["column", "kind"]].to_numpy().tolist() == [["fare", "blank"]]
+
+
+def test_the_service_judges_its_recent_rows_and_goes_on_after_a_restart(model, tmp_path):
+    mv.save(model, tmp_path / "model.mv")
+    rows = json.loads(BROKEN["new"][0].astype({"time": str}).to_json(orient="records"))
+    for part, expected in ((rows[:120], []), (rows[120:], ["'colour' has the new value 'lime'"])):
+        with serving(tmp_path / "model.mv", "--state", tmp_path / "state") as (client, _):
+            assert client.post("/score", json=part).status_code == 200
+            assert [event["reason"].partition(" in ")[0] for event in client.get("/events").json()["open"]] == expected
 
 
 def test_memory_does_not_grow_with_the_batch(model):

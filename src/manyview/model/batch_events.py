@@ -12,7 +12,7 @@ from manyview.core.rows import Rows
 from manyview.core.types import Array
 from manyview.detect.batches.baseline import FALSE_EVENTS, Baseline
 from manyview.detect.batches.change import Change
-from manyview.detect.batches.directions import directions_of
+from manyview.detect.batches.directions import FITTED_ON, directions_of
 from manyview.detect.batches.measures import FILE, Kind, Measures
 from manyview.detect.batches.summary import Summary, texts_in
 from manyview.io.selection import name_key
@@ -34,8 +34,8 @@ def fit_baseline(source: Source, rows: Rows, is_whole: bool = True) -> Baseline:
     """Return the baseline of the training rows, or of a sample of them, which is not `is_whole`."""
     layout = getattr(source, "layout_", None)
     kinds, time = _kinds(layout, rows.records) if layout else ({}, None)
-    measures = Measures(kinds, directions_of(rows.views, is_table=bool(layout)), list(layout.names) if layout else [])
-    return Baseline.fit(_summary_of_all(measures, rows, time), time, is_whole)
+    measures = Measures(kinds, directions_of(rows.views, kinds), list(layout.names) if layout else [])
+    return Baseline.fit(_summary_of_all(measures, rows, time, is_training=True), time, is_whole)
 
 
 def accepting(baseline: Baseline, source: Source, rows: Rows, only: Collection[str] | None = None) -> Baseline:
@@ -166,10 +166,12 @@ def _matrix(measures: Measures, batch: Scores, texts: dict[int, str]) -> Array:
     return matrix if batch.samples.active is None else matrix[batch.samples.active]
 
 
-def _summary_of_all(measures: Measures, rows: Rows, time: str | None = None) -> Summary:
+def _summary_of_all(measures: Measures, rows: Rows, time: str | None = None, is_training: bool = False) -> Summary:
     """Each file's rows are put in the order of `time`, so that a stretch of them is a stretch of time."""
     summary, texts = Summary(measures, keeps_all=True), dict[int, str]()
     matrix = measures.matrix(rows.records, rows.views, None, texts)
+    for places in measures.view_places().values() if is_training else ():
+        matrix[FITTED_ON, places.start : places.stop] = np.nan
     summary.add(matrix[np.lexsort([matrix[:, measures.places[time]], matrix[:, FILE]])] if time else matrix, texts)
     return summary
 
@@ -187,7 +189,8 @@ def _kinds(layout: Columns, records: Records) -> tuple[dict[str, Kind], str | No
             kinds[name] = "date"
         elif records.written is not None:
             is_unique = name in records.kinds and is_key(Column(records, name, records.kinds[name]))
-            kinds[name] = "key" if is_unique else "other"
+            is_code = kind in ("id", "code", "moving") and name != layout.group
+            kinds[name] = "key" if is_unique else "code" if is_code else "text" if kind == "text" else "other"
     dates = {name: records.dates[name][:, 0] for name, kind in kinds.items() if kind == "date"}
     return kinds, layout.time[0] if layout.time and layout.time[0] in dates else _time_among(dates)
 

@@ -1,8 +1,9 @@
 """What training showed of whole batches, and the comparison of a new batch with that."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from manyview.detect.batches.causes import OF_VALUES, by_cause
 from manyview.detect.batches.change import Change, Histogram, Profile, quoted, share_text
 from manyview.detect.batches.measures import BLAMED, ROW_HASH, Measures
 from manyview.detect.batches.numbers import Numbers
-from manyview.detect.batches.relations import Relation, find_relations
+from manyview.detect.batches.relations import MOST_ROWS, Relation, find_relations
 from manyview.detect.batches.repeats import Repeats, Replay
 from manyview.detect.batches.shifts import Shift
 from manyview.detect.batches.summary import Summary
 from manyview.detect.batches.timing import Dates, Files, Pace
+from manyview.detect.batches.values import Stuck
 from manyview.detect.batches.variation import tail
 
 # The chance of a false event in a healthy batch, which the profiles share.
@@ -68,6 +70,8 @@ class Baseline:
                 profiles.append(Numbers.fit(name, training))
             elif kind == "date" and name in filled:
                 profiles.append(Dates.fit(name, training, name == time))
+            elif kind == "text" or (kind == "code" and time):  # Without times, a code may be one that each batch has.
+                profiles.append(Stuck.fit(name, training))
         places = measures.view_places().items()
         profiles += [Shift.fit(name, training) for name, own in places if np.isfinite(training.sample[:, own]).any()]
         profiles.append(Repeats.fit(training))
@@ -75,7 +79,11 @@ class Baseline:
             profiles.append(Replay.fit(training))
         if is_whole:
             profiles += filter(None, [Files.fit(training, time), Pace.fit(time, training) if time else None])
-        return cls(measures, profiles, *find_relations(_groups(profiles, training)))
+        return cls(
+            measures,
+            profiles,
+            *find_relations(_Groups(profiles, training.thinned(MOST_ROWS)), _Groups(profiles, training)),
+        )
 
     def judge(self, batch: Summary, flag_rate: float, false_events: float = FALSE_EVENTS) -> list[Change]:
         """Return one change for each thing wrong with the batch. Normal rows are flagged at `flag_rate`."""
@@ -101,10 +109,23 @@ class Baseline:
         own = Baseline(self.measures, profiles, [], {}, vouches_for=sorted(set(map(_subject, changes))))
         return replace(self, accepted=[*self.accepted, own][-_MOST_ACCEPTED:])
 
+    @cached_property
+    def _times(self) -> list[Dates]:
+        return [one for one in self.profiles if isinstance(one, Dates) and one.is_time]
+
+    @cached_property
+    def _has_order(self) -> bool:
+        """Without one, what little the stretches seem to differ is noise, and would only hide changes."""
+        judged = [one.usual for one in self.profiles if isinstance(one, Blanks | Categories | Numbers)]
+        judged += [own for one in self.profiles if isinstance(one, Shift) for own in one.usual]
+        return any(isinstance(one, Replay) for one in self.profiles) or not all(own.is_steady for own in judged)
+
     def _level(self, false_events: float = FALSE_EVENTS) -> float:
         return false_events / (2 * len(self.profiles) + len(self.relations))
 
     def _changes(self, batch: Summary, level: float) -> list[Change]:
+        batch = copy(batch)
+        batch.is_stretch = self._has_order and not any(own.is_spanned_by(batch) for own in self._times)
         repeats = [own for one in self.profiles if isinstance(one, Repeats) for own in one.changes(batch, level)]
         others = [one for one in self.profiles if not isinstance(one, Repeats)]
         distinct = _without_duplicates(batch) if any(change.kind == "duplicates" for change in repeats) else batch
@@ -113,8 +134,8 @@ class Baseline:
             changes = [own for one in others for own in one.changes(batch, level)]
         else:
             batch, changes = distinct, repeats + changes
-        groups = _groups(self.profiles, batch) if self.relations else {}
-        changes += [change for relation in self.relations for change in relation.changes(groups, len(batch), level)]
+        groups = _Groups(self.profiles, batch)
+        changes += [change for relation in self.relations for change in relation.changes(groups, batch, level)]
         new = [name for name in batch.new_columns if f"column {name}" not in self.vouches_for]
         return changes + [Change(name, "column", f"The column {quoted(name)} is new") for name in new]
 
@@ -126,11 +147,24 @@ def _subject(change: Change) -> str:
 
 def _has_few_values(values: Array) -> bool:
     """In a small table, measurements too are few, but they do not repeat."""
-    return len(np.unique(values)) <= min(_FEW_VALUES, len(values) / 4)
+    return all(len(np.unique(own)) <= min(_FEW_VALUES, len(values) / 4) for own in (values[:1000], values))
 
 
-def _groups(profiles: list[Profile], summary: Summary) -> dict[str, Array]:
-    return {one.column: one.groups(summary) for one in profiles if isinstance(one, Numbers | Categories | Shift)}
+class _Groups(Mapping[str, Array]):
+    """Each column's coarse groups of values, made when they are first asked for."""
+
+    def __init__(self, profiles: list[Profile], summary: Summary):
+        self._profiles = {one.column: one for one in profiles if isinstance(one, Numbers | Categories | Shift)}
+        self._of = cache(lambda name: self._profiles[name].groups(summary))
+
+    def __getitem__(self, name: str) -> Array:
+        return self._of(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._profiles)
+
+    def __len__(self) -> int:
+        return len(self._profiles)
 
 
 def _without_duplicates(batch: Summary) -> Summary:

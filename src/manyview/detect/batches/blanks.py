@@ -29,7 +29,7 @@ class Blanks(Profile):
         return cls(column, Variation.fit(_bins(training[column]), _WEIGHTS))
 
     def changes(self, batch: Summary, level: float) -> Iterator[Change]:
-        found = self.usual.compare(_bins(batch[self.column]), _WEIGHTS, len(batch))
+        found = self.usual.compare(_bins(batch[self.column]), _WEIGHTS, batch)
         sizes, wanted = found.share_change, batch.measures.kinds[self.column]
         for at, kind, what, matters in (
             (2, "type", f"not a {wanted}", sizes[2] >= _MORE),

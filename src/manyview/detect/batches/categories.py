@@ -11,6 +11,7 @@ from manyview.core.types import Array
 from manyview.detect.batches.change import Change, Histogram, Profile, in_rows, quoted
 from manyview.detect.batches.relations import GROUPS
 from manyview.detect.batches.summary import Summary
+from manyview.detect.batches.values import Values
 from manyview.detect.batches.variation import Comparison, Variation
 
 _MOST_NAMED, _RAREST_NAMED = 30, 0.01
@@ -35,15 +36,12 @@ class Categories(Profile):
     @classmethod
     def fit(cls, column: str, training: Summary) -> "Categories":
         cells = _cells(training, column)
-        rows = np.flatnonzero(np.isfinite(cells))
-        values, first, counts = np.unique(cells[rows], return_index=True, return_counts=True)
-        last = len(rows) - 1 - np.unique(cells[rows[::-1]], return_index=True)[1]
+        values = Values(cells)
+        named = values.lasting(_MOST_NAMED, _RAREST_NAMED)
         # A value that only one stretch holds was new to the rest, which shows how common new values are.
-        common = np.argsort(-counts, kind="stable")[:_MOST_KNOWN]
-        lasting = common[(last - first)[common] > len(rows) / 8]
-        named = values[lasting[counts[lasting] >= _RAREST_NAMED * len(rows)][:_MOST_NAMED]]
-        usual = Variation.fit(_bins(cells, named, values[lasting]), _weights(named))
-        return cls(column, named, _labels(named, training, column), values[common], usual)
+        usual = Variation.fit(_bins(cells, named, values.lasting(_MOST_KNOWN)), _weights(named))
+        known = values.distinct if len(values.distinct) <= _MOST_KNOWN else values.repeated[:_MOST_KNOWN].copy()
+        return cls(column, named, _labels(named, training, column), known, usual)
 
     def groups(self, summary: Summary) -> Array:
         bins = _bins(_cells(summary, self.column), self.named, self.known)
@@ -52,7 +50,7 @@ class Categories(Profile):
     def changes(self, batch: Summary, level: float) -> Iterator[Change]:
         cells, new = _cells(batch, self.column), len(self.named) + 1
         bins = _bins(cells, self.named, self.known)
-        found = self.usual.compare(bins, _weights(self.named), len(batch))
+        found = self.usual.compare(bins, _weights(self.named), batch)
         sizes, named = found.share_change, np.arange(new + 1) < len(self.named)
         # New values that take the place of old ones are one change, and so are lost ones and the rise of the others.
         for kind, matters in (

@@ -10,11 +10,11 @@ from manyview.detect.batches.change import Change, quoted
 from manyview.detect.batches.summary import Summary
 
 # Faults that move other columns with them come first, and mere movements last.
-_OF_THE_BATCH = ("duplicates", "keys", "replay", "freshness", "volume", "column")
+_OF_THE_BATCH = ("duplicates", "keys", "replay", "freshness", "column")
 _OF_CELLS = ("type", "blank")
 _FAULTS = ("lost", "new", "unit", "default")
 _MOVEMENTS = ("filled", "mix", "level", "spread", "shift", "relation")
-KINDS = (*_OF_THE_BATCH, *_OF_CELLS, *_FAULTS, *_MOVEMENTS, "flagged")
+KINDS = (*_OF_THE_BATCH, *_OF_CELLS, *_FAULTS, "volume", *_MOVEMENTS, "flagged")
 OF_VALUES = (*_FAULTS, "mix", "level", "spread")
 # More unrelated columns than this hardly change in the same way for separate reasons.
 _MOST_OF_A_KIND = 4
@@ -40,10 +40,14 @@ def _explains(lead: Change, change: Change, related: Mapping[str, list[str]], ba
     columns = {lead.column, *lead.others}
     if change.kind == "flagged":
         return lead.kind not in ("keys", "replay", "volume", "column")
+    if "volume" in (lead.kind, change.kind):
+        return lead.kind in (change.kind, "lost")
     if change.kind in _OF_THE_BATCH:
         return lead.kind == change.kind or (lead.kind, change.kind) == ("replay", "freshness")
     if lead.kind in _OF_THE_BATCH:  # Rows of another time differ in all sorts of ways.
         return lead.kind in ("replay", "freshness") and change.kind in _MOVEMENTS
+    if lead.kind == change.kind == "shift":  # They are mostly views of one picture or sound.
+        return True
     if change.kind == "relation":
         return not columns.isdisjoint([change.column, *change.others])
     if change.kind in _OF_CELLS:

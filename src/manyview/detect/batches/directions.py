@@ -1,5 +1,6 @@
 """A few numbers that say where a row lies in a wide view, such as that of a text, a picture or a sound."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 
+# The rows that directions are fitted on lie nearer their mean than new rows will, so the others show what is usual.
+FITTED_ON = slice(0, None, 2)
 _COMPONENTS = 4
 _MOST_ROWS = 1000
 _WIDE_KINDS = ("text", "image", "sound")
@@ -46,7 +49,7 @@ class Directions:
     def fit(cls, name: str, view: str, field: Field | None, views: Views) -> "Directions":
         kind, own = (field.kind, field.name) if field else ("view", None)
         block = _part(views, view, own, kind)
-        present = np.flatnonzero(views.present[:, views.names.index(view)])
+        present = np.arange(len(views))[FITTED_ON][views.present[FITTED_ON, views.names.index(view)]]
         block = _filled(block[present[evenly_spaced(len(present), _MOST_ROWS)]]).astype(float)
         spread = np.ones(block.shape[1]) if sparse.issparse(block) else block.std(axis=0)
         scale = 1 / np.maximum(spread, 0.5 * spread.mean() or 1)
@@ -72,16 +75,16 @@ class Directions:
         return np.where(ops.present_rows(features)[:, None], np.column_stack([distances, block @ self.axes]), np.nan)
 
 
-def directions_of(views: Views, is_table: bool) -> list[Directions]:
-    """Return the directions of each text, picture or sound; or, where the rows are no table's, of each view."""
+def directions_of(views: Views, columns: Collection[str]) -> list[Directions]:
+    """Return the directions of each text, picture or sound, and of each view that is made of none of these columns."""
     found: dict[str, Directions] = {}
     for view, present in zip(views.names, views.present.T, strict=True):
         fields = views.fields.get(view, [])
         wide: list[Field | None] = [field for field in fields if field.kind in _WIDE_KINDS]
-        if not (is_table or wide or any(field.kind == "score" for field in fields)):
+        if not (wide or any(own.name in columns or own.kind in ("score", "derived") for own in fields)):
             wide = [None]
-        for field in wide if present.any() else ():
-            name = field.name if field and is_table and field.name not in found else view
+        for field in wide if present[FITTED_ON].sum() > 1 else ():
+            name = field.name if field and columns and field.name not in found else view
             found[name] = Directions.fit(name, view, field, views)
     return list(found.values())
 

@@ -15,8 +15,9 @@ from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.batches.directions import Directions
 
-# A "key" should not repeat, and of "other" columns only the blanks are judged.
-Kind: TypeAlias = Literal["number", "category", "date", "key", "other"]
+# A "key" should not repeat, and a "code" is any other column that is no feature. Of "other" columns, such as those of
+# groups and of files, only the blanks are judged.
+Kind: TypeAlias = Literal["number", "category", "date", "key", "code", "text", "other"]
 
 # A cell is a number, a date's seconds or a text's hash; or else NaN if it is blank, or one of these.
 UNREAD, ABSENT = np.inf, -np.inf
@@ -86,12 +87,11 @@ def as_float(hashes: Array) -> Array:
 
 
 def _cells(records: Records, name: str, kind: Kind, texts: dict[int, str]) -> Array | float:
-    is_written = records.written is not None and records.written.schema.get_field_index(name) >= 0
     if kind == "category":
         return _hashes(records.columns[name], texts)
     if kind == "number":
         cells = records.columns[name]
-    elif not (is_written or (records.written is None and name in records.dates)):
+    elif name not in (records.dates if records.written is None else records.written.schema.names):
         return ABSENT
     elif kind == "date":
         cells = records.dates[name][:, 0] if name in records.dates else np.full(len(records), ABSENT)

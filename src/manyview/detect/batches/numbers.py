@@ -1,6 +1,6 @@
 """A column of numbers whose unit, level or spread has changed, or in which a default value has taken over."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +13,7 @@ from manyview.core.types import Array
 from manyview.detect.batches.change import Change, Histogram, Profile, in_rows, quoted
 from manyview.detect.batches.relations import GROUPS
 from manyview.detect.batches.summary import Summary
+from manyview.detect.batches.values import Lumps, Values
 from manyview.detect.batches.variation import Comparison, Variation, tail
 
 # The statistics: a value's rank, the rank of its size unless it is zero, how far its rank is from the middle, whether
@@ -26,13 +27,21 @@ _PLOTTED_BINS = 16
 _SHIFT, _SHIFT_OF_UNIT, _FACTOR, _SHARE_OUTSIDE, _SHARE_REPLACED = 0.4, 0.1, 1.25, 0.1, 0.05
 
 
-@stored("batches.scale", edges="float[_]", counts="int[b]", common="int[_]", quantiles="float[101]", sizes="float[_]")
+@stored(
+    "batches.scale",
+    edges="float[_]",
+    counts="int[b]",
+    common="int[_]",
+    quantiles="float[101]",
+    sizes="float[_]",
+    margin=float,
+)
 @dataclass
 class Scale:
     """Bins with about equal `counts` of training values, and a last one for no value.
 
     Zero has a bin to itself, and so has each of the commonest values: `common` lists their bins. `sizes` are the middle
-    quantiles of the absolute values that are not zero.
+    quantiles of the absolute values that are not zero. A value is far outside if it is `margin` beyond them all.
     """
 
     edges: Array
@@ -40,15 +49,18 @@ class Scale:
     common: Array
     quantiles: Array
     sizes: Array
+    margin: float
 
     @classmethod
-    def fit(cls, cells: Array) -> "Scale":
+    def fit(cls, cells: Array, common: Sequence[float] = ()) -> "Scale":
         values = np.sort(cells[np.isfinite(cells)])
-        quantiles, (distinct, counts) = _quantiles(values), np.unique(values, return_counts=True)
-        order = np.argsort(-counts, kind="stable")[:_MOST_COMMON]
-        common = distinct[order[counts[order] >= max(_RAREST_COMMON * len(values), 3)]]
+        quantiles = _quantiles(values)
         width, own = values[-1] - values[0], np.r_[common, 0.0]
-        cuts = np.r_[own, quantiles[::3], quantiles[-1], values[0] - width / 4, values[-1] + width / 4]
+        # A column that outgrew the range of its first half will go on growing.
+        first, second = np.array_split(cells[np.isfinite(cells)], 2)
+        low, high = np.quantile(second if len(second) else first, [0.1, 0.9])
+        margin = float(width / 4 + 40 * max(high - first.max(), first.min() - low, 0))
+        cuts = np.r_[own, quantiles[::3], quantiles[-1], values[0] - margin, values[-1] + margin]
 
         def near(values: Array) -> Array:
             """A value is still itself in single precision."""
@@ -56,9 +68,14 @@ class Scale:
 
         edges = np.unique(np.r_[cuts - near(cuts), np.nextafter(own + near(own), np.inf)])
         scale = cls(
-            edges, np.zeros(len(edges) + 2, int), np.searchsorted(edges, common, "right"), quantiles, _sizes(values)
+            edges,
+            np.zeros(len(edges) + 2, int),
+            np.searchsorted(edges, common, "right"),
+            quantiles,
+            _sizes(values),
+            margin,
         )
-        scale.counts = np.bincount(scale.bins(values), minlength=len(scale.counts))
+        scale.counts[:-1] = np.diff(np.r_[0, np.searchsorted(values, edges), len(values)])
         return scale
 
     def bins(self, cells: Array) -> Array:
@@ -71,7 +88,7 @@ class Scale:
         level, order = _ranks(counts), np.argsort(np.abs(centres), kind="stable")
         is_zero = np.arange(len(counts)) == np.searchsorted(edges, 0, "right")
         magnitude = np.where(is_zero, np.nan, _ranks((counts * ~is_zero)[order])[np.argsort(order)])
-        outside = np.abs(centres - (low + high) / 2) > 0.75 * (high - low)
+        outside = np.abs(centres - (low + high) / 2) > (high - low) / 2 + self.margin
         common = np.eye(len(counts))[:, self.common]
         weights = np.column_stack([level, magnitude, np.abs(2 * level - 1), outside, common])
         return np.vstack([weights, np.full(weights.shape[1], np.nan)])
@@ -90,33 +107,28 @@ class Scale:
         return Histogram(labels, np.diff(np.r_[0, below, 1]).tolist(), now.tolist(), edges.tolist())
 
 
-@stored("batches.numbers", column=str, scale=Scale, usual=Variation, next_share=float, lump=float, is_whole=bool)
+@stored("batches.numbers", column=str, scale=Scale, usual=Variation, next_share=float, lumps=Lumps, is_whole=bool)
 @dataclass
 class Numbers(Profile):
-    """`next_share` is that of the commonest value without a bin of its own.
-
-    `lump` is the share by which a stretch's most overused value typically exceeds its usual share. It is large where
-    a column keeps one value for a while, as a day's price does.
-    """
+    """`next_share` is that of the commonest value without a bin of its own, and `lumps` are those of such values."""
 
     column: str
     scale: Scale
     usual: Variation
     next_share: float
-    lump: float
+    lumps: Lumps
     is_whole: bool
 
     @classmethod
     def fit(cls, column: str, training: Summary) -> "Numbers":
         cells = training[column]
-        scale = Scale.fit(cells)
-        values, places, counts = np.unique(cells[np.isfinite(cells)], return_inverse=True, return_counts=True)
-        others = counts[~np.isin(scale.bins(values), scale.common)]
-        stretches = [own for own in np.array_split(places, 12) if len(own)]
-        lumps = [(np.bincount(own, minlength=len(values)) / len(own) - counts / len(places)).max() for own in stretches]
+        values = Values(cells)
+        common = values.lasting(_MOST_COMMON, _RAREST_COMMON)
+        scale = Scale.fit(cells, common.tolist())
         usual = Variation.fit(scale.bins(cells), scale.weights)
-        next_share = float(others.max(initial=0) / len(places))
-        return cls(column, scale, usual, next_share, float(np.median(lumps)), not (values % 1).any())
+        next_share = float(values.counts[~np.isin(values.repeated, common)].max(initial=1) / len(values))
+        lumps = Lumps.fit(np.where(np.isin(cells, common), np.nan, cells))
+        return cls(column, scale, usual, next_share, lumps, not (values.distinct % 1).any())
 
     def groups(self, summary: Summary) -> Array:
         return self.scale.groups(summary[self.column])
@@ -125,8 +137,8 @@ class Numbers(Profile):
         cells = batch[self.column]
         if not len(values := cells[np.isfinite(cells)]):
             return
-        found = self.usual.compare(self.scale.bins(values), self.scale.weights, len(batch))
-        default, moved = self._default(values, found, level), self._moved(values, found, level)
+        found = self.usual.compare(self.scale.bins(values), self.scale.weights, batch)
+        default, moved = self._default(values, found, batch, level), self._moved(values, found, level)
         if default and moved and (moved[0] == "unit" or self._others_moved(values, default[0])):
             default = None
         kind, what = ("default", default[1]) if default else moved or ("", "")
@@ -134,7 +146,7 @@ class Numbers(Profile):
             size = np.abs(found.mean_change[:OUTSIDE]).max()
             yield Change(self.column, kind, f"{quoted(self.column)} {what}", size, self.scale.histogram(values))
 
-    def _default(self, values: Array, found: Comparison, level: float) -> tuple[float, str] | None:
+    def _default(self, values: Array, found: Comparison, batch: Summary, level: float) -> tuple[float, str] | None:
         """Return a value that has taken the place of many others, and the words for that."""
         distinct, counts = np.unique(values, return_counts=True)
         shares, bins = counts / len(values), self.scale.bins(distinct)
@@ -144,11 +156,22 @@ class Numbers(Profile):
         before = np.where(at >= 0, found.then[at], self.next_share)
         top = int(np.argmax(shares - before))
         now, then, at = shares[top], before[top], at[top]
-        if now - then < (1 - then) * (_SHARE_REPLACED + 0.2 * then) or (at < 0 and now - then < 2 * self.lump):
+        if (
+            counts[top] < 3
+            or now - then < (1 - then) * (_SHARE_REPLACED + 0.2 * then)
+            or (at < 0 and self.lumps.allow(now, batch))
+        ):
             return None
-        p_value = found.p_value(at) if at >= 0 else tail(then, found.rows_then[LEVEL], now, len(values))
+        # Any value could have come first, so its first row proves nothing.
+        p_value = (
+            found.p_value(at) if at >= 0 else tail(then, found.rows_then[LEVEL], now - 1 / len(values), len(values))
+        )
         usual = in_rows(now, then) if at >= 0 else in_rows(now, then).replace("; ", "; at most ")
-        return (distinct[top], f"is {number(distinct[top], 6)} {usual}") if p_value < level / _MOST_COMMON else None
+        return (
+            (distinct[top], f"is {number(distinct[top], 6)} {usual}")
+            if p_value < level / (1 + len(self.scale.common) * (then < 0.1))
+            else None
+        )
 
     def _moved(self, values: Array, found: Comparison, level: float) -> tuple[str, str] | None:
         """Return how the values have moved as a whole, and the words for that."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import stored
 from manyview.core.types import Array
 from manyview.detect.batches.change import Change, Histogram, quoted, share_text
+from manyview.detect.batches.summary import Summary
 from manyview.detect.batches.variation import Variation
 
 # Each column's values are put in so many groups, numbered from 0. No value is -1.
 GROUPS = 6
-_MOST_ROWS = 4000
+MOST_ROWS = 4000
 # A column is paired with others in its block only, so that the work grows with the columns and not with their square.
 _BLOCK = 64
 # A pair's dependence is the share of rows that would have to change group to make the two independent.
@@ -34,8 +34,8 @@ class Relation:
     strength: float
     usual: Variation
 
-    def changes(self, groups: Mapping[str, Array], batch_rows: int, level: float) -> Iterator[Change]:
-        found = self.usual.compare(_bins(self.together, groups[self.first], groups[self.second]), _WEIGHTS, batch_rows)
+    def changes(self, groups: Mapping[str, Array], batch: Summary, level: float) -> Iterator[Change]:
+        found = self.usual.compare(_bins(self.together, groups[self.first], groups[self.second]), _WEIGHTS, batch)
         then, now = float(found.then[0]), float(found.now[0])
         if then - now >= _BROKEN * self.strength and found.p_value(0) < level:
             reason = (
@@ -46,14 +46,18 @@ class Relation:
             yield Change(self.first, "relation", reason, then - now, shares, [self.second])
 
 
-def find_relations(groups: Mapping[str, Array]) -> tuple[list[Relation], dict[str, list[str]]]:
-    """Return each column's two strongest relations, and all the columns that it depends on at all."""
+def find_relations(
+    sample: Mapping[str, Array], groups: Mapping[str, Array]
+) -> tuple[list[Relation], dict[str, list[str]]]:
+    """Return each column's two strongest relations, and all the columns that it depends on at all.
+
+    They are chosen from the groups of a `sample` of the rows, and their variation is learnt from the `groups` of all.
+    """
     relations: dict[tuple[str, str], Relation] = {}
     related: dict[str, list[str]] = {}
     for start in range(0, len(groups), _BLOCK):
         names = list(groups)[start : start + _BLOCK]
-        rows = evenly_spaced(len(groups[names[0]]), _MOST_ROWS)
-        codes = np.column_stack([groups[name][rows] for name in names])
+        codes = np.column_stack([sample[name] for name in names])
         hot = (codes[:, :, None] == np.arange(GROUPS)).reshape(len(codes), -1).astype(np.float32)
         counts = (hot.T @ hot).reshape(len(names), GROUPS, len(names), GROUPS).transpose(0, 2, 1, 3)
         totals = np.maximum(counts.sum(axis=(2, 3), keepdims=True), 1)

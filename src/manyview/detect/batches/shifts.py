@@ -38,7 +38,7 @@ class Shift(Profile):
     def changes(self, batch: Summary, level: float) -> Iterator[Change]:
         changes = []
         for scale, usual, cells in zip(self.scales, self.usual, _cells(batch, self.column), strict=True):
-            found = usual.compare(scale.bins(cells), scale.weights[:, [LEVEL]], len(batch))
+            found = usual.compare(scale.bins(cells), scale.weights[:, [LEVEL]], batch)
             if (size := abs(found.mean_change[0])) >= _SHIFT and found.p_value(0) < level:
                 values = cells[np.isfinite(cells)]
                 beyond = values > scale.quantiles[75] if found.now[0] > found.then[0] else values < scale.quantiles[25]

@@ -1,9 +1,11 @@
 """What is kept of a batch while it streams past: a sample of its rows, and sketches of its repeats."""
 
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array
 from manyview.detect.batches.measures import BLAMED, FILE, ROW_HASH, Measures, as_float
 
@@ -44,6 +46,7 @@ class Summary:
         texts: The categories in the sample, by their hashes.
         rows, keys: The distinct rows, and the distinct values of each key within its file.
         new_columns: Those that the training table lacked.
+        is_stretch: Whether the rows may differ from training as its stretches do, and not only as a random sample.
     """
 
     def __init__(self, measures: Measures, keeps_all: bool = False):
@@ -51,7 +54,7 @@ class Summary:
         self.sample, self._draws = np.empty((0, 0)), np.empty(0)
         self.texts: dict[int, str] = {}
         self.rows, self.keys = Distinct(), {name: Distinct() for name in measures.of_kind("key")}
-        self.files = 0
+        self.files, self.is_stretch = 0, True
         self.new_columns: list[str] = []
 
     def __len__(self) -> int:
@@ -59,6 +62,12 @@ class Summary:
 
     def __getitem__(self, column: str) -> Array:
         return self.sample[:, self.measures.places[column]]
+
+    def thinned(self, most: int) -> "Summary":
+        """Return the summary with at most so many rows in its sample."""
+        fewer = copy(self)
+        fewer.sample = self.sample[evenly_spaced(len(self.sample), most)]
+        return fewer
 
     def add(self, matrix: Array, texts: dict[int, str]) -> None:
         draws = as_float(np.arange(len(self), len(self) + len(matrix), dtype=np.uint64))

@@ -41,6 +41,13 @@ class Dates(Profile):
         times = _times(training, column)
         return cls(column, np.quantile(times, np.linspace(0, 1, 101), method="nearest"), len(times), is_time)
 
+    def is_spanned_by(self, batch: Summary) -> bool:
+        """Return whether the batch's rows are spread over the training period as the training rows are."""
+        if len(times := _times(batch, self.column)) < 20:
+            return False
+        now, then = (np.searchsorted(own, self.quantiles, "right") / len(own) for own in (times, self.quantiles))
+        return bool(self.quantiles[0] < self.quantiles[-1] and np.abs(now - then).max() < 0.1)
+
     def changes(self, batch: Summary, level: float) -> Iterator[Change]:
         if not len(times := _times(batch, self.column)):
             return
@@ -85,13 +92,16 @@ class Pace(Profile):
         start, end = times[stray], times[-1 - stray]
         rows = np.count_nonzero((times >= start) & (times <= end)) * len(batch) / len(batch.sample)
         window, step = min(end - start, trained / 2), np.diff(np.unique(self.times)).min()
-        starts = self.times[self.times + window <= self.times[-1]]
+        # The same hours of other days are the fairest to compare with, if there are enough days.
+        starts = np.arange(self.times[0] + (start - self.times[0]) % _DAY, self.times[-1] - window, _DAY)
+        starts = starts if len(starts) >= 7 else self.times[self.times + window <= self.times[-1]]
         counts = np.searchsorted(self.times, starts + window, "right") - np.searchsorted(self.times, starts)
-        if self.count > len(self.times) and np.median(counts) < 8:
+        # A day off says nothing of a working day, and a few of the sampled times say little of the rows.
+        if not len(counts := counts[counts > 0]) or (self.count > len(self.times) and np.median(counts) < 8):
             return
         scale = self.count / len(self.times) * (end - start + step) / (window + step)
         least, usual, most = np.quantile(counts, [0.02, 0.5, 0.98]) * scale
-        if _is_off(rows, least, most, level):
+        if _is_off(rows, least, most + 2, level):
             reason = f"The batch has {counted(len(batch), 'row')} from {_minute(times[0])} to {_minute(times[-1])}"
             yield _volume(
                 f"{reason}; training had about {usual * len(batch) / rows:,.0f} in so long a time", usual, rows
@@ -131,6 +141,8 @@ class Files(Profile):
 
 
 def _is_off(rows: float, least: float, most: float, level: float) -> bool:
+    """These are extremes already, so a laxer level will do for what chance adds to them."""
+    level = np.sqrt(level)
     if rows < least / _FACTOR:
         return bool(scipy.special.pdtr(rows, least) < level)
     return bool(rows > most * _FACTOR and scipy.special.pdtrc(rows - 1, most) < level)

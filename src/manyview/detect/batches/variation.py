@@ -1,17 +1,21 @@
 """The one comparison: is a batch's mean of something further from training's than training's own stretches are?"""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import scipy  # Its submodules load when first used.
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
+from manyview.detect.batches.summary import Summary
 
 # Training is cut into this many stretches, then into twice as many, and so on while they are long enough.
 _STRETCHES, _MOST_HALVINGS, _SHORTEST = 12, 9, 20
 # Stretches are cut without regard to where batches began, which hides a third of their variance, and they are few.
 _CAUTION = 2.0
+# In standard errors: rare by chance, even among hundreds of statistics.
+_BEYOND_CHANCE = 5
 _MOST_TRIALS = 50_000
 
 
@@ -36,27 +40,32 @@ class Variation:
     @classmethod
     def fit(cls, bins: Array, weights: Array) -> "Variation":
         """`bins` has each training row's bin, in the rows' order, and `weights` is bins x statistics."""
-        n, width = len(bins), len(weights)
-        halvings = int(np.clip(np.log2(max(n / _STRETCHES / _SHORTEST, 1)), 0, _MOST_HALVINGS))
-        stretches = _STRETCHES << halvings
-        counts = np.bincount(np.arange(n) * stretches // n * width + bins, minlength=stretches * width)
+        n, width, sizes = len(bins), len(weights), stretch_sizes(len(bins))
+        stretches = _STRETCHES << (len(sizes) - 1)
+        counts = np.bincount(_stretch_of_rows(n, stretches) * width + bins, minlength=stretches * width)
         counts = counts.reshape(stretches, width).astype(float)
         count, mean, variance = _moments(counts.sum(axis=0), weights)
         rows, sums = counts @ ~np.isnan(weights), counts @ np.nan_to_num(weights)
-        sizes, extra = [], []
-        for _ in range(halvings + 1):
+        extra = []
+        for _ in sizes:
             free = np.maximum((rows > 0).sum(axis=0) - 1, 1)
             spread = ((sums - rows * mean) ** 2 / np.maximum(rows, 1)).sum(axis=0) / np.maximum(variance, 1e-12) / free
             # By chance alone `spread` is 1, give or take the root of 2 / free.
             extra.append(np.maximum(spread - 1 - np.sqrt(2 / free), 0) / np.maximum(count / (free + 1) - 1, 1))
-            sizes.append(n / len(rows))
             rows, sums = rows[::2] + rows[1::2], sums[::2] + sums[1::2]
-        return cls(mean, variance, count, np.array(sizes), np.array(extra, np.float32))
+        return cls(mean, variance, count, sizes, np.array(extra, np.float32))
 
-    def compare(self, bins: Array, weights: Array, batch_rows: int) -> "Comparison":
-        """`bins` are those of a sample from a batch of `batch_rows`."""
+    @property
+    def is_steady(self) -> bool:
+        """Whether the stretches differ no more than chance explains, as where the rows were shuffled."""
+        rows = self.sizes[:, None] * self.count / (self.sizes[-1] * _STRETCHES)
+        errors = self.extra * rows / np.sqrt(2 / (self.count / np.maximum(rows, 1e-9) - 1).clip(1))
+        return not (errors[rows * self.variance >= 1] > _BEYOND_CHANCE).any()
+
+    def compare(self, bins: Array, weights: Array, batch: Summary) -> "Comparison":
+        """`bins` are those of the batch's sample."""
         count, mean, variance = _moments(np.bincount(bins, minlength=len(weights)).astype(float), weights)
-        extra = self.extra[max(int(np.searchsorted(self.sizes, batch_rows, "right")) - 1, 0)]
+        extra = self.extra[at_size(self.sizes, len(batch))] * batch.is_stretch
         mean = np.where((count > 0) & (self.count > 0), mean, self.mean)
         return Comparison(self.mean, mean, self.count, count, np.maximum(variance, self.variance), extra)
 
@@ -90,6 +99,17 @@ class Comparison:
         return tail(then, gain * self.rows_then[at], now, gain * self.rows_now[at], _CAUTION * self.extra[at] / gain)
 
 
+def stretch_sizes(rows: int) -> Array:
+    """Return the lengths of the stretches that so many training rows are cut into, the shortest first."""
+    halvings = int(np.clip(np.log2(max(rows / _STRETCHES / _SHORTEST, 1)), 0, _MOST_HALVINGS))
+    return np.asarray(rows / _STRETCHES / 2.0 ** np.arange(halvings, -1, -1))
+
+
+def at_size(sizes: Array, batch_rows: int) -> int:
+    """Return which stretches a batch is compared with: the longest that are no longer than it."""
+    return max(int(np.searchsorted(sizes, batch_rows, "right")) - 1, 0)
+
+
 def tail(then: float, rows_then: float, now: float, rows_now: float, extra: float = 0.0) -> float:
     """Return the beta-binomial chance of a share as far from `then` as `now`. With no `extra` it is Fisher's test."""
     if now == then or min(rows_then, rows_now) < 1:
@@ -101,6 +121,11 @@ def tail(then: float, rows_then: float, now: float, rows_now: float, extra: floa
     a, b = share * weight, (1 - share) * weight
     logs = betaln(hits + a, trials - hits + b) - betaln(a, b) - betaln(hits + 1, trials - hits + 1)
     return float(np.exp(logs).sum() / (trials + 1))
+
+
+@lru_cache(maxsize=1)
+def _stretch_of_rows(rows: int, stretches: int) -> Array:
+    return np.arange(rows) * stretches // rows
 
 
 def _moments(counts: Array, weights: Array) -> tuple[Array, Array, Array]:

@@ -98,7 +98,7 @@ def _connect(path: Path, writes: bool) -> Any:
     mode = "READ_WRITE" if writes else "READ_ONLY"
     settings = {"path": str(path.absolute()), "access_mode": mode, "autoinstall_known_extensions": "false"}
     return adbc_driver_manager.dbapi.connect(
-        adbc_driver_duckdb.driver_path(), entrypoint="duckdb_adbc_init", db_kwargs=settings
+        driver=adbc_driver_duckdb.driver_path(), entrypoint="duckdb_adbc_init", db_kwargs=settings
     )
 
 
