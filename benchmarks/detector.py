@@ -1,10 +1,11 @@
-"""The figures of docs/detector.md. Usage: MANYVIEW_DATA=... python benchmarks/detector.py [promises|ablation|dirty]"""
+"""The default detector with missing views and with dirty training rows.
+
+Usage: MANYVIEW_DATA=... python benchmarks/detector.py [promises|dirty]
+"""
 
 import os
 import sys
-from contextlib import ExitStack
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -15,15 +16,6 @@ from manyview.core.blocks import dense
 DATA = Path(os.environ["MANYVIEW_DATA"])
 SETS = ["handwritten", "wiki", "bdgp", "cora", "citeseer", "reuters1200", "bbc685", "msrc", "scene15"]
 SETS += ["prokaryotic", "segmentation"]
-PARTS = "manyview.detect.default."
-ABLATIONS = {
-    "The whole method": {},
-    "No mismatch term": {PARTS + "evidence.Evidence.disagreement": lambda _, terms: np.full(len(terms), -np.inf)},
-    "No wrong-number term": {PARTS + "odds.Odds.of_numbers": lambda _, surprises: np.zeros_like(surprises) - 50},
-    "Equal weights": {
-        PARTS + "kernels.relevance": lambda fs, *_: np.array([f.geometry.kind != "size" for f in fs], float)
-    },
-}
 
 
 def read(name):
@@ -68,33 +60,10 @@ def swapped(views, labels, rows, donors, rng):
     return mv.Views(dict(zip(views.names, blocks, strict=True))), which
 
 
-def mismatch(views, labels):
-    rng = np.random.default_rng(0)
-    train, rest = np.split(rng.permutation(len(labels)), [min(1000, int(0.7 * len(labels)))])
-    normal, changed = np.array_split(rest[:600], 2)
-    return auroc(fitted(views[train]), views[normal], swapped(views, labels, changed, rest, rng)[0])
-
-
-def with_noise(views):
-    rng = np.random.default_rng(0)
-    noise = {f"noise{i}": rng.normal(size=(len(views), rng.integers(5, 200))) for i in range(len(views.names))}
-    return mv.Views(views.blocks | noise)
-
-
 def with_gaps(views, rng, share=0.3):
     absent = rng.random((len(views), len(views.names))) < share
     absent[absent.all(1), rng.integers(len(views.names))] = False
     return mv.Views({n: np.where(absent[:, [v]], np.nan, dense(views[n])) for v, n in enumerate(views.names)})
-
-
-def ablation():
-    sets = [read(name) for name in SETS]
-    for name, changes in ABLATIONS.items():
-        with ExitStack() as stack:
-            for target, value in changes.items():
-                stack.enter_context(patch(target, value))
-            figures = [(detection(v, y), mismatch(v, y), detection(with_noise(v), y)) for v, y in sets]
-        print(f"| {name} | " + " | ".join(f"{x:.1f}" for x in np.mean(figures, axis=0)) + " |", flush=True)
 
 
 def dirty():
@@ -133,5 +102,5 @@ def promises():
 
 
 if __name__ == "__main__":
-    for job in sys.argv[1:] or ["promises", "ablation", "dirty"]:
-        {"promises": promises, "ablation": ablation, "dirty": dirty}[job]()
+    for job in sys.argv[1:] or ["promises", "dirty"]:
+        {"promises": promises, "dirty": dirty}[job]()

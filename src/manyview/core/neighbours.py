@@ -49,11 +49,12 @@ class NeighbourIndex:
         weights: What each column is multiplied by.
         on_grid: Round the points, which must be in units of about one deviation, to a grid on which the products are
             exact. Then a row gets the same neighbours and distances in any batch, ties included.
+        coarse: Take the coarser grid even if the rows are narrow.
     """
 
-    def __init__(self, references: Array, weights: Array | float = 1.0, *, on_grid: bool = True):
+    def __init__(self, references: Array, weights: Array | float = 1.0, *, on_grid: bool = True, coarse: bool = False):
         self.count, width = references.shape
-        is_coarse = on_grid and width > _WIDEST_IN_DOUBLE
+        is_coarse = on_grid and (coarse or width > _WIDEST_IN_DOUBLE)
         self.dtype = np.float32 if is_coarse else np.float64
         self.grid = 2.0 ** np.ceil(np.log2(width) / 2 - 10) if is_coarse else _FINE_GRID if on_grid else None
         self._factors = np.asarray(weights / (self.grid or 1), self.dtype)

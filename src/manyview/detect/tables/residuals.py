@@ -23,6 +23,8 @@ _MOST_LOCAL_WEIGHT = 0.7
 _FAR_CROWDING = 3
 _CROWDING_WEIGHT = 0.75
 _LARGEST_SIZE = 30
+# With more numbers, rows lie far enough apart for the search's coarser grid, which takes half the time.
+_MOST_NUMBERS_ON_FINE_GRID = 16
 # The deviation of a rounding error, in steps of its column.
 _ROUNDING = 12**-0.5
 # This share of a column's step is too little to tell two rows apart.
@@ -180,7 +182,7 @@ class ResidualModel:
 
     @cached_property
     def _index(self) -> NeighbourIndex:
-        return NeighbourIndex(self.points, self.weights)
+        return NeighbourIndex(self.points, self.weights, coarse=self.judged > _MOST_NUMBERS_ON_FINE_GRID)
 
 
 @stored("detect.row-novelty", scales=[NormalScale], pool=Pool)
