@@ -101,7 +101,9 @@ def table_tasks(every):
     taxis = pd.read_csv(DATA / "tables" / "taxis.csv").drop(columns=["pickup", "dropoff"]).sample(3000, random_state=1)
     yield "Wrong category", *with_wrong_cells(taxis, ["pickup_borough", "dropoff_borough"], another_rows)
     tumours = load_breast_cancer()
-    yield "Tumours", *halves(tumours.data, tumours.target == 0)
+    for seed in range(10):
+        order = np.random.default_rng(seed).permutation(len(tumours.target))
+        yield "Tumours", *halves(tumours.data[order], tumours.target[order] == 0)
 
 
 def view_tasks(every):
