@@ -125,6 +125,8 @@ class Scorer:
             for name in scales.keys() & check.most_above_odds.keys():
                 most = np.fmax(own.strengths[name] + check.most_above_odds[name], _NO_ODDS)
                 own.surprises[name] = np.minimum(own.surprises[name], most)
+            if check.certain:  # One that finds nothing leaves the score as it would be without that check.
+                own.surprises = {name: np.where(s > 0, s, _NO_ODDS) for name, s in own.surprises.items()}
         return Judgement(_drawn_in(np.logaddexp.reduce(self._log_odds(evidence), axis=0)), evidence)
 
     def findings(self, rows: Rows, judgement: Judgement, flagged: Array) -> list[list[Finding]]:
@@ -175,7 +177,7 @@ class Scorer:
     def _log_shares(self) -> list[dict[str, float]]:
         pairs = zip(self.checks, self.scales, strict=True)
         shares = [{name: check.shares[name] for name in scales} for check, scales in pairs]
-        total = sum(sum(own.values()) for own in shares)
+        total = sum(sum(own.values()) for check, own in zip(self.checks, shares, strict=True) if not check.certain) or 1
         return [{name: float(np.log(share / total)) for name, share in own.items()} for own in shares]
 
 
