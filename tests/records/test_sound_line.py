@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-from command_line import read_csv, refusal, run
+from command_line import read_csv, run
 from record_samples import RATE, hum, save_sound
 from scipy.special import log_ndtr
 from sklearn.metrics import roc_auc_score
@@ -114,8 +114,16 @@ def test_silence_is_named_and_an_unreadable_recording_gets_no_verdict(root, tmp_
 def test_options_that_do_not_apply_are_refused(root, tmp_path):
     with pytest.raises(mv.InputError, match="for sound files"):
         mv.fit([{"flow": row % 7} for row in range(40)], ignore_level=True)
+    with pytest.raises(mv.InputError, match="detector of sound"):
+        mv.fit([{"flow": row % 7} for row in range(40)]).score([{"flow": 1}]).recordings()
+
+
+def test_a_model_of_whole_recordings_gives_their_verdicts_too(root, tmp_path):
     run("fit", root / "test/good", "--segment", 4, "-o", tmp_path / "clips.mv")
-    assert "each row" in refusal("score", tmp_path / "clips.mv", root / "test", "--recordings", tmp_path / "r.csv")
+    flights(flights(tmp_path / "new", [700, 701], tone=2050), [702], tone=2050, seconds=12)
+    run("score", tmp_path / "clips.mv", tmp_path / "new", "--recordings", tmp_path / "r.csv")
+    verdicts = [(row["segments"], row["is_anomaly"]) for row in read_csv(tmp_path / "r.csv")]
+    assert verdicts == [("1", "1"), ("1", "1"), ("3", "1")]
 
 
 def test_feedback_needs_no_training_files(root, tmp_path):

@@ -12,7 +12,7 @@ from manyview.errors import InputError
 from manyview.io.databases.writing import database_tables, staged
 from manyview.io.results.table_file import TABLE_SUFFIXES, table_writer, text_rows
 from manyview.model.model import Model
-from manyview.model.recordings import recordings_table
+from manyview.model.recordings import verdicts_by_recording
 from manyview.model.scores import Scores
 from manyview.report.summary import Summary
 
@@ -58,7 +58,7 @@ def write_all(
             for batch in batches:
                 summary.add(batch)
                 if write_recordings:
-                    write_recordings(recordings_table(batch.columns))
+                    write_recordings(verdicts_by_recording(batch.columns, model.source, model.alarm.rate))
                 write(batch.columns)
                 if write_findings:
                     write_findings(model.findings_table(batch))

@@ -129,7 +129,7 @@ class Explanation:
 
     def reason(self, row: int) -> str:
         """Return one sample's findings in words, such as "bearing is 53.1; expected 48.3 to 49.9"."""
-        return " | ".join(map(str, self.findings[row][:MOST_FINDINGS])) if self.findings else ""
+        return " | ".join(dict.fromkeys(map(str, self.findings[row][:MOST_FINDINGS]))) if self.findings else ""
 
     @property
     def reasons(self) -> Array:

@@ -6,6 +6,7 @@ from manyview.core.types import Array
 from manyview.detect.sound.recordings import runs_of
 from manyview.errors import InputError
 from manyview.io.recordings import SOURCE
+from manyview.model.sources.base import Source
 
 STRETCH_P_VALUE, RECORDING_P_VALUE, RECORDING_IS_ANOMALY = (
     "stretch_p_value",
@@ -14,16 +15,34 @@ STRETCH_P_VALUE, RECORDING_P_VALUE, RECORDING_IS_ANOMALY = (
 )
 
 
+def verdicts_by_recording(results: dict[str, Array], source: Source, rate: float) -> dict[str, Array]:
+    """Return the `recordings_table` of any detector of sound.
+
+    A model of whole recordings cuts only an unusually long one. Its parts' p-values are joined by Simes's rule.
+    """
+    if source.name != "sound" or "anomaly_score" not in results:
+        raise InputError("`recordings` takes a detector of sound files or signals.")
+    if RECORDING_P_VALUE in results:
+        return recordings_table(results)
+    joined = np.full(len(results[SOURCE]), np.nan)
+    for rows in runs_of(results[SOURCE]):
+        if len(own := np.sort(results["p_value"][rows][results["p_value"][rows] >= 0])):
+            joined[rows] = (own * len(own) / np.arange(1, len(own) + 1)).min()
+    flagged = (
+        np.where(np.isnan(joined), np.nan, joined <= rate)
+        if np.isnan(joined).any()
+        else (joined <= rate).astype(np.int8)
+    )
+    return recordings_table(
+        results | {STRETCH_P_VALUE: joined, RECORDING_P_VALUE: joined, RECORDING_IS_ANOMALY: flagged}
+    )
+
+
 def recordings_table(results: dict[str, Array]) -> dict[str, Array]:
     """Return a row per recording: how many segments it has and were flagged, their mean score, and its verdict.
 
     A flagged recording's reason is that of the strangest segment in its strangest stretch.
     """
-    if RECORDING_P_VALUE not in results:
-        raise InputError(
-            "`recordings` takes a detector of sound that cuts recordings into segments. Where it keeps them whole, "
-            "each row of results is a recording's verdict. A model from an earlier release must be fitted again."
-        )
     runs, scores = runs_of(results[SOURCE]), results["anomaly_score"]
     in_strangest = np.where(results[STRETCH_P_VALUE] == results[RECORDING_P_VALUE], scores, -np.inf)
     peaks = np.array([rows[in_strangest[rows].argmax()] for rows in runs])

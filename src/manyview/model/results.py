@@ -20,7 +20,7 @@ from manyview.io.results.table_file import table_writer
 from manyview.io.tables.frame import is_stream, read_frame
 from manyview.io.tables.table import Table
 from manyview.model.events import Event
-from manyview.model.recordings import recordings_table
+from manyview.model.recordings import verdicts_by_recording
 from manyview.model.scores import Scores, as_frame, concatenate_columns
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ class Results:
 
     def recordings(self, backend: str | None = None) -> Any:
         """Return one verdict for each recording of sound, as a frame like that of `to_frame`."""
-        return as_frame(recordings_table(self.columns), self._backend(backend))
+        table = verdicts_by_recording(self.columns, self.model.source, self.model.alarm.rate)
+        return as_frame(table, self._backend(backend))
 
     def events(self, backend: str | None = None) -> Any:
         """Return what is wrong with the batch, or a log's or a video's runs of flagged rows, as a frame."""
