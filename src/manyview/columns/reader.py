@@ -205,7 +205,7 @@ def _read_all(reader: RecordReader, width: int, in_order: bool) -> Iterator[Reco
         log.warning(f"{path}: {note}")
     dead = [name for name, empty in reader.empty_cells.items() if empty == reader.count]
     if dead and (path != IN_MEMORY or layout.pivot):
-        log.warning(f"{path} has no values at all in {listing(dead, 5)}, so those readings go unchecked.")
+        log.warning(f"{path} has no values at all in {listing(dead, 5)}.")
 
 
 def _on_empty_cells(readers: list[RecordReader]) -> list[str]:
