@@ -169,3 +169,11 @@ def test_a_million_rows_make_a_small_page_in_little_memory(tmp_path):
     assert len(data["rows"]) == 10_000 and "holds the 10,000 strongest of 20,000. The other 10,000 are in" in text
     assert "1,000 strongest of 1,999 events" in text and "have their pictures" in text and "have their cells" in text
     assert max(data["timeline"]["score"]) == pytest.approx(model.threshold + 2, abs=0.01)
+
+
+def test_a_broken_cell_is_no_all_clear_and_its_cause_comes_first(tmp_path):
+    columns = pump(200, 1)
+    columns["flow"] = ["oops", *columns["flow"][1:]]
+    page = report_on(fit_pump(tmp_path), columns)[1]
+    assert "One cell breaks a rule of its column." in page and "verdict calm" not in page
+    assert "Findings by cause flow: 1 unreadable cell" in text_of(page)

@@ -69,13 +69,15 @@ class Marks:
     @classmethod
     def read(cls, path: PathLike, model_folder: PathLike = ".", data: Any = None) -> Self:
         """Open a file that a report saved. `data` is the scored input, if it is not where it was."""
+        if not Path(path).is_file():
+            raise InputError(f"There is no file {path}.")
         try:
             saved = json.loads(Path(path).read_bytes())
             if saved[FORMAT_KEY] != FORMAT:
                 raise InputError(f"{path} holds marks of a later release of manyview.")
             paths = [Path(model_folder, name) for name in saved["data"]]
             rows = {str(row["key"]): _mark(row) for row in saved["rows"]}
-            runs = [(str(one["key"]), int(one["rows"]), _mark(one)) for one in saved["events"] if "key" in one]
+            runs = [(str(one["key"]), _length(one), _mark(one)) for one in saved["events"] if "key" in one]
             changes = [(list(map(str, one["columns"])), _mark(one)) for one in saved["events"] if "key" not in one]
         except InputError:
             raise
@@ -147,6 +149,12 @@ def _mark(entry: dict[str, Any]) -> str:
     if entry["mark"] not in (HARMLESS, FAULT):
         raise ValueError
     return str(entry["mark"])
+
+
+def _length(event: dict[str, Any]) -> int:
+    if not isinstance(event["rows"], int) or event["rows"] < 1:
+        raise ValueError
+    return event["rows"]
 
 
 def _places(records: Records, keys: set[str]) -> dict[str, list[int]]:

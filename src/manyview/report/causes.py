@@ -8,7 +8,8 @@ from manyview.core.text import counted, shortened
 from manyview.detect.explanation import Finding
 
 _MOST_TOLD = 20
-_NOUNS = {
+# These break a rule that their column keeps, so chance does not explain them as it may the others.
+_RULE_NOUNS = {
     "type": "unreadable cell",
     "blank": "blank",
     "shape": "misshapen cell",
@@ -17,9 +18,11 @@ _NOUNS = {
     "key": "repeated key",
     "pace": "far-off value",
     "dependency": "conflict",
-    "number": "odd number",
-    "apart": "odd number",
-    "together": "odd number",
+}
+_NOUNS = _RULE_NOUNS | {
+    "number": "odd value",
+    "apart": "odd value",
+    "together": "odd value",
     "place": "unusual area",
     "picture": "odd picture",
     "object": "odd object",
@@ -36,6 +39,10 @@ class Cause:
 
     example: Finding
     count: int = 0
+
+    @property
+    def breaks_rule(self) -> bool:
+        return self.example.kind in _RULE_NOUNS
 
     def __str__(self) -> str:
         return f"{self.example.name}: {counted(self.count, _NOUNS.get(self.example.kind, 'finding'))}"
@@ -55,14 +62,15 @@ class Causes:
         for finding in (finding for own in findings for finding in own):
             self._causes.setdefault(cause_key(finding), Cause(finding)).count += 1
 
-    def commonest(self) -> list[Cause]:
-        return sorted(self._causes.values(), key=lambda cause: -cause.count)
+    def in_order(self) -> list[Cause]:
+        """Those that break a rule come first, and then the commonest."""
+        return sorted(self._causes.values(), key=lambda cause: (not cause.breaks_rule, -cause.count))
 
 
 def causes_of(findings: Iterable[Sequence[Finding]]) -> list[Cause]:
-    """Group the findings of some rows. The commonest cause comes first."""
+    """Group the findings of some rows."""
     (causes := Causes()).add(findings)
-    return causes.commonest()
+    return causes.in_order()
 
 
 def tell_causes(findings: Iterable[Sequence[Finding]]) -> None:

@@ -82,7 +82,7 @@ class Listing:
         if len(rows := rows[np.argsort(-strengths[rows], kind="stable")[:most]]):
             new = self._listed(batch[rows], before + rows, strengths[rows], set(peaks))
             kept[:] = sorted(kept + new, key=lambda row: -row.strength)[:most]
-            if self._files or self.model.source.name in ("images", "video"):
+            if batch.views is not None and (self._files or self.model.source.name in ("images", "video")):
                 self._keep_media(kept, batch, before)
 
     def _keep_media(self, kept: list[ListedRow], batch: Scores, before: int) -> None:

@@ -79,7 +79,7 @@ def write_report(
 
 def _findings(summary: Summary, gathered: Gathered, allowed: PictureFolders) -> dict[str, Any]:
     """Return the parts of the page that grow with the data."""
-    is_detector, listing, causes = not summary.model.classifies, gathered.listing, gathered.causes.commonest()
+    is_detector, listing, causes = not summary.model.classifies, gathered.listing, gathered.causes.in_order()
     events = shown_events(summary, gathered) if is_detector else []
     room = Room(_ROW_BYTES)
     rows = list(filter(room.takes, row_data(gathered, causes[:_MOST_CAUSES])))
@@ -112,7 +112,7 @@ def _findings(summary: Summary, gathered: Gathered, allowed: PictureFolders) -> 
     return {
         "data": data,
         "events": events,
-        "verdict": verdict(summary) if is_detector else None,
+        "verdict": verdict(summary, causes) if is_detector else None,
         "causes": causes[:_MOST_CAUSES],
         "other_findings": sum(cause.count for cause in causes[_MOST_CAUSES:]),
         "listed_count": listing.count,

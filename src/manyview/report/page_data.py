@@ -55,12 +55,18 @@ def row_data(gathered: Gathered, causes: Iterable[Cause]) -> list[dict[str, Any]
             "time": shortened(row.time, 40),
             "label": shortened(row.label, 60),
             "key": row.key,
-            "wrong": [columns[one.name] for one in row.findings if one.name in columns],
+            "wrong": sorted({place for one in row.findings for place in _places(one.name, columns)}),
             "causes": sorted({numbers[key] for one in row.findings if (key := cause_key(one)) in numbers}),
         }
         data |= _prediction(row) if gathered.model.classifies else _verdict(gathered, row)
         rows.append({"at": row.position} | {name: value for name, value in data.items() if value not in ("", [])})
     return rows
+
+
+def _places(name: str, columns: dict[str, int]) -> list[int]:
+    """A finding may name what is derived from dates, as "pickup (hour)" or "pickup to dropoff (minutes)" do."""
+    names = [name] if name in columns else name.rpartition(" (")[0].split(" to ")
+    return [columns[own] for own in names if own in columns]
 
 
 def _verdict(gathered: Gathered, row: ListedRow) -> dict[str, Any]:

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import stats
 
 from manyview.core.text import counted
+from manyview.report.causes import Cause
 from manyview.report.summary import Summary
 
 # Chance is ruled out below the first of these probabilities, and in doubt below the second.
 _RULED_OUT, _IN_DOUBT = 0.01, 0.05
+_MAY_STILL = " A single high score may still be a fault."
 
 
 @dataclass
@@ -21,7 +23,16 @@ class Verdict:
     tone: str
 
 
-def verdict(summary: Summary) -> Verdict:
+def verdict(summary: Summary, causes: list[Cause]) -> Verdict:
+    """A count that is within chance is no all-clear where cells break their columns' rules."""
+    found, broken = _of_counts(summary), sum(cause.count for cause in causes if cause.breaks_rule)
+    if not broken or found.tone == "alarm":
+        return found
+    cells = "One cell breaks a rule of its column" if broken == 1 else f"{broken:,} cells break their columns' rules"
+    return Verdict(found.headline, f"{found.text.removesuffix(_MAY_STILL)} {cells}.", "watch")
+
+
+def _of_counts(summary: Summary) -> Verdict:
     events = summary.event_count
     flagged = f"{summary.flagged:,} of {counted(summary.scored, summary.unit)} {_are(summary.flagged)} flagged"
     if summary.recordings:
@@ -65,7 +76,7 @@ def against_chance(flagged: int, rows: int, rate: float, calibration_rows: int |
         if wide >= _IN_DOUBT:
             text += f", unless the threshold is a little off, as it was set from only {calibration_rows:,} rows"
         return f"{text}.", "watch"
-    return f"{start}, so the count is within chance. A single high score may still be a fault.", "calm"
+    return f"{start}, so the count is within chance.{_MAY_STILL}", "calm"
 
 
 def one_in(share: float) -> str:
@@ -90,7 +101,7 @@ def _of_runs(summary: Summary, events: int) -> tuple[str, str]:
     expected = (per_row or 0) * summary.scored
     chance += f" and raise {_about(expected)} event{'s' * (expected >= 1.5)}." if per_row else "."
     if summary.beyond_chance or (per_row and stats.poisson.sf(events - 1, expected) < _RULED_OUT):
-        return f"{chance} That cannot explain what is here.", "alarm"
+        return f"{chance} These are too many for chance.", "alarm"
     return f"{chance} Judge each event by its length and its score.", "watch"
 
 

@@ -8,7 +8,11 @@ document.querySelectorAll("#events > li").forEach((item, index) => {
   const fill = () => {
     if (details.children.length > 1) return;
     const charts = event.charts ?? data.rows.find((row) => row.at === event.peak)?.charts;
-    const rows = make("button", { class: "link action", onclick: () => rowList.showEvent(event) }, `Show its ${data.unit}s`);
+    const rows = make(
+      "button",
+      { class: "link action", onclick: () => rowList.showEvent(event) },
+      `Show its ${data.unit}s`,
+    );
     const note = data.isTraced && !charts && make("p", { class: "hint" }, "This page holds no sensors for this event.");
     details.append(make("div", {}, mediaOf(event.peak), bandCharts(charts, event.x), note, rows));
   };

@@ -32,7 +32,8 @@ function showMarks() {
   const tally = (mark) => [...data.rows, ...data.events].filter((owner) => owner.mark === mark).length;
   const [harmless, faults] = [tally("harmless"), tally("fault")];
   byId("marks").hidden = !(harmless + faults);
-  byId("tally").textContent = `${count(harmless)} harmless, ${counted(faults, "real fault")}${hasUnsavedMarks ? "" : ": saved"}`;
+  byId("tally").textContent =
+    `${count(harmless)} harmless, ${counted(faults, "real fault")}${hasUnsavedMarks ? "" : ": saved"}`;
 }
 
 function saveMarks() {

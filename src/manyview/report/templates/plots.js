@@ -1,8 +1,9 @@
 // Plots in SVG. They are drawn again when their width changes, so that text keeps its size.
 
 const DAY = 86400;
-const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200]
-  .concat([1, 2, 7, 14].map((days) => days * DAY));
+const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200].concat(
+  [1, 2, 7, 14].map((days) => days * DAY),
+);
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 const numberText = (value) => (value || 0).toLocaleString("en", { maximumSignificantDigits: 12 });
@@ -20,15 +21,26 @@ function multiples(step, from, to) {
 function roundNumbers(from, to, most) {
   const least = (to - from) / most;
   const power = 10 ** Math.floor(Math.log10(least));
-  return multiples([1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= least), from, to);
+  return multiples(
+    [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= least),
+    from,
+    to,
+  );
 }
 
 function dateTicks(from, to, most) {
   const least = (to - from) / most;
-  if (least < 0.5) return roundNumbers(from, to, most).map((x) => [x, stamp(x).slice(14).replace(/\.?0+$/, "")]);
+  if (least < 0.5)
+    return roundNumbers(from, to, most).map((x) => [
+      x,
+      stamp(x)
+        .slice(14)
+        .replace(/\.?0+$/, ""),
+    ]);
   const step = CLOCK_STEPS.find((own) => own >= least);
   const day = (x) => `${Number(stamp(x).slice(8, 10))} ${MONTHS[stamp(x).slice(5, 7) - 1]}`;
-  if (step) return multiples(step, from, to).map((x) => [x, x % DAY ? stamp(x).slice(11, step < 60 ? 19 : 16) : day(x)]);
+  if (step)
+    return multiples(step, from, to).map((x) => [x, x % DAY ? stamp(x).slice(11, step < 60 ? 19 : 16) : day(x)]);
   const month = 30.436875 * DAY;
   const months = [1, 2, 3, 6].find((own) => own * month >= least) ?? 12 * Math.ceil(least / (12 * month));
   return multiples(months, from / month - 1, to / month + 1)
@@ -46,7 +58,7 @@ function timeTicks(from, to, most) {
   if (data.timeline.axis === "date") return dateTicks(from, to, most);
   const starts = data.timeline.stretches.filter(([, start]) => from < start && start <= to);
   if (starts.length > 1) {
-    const letters = 70 / Math.min(starts.length + 1, most) * (most / 6);
+    const letters = (70 / Math.min(starts.length + 1, most)) * (most / 6);
     const every = Math.ceil(starts.length / most);
     const short = (name) => (name.length > letters ? `…${name.slice(-Math.max(letters, 4))}` : name);
     const all = [[stretchAt(from)[0], from], ...starts];
@@ -108,7 +120,10 @@ function whenSized(holder, draw) {
 function bandChart(chart, span) {
   const isSpectrum = chart.axis === "hertz";
   const xs = isSpectrum ? chart.x.map(Math.log10) : chart.x;
-  const steps = xs.slice(1).map((x, i) => x - xs[i]).sort((a, b) => a - b);
+  const steps = xs
+    .slice(1)
+    .map((x, i) => x - xs[i])
+    .sort((a, b) => a - b);
   const longest = isSpectrum ? Infinity : 10 * steps[Math.floor(0.9 * steps.length)];
   const runs = (isKnown) => {
     const found = [];
@@ -133,18 +148,27 @@ function bandChart(chart, span) {
     const [first, last] = extent(xs);
     const margin = 0.01 * (last - first) || 1;
     const plot = frame(holder, [first - margin, last + margin], [low - room, high + room], xTicks, yTicks);
-    const through = (rows, values) => rows.map((i) => `${plot.x(xs[i]).toFixed(1)} ${plot.y(values[i]).toFixed(1)}`).join("L");
+    const through = (rows, values) =>
+      rows.map((i) => `${plot.x(xs[i]).toFixed(1)} ${plot.y(values[i]).toFixed(1)}`).join("L");
     if (span && !isSpectrum) plot.shade(...span, "span");
     const banded = runs((i) => chart.low[i] !== null && chart.high[i] !== null);
     const outline = (rows) => `M${through(rows, chart.low)}L${through([...rows].reverse(), chart.high)}Z`;
     plot.add("path", { class: "band", d: banded.map(outline).join("") });
     const lines = runs((i) => chart.values[i] !== null);
     plot.add("path", { class: "line", d: lines.map((rows) => `M${through(rows, chart.values)}h0`).join("") });
-    const outside = banded.flat().filter((i) => chart.values[i] !== null)
+    const outside = banded
+      .flat()
+      .filter((i) => chart.values[i] !== null)
       .filter((i) => chart.values[i] < chart.low[i] || chart.values[i] > chart.high[i]);
     plot.add("path", { class: "outside", d: dots(outside.map((i) => [plot.x(xs[i]), plot.y(chart.values[i])])) });
   });
   return make("figure", {}, make("figcaption", {}, make("b", {}, chart.name), ` and ${band}`), holder);
 }
 
-const bandCharts = (charts, span) => charts && make("div", { class: "charts" }, charts.map((own) => bandChart(own, span)));
+const bandCharts = (charts, span) =>
+  charts &&
+  make(
+    "div",
+    { class: "charts" },
+    charts.map((own) => bandChart(own, span)),
+  );

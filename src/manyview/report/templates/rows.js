@@ -7,12 +7,22 @@ const rowList = (() => {
   let [matching, shown, scope] = [[], 0, null];
 
   data.rows.forEach((row, rank) => (row.rank = rank));
+  // A table that is wider than the page starts with the columns that are most often wrong.
+  const tableColumns = [...data.columns.keys()];
+  if (tableColumns.length > 8) {
+    const tally = tableColumns.map(() => 0);
+    data.rows.forEach((row) => row.wrong?.forEach((i) => tally[i]++));
+    tableColumns.sort((a, b) => tally[b] - tally[a]);
+  }
+  // A column has one width in all cards, so that the eye finds it again.
+  const isWide = data.columns.map((_, i) => data.rows.slice(0, 2 * PAGE).some((row) => row.cells?.[i]?.length > 16));
 
   function isMatch(row, words) {
     const [cause, mark] = [byId("cause").value, byId("marked")?.value];
     if ((scope && !scope.holds(row)) || (cause && !row.causes?.includes(Number(cause)))) return false;
     if (mark && mark !== (row.mark ?? "none")) return false;
-    if (words.length) row.text ??= [row.id, row.time, row.label, row.reason, row.cells?.join("\n")].join("\n").toLowerCase();
+    if (words.length)
+      row.text ??= [row.id, row.time, row.label, row.reason, row.cells?.join("\n")].join("\n").toLowerCase();
     return words.every((word) => row.text.includes(word));
   }
 
@@ -20,7 +30,9 @@ const rowList = (() => {
   function sorted(rows) {
     const by = byId("sort").value;
     const sign = isPressed("reverse") ? -1 : 1;
-    const cellOf = { score: (row) => row.rank, at: (row) => row.point[0], id: (row) => row.id }[by] ?? ((row) => row.cells?.[by] ?? "");
+    const cellOf =
+      { score: (row) => row.rank, at: (row) => row.point[0], id: (row) => row.id }[by] ??
+      ((row) => row.cells?.[by] ?? "");
     const cells = rows.map((row) => String(cellOf(row)).trim());
     const commaIsDecimal = cells.some((cell) => /^[^.,]*,(\d{1,2}|\d{4,})$|\..*,/.test(cell));
     const plain = (cell) => (commaIsDecimal ? cell.replaceAll(".", "").replace(",", ".") : cell.replaceAll(",", ""));
@@ -36,9 +48,18 @@ const rowList = (() => {
     const wrong = new Set(row.wrong);
     let spare = most - wrong.size;
     const places = [...row.cells.keys()].filter((i) => wrong.has(i) || spare-- > 0);
-    return make("dl", { class: "cells" }, places.map((i) =>
-      make("div", { class: `${wrong.has(i) ? "wrong" : ""} ${row.cells[i].length > 40 ? "long" : row.cells[i].length > 16 ? "wide" : ""}` },
-        make("dt", {}, data.columns[i]), make("dd", { dir: "auto" }, row.cells[i]))));
+    return make(
+      "dl",
+      { class: "cells" },
+      places.map((i) =>
+        make(
+          "div",
+          { class: `${wrong.has(i) ? "wrong" : ""} ${row.cells[i].length > 40 ? "long" : isWide[i] ? "wide" : ""}` },
+          make("dt", {}, data.columns[i]),
+          make("dd", { dir: "auto" }, row.cells[i]),
+        ),
+      ),
+    );
   }
 
   function cardCells(row) {
@@ -55,22 +76,39 @@ const rowList = (() => {
   }
 
   function card(row) {
-    const head = make("div", { class: "head" },
+    const head = make(
+      "div",
+      { class: "head" },
       make("h3", {}, row.id),
       make("span", { class: "muted" }, [row.time, row.label && `labelled ${row.label}`].filter(Boolean).join(" · ")),
       (row.tags ?? []).map((tag) => make("span", { class: "tag" }, tag)),
       make("span", { class: "score" }, make("b", {}, row.score), ` ${row.odds ?? ""}`),
-      markButtons(() => [row], row.id));
-    const reasons = make("ul", { class: "reasons" }, (row.reason?.split(" | ") ?? []).map((part) => make("li", {}, part)));
+      markButtons(() => [row], row.id),
+    );
+    const reasons = make(
+      "ul",
+      { class: "reasons" },
+      (row.reason?.split(" | ") ?? []).map((part) => make("li", {}, part)),
+    );
     const charts = bandCharts(row.charts, [row.point[0], row.point[0]]);
     return make("li", {}, head, reasons, mediaOf(row.at), charts, cardCells(row));
   }
 
   function tableRow(row) {
     const cell = (i) => make("td", { class: row.wrong?.includes(i) ? "wrong" : undefined }, row.cells?.[i]);
-    return make("tr", { title: row.reason },
-      make("th", { scope: "row" }, row.id), make("td", {}, row.score),
-      data.marks && make("td", {}, markButtons(() => [row], row.id)), [...data.columns.keys()].map(cell));
+    return make(
+      "tr",
+      { title: row.reason },
+      make("th", { scope: "row" }, row.id),
+      make("td", {}, row.score),
+      data.marks &&
+        make(
+          "td",
+          {},
+          markButtons(() => [row], row.id),
+        ),
+      tableColumns.map(cell),
+    );
   }
 
   function emptyTable() {
@@ -83,11 +121,28 @@ const rowList = (() => {
         byId("table").querySelector("[aria-sort] button").focus();
       };
       const order = isPressed("reverse") !== (by === "score") ? "descending" : "ascending";
-      return make("th", { "aria-sort": isSorted ? order : undefined }, make("button", { class: "link", onclick: sort }, name));
+      return make(
+        "th",
+        { "aria-sort": isSorted ? order : undefined },
+        make("button", { class: "link", onclick: sort }, name),
+      );
     };
     const headings = [heading("id", "id"), heading("score", "score"), data.marks && make("th", {}, "mark")];
-    return make("table", {},
-      make("thead", {}, make("tr", {}, headings, data.columns.map((name, i) => heading(name, String(i))))), make("tbody"));
+    return make(
+      "table",
+      {},
+      make(
+        "thead",
+        {},
+        make(
+          "tr",
+          {},
+          headings,
+          tableColumns.map((i) => heading(data.columns[i], String(i))),
+        ),
+      ),
+      make("tbody"),
+    );
   }
 
   /** Add a page of rows, or more, and return the first. */
@@ -98,7 +153,8 @@ const rowList = (() => {
     byId("more").hidden = shown === matching.length;
     const all = counted(data.rows.length, data.unit);
     const some = matching.length < data.rows.length ? `${count(matching.length)} of ${all}` : all;
-    byId("count").textContent = `${some}${scope?.name ?? ""}${shown < matching.length ? `; the first ${count(shown)} are shown` : ""}`;
+    byId("count").textContent =
+      `${some}${scope?.name ?? ""}${shown < matching.length ? `; the first ${count(shown)} are shown` : ""}`;
     return elements[0];
   }
 
@@ -146,9 +202,10 @@ const rowList = (() => {
 
   return {
     showOnly: (row) => filter("", { name: "", holds: (other) => other === row }),
-    showEvent: (event) => filter("", {
-      name: `, in event ${event.saved.event}`,
-      holds: ({ at, point }) => event.first <= at && at <= event.last && point[2] === event.group,
-    }),
+    showEvent: (event) =>
+      filter("", {
+        name: `, in event ${event.saved.event}`,
+        holds: ({ at, point }) => event.first <= at && at <= event.last && point[2] === event.group,
+      }),
   };
 })();

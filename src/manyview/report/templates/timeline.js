@@ -1,25 +1,31 @@
 // The scores over time or by row. It zooms by dragging, by its buttons and by keys.
 
 const timeline = (() => {
+  // Of more events in view than this, only the strongest are shaded.
+  const MOST_SHADED = 30;
   const { x: xs, score: scores, group: groups, threshold, isThinned } = data.timeline;
   const holder = byId("scores");
   const runs = data.events.filter((event) => event.x);
   const [first, last] = extent(xs.filter((x) => x !== null));
   const whole = [first - ((last - first) / 100 || 1), last + ((last - first) / 100 || 1)];
   const narrowest = data.timeline.axis === "row" ? 10 : Math.max((last - first) / 1e8, 0.01);
-  const hint = `Drag to zoom. Click a red point${runs.length ? " or an event" : ""} to see it.`
-    + (isThinned ? " Unlisted rows are thinned to the first and the highest of each short run." : "");
-  let [range, chosen, plot, dragged, targets] = [whole, null, null, null, []];
+  const hint =
+    `Drag to zoom. Click a red point${runs.length ? " or an event" : ""} to see it.` +
+    (isThinned ? " Unlisted rows are thinned to the first and the highest of each short run." : "");
+  let [range, chosen, plot, dragged, targets, shaded] = [whole, null, null, null, [], []];
 
-  const isShown = (x, group) => range[0] <= x && x <= range[1] && (byId("group").value === "" || group === Number(byId("group").value));
+  const isShown = (x, group) =>
+    range[0] <= x && x <= range[1] && (byId("group").value === "" || group === Number(byId("group").value));
 
   /** Scores go on a scale that turns logarithmic far from zero, where a few huge ones would flatten the rest. */
   function scoreAxis(values) {
     const [low, high] = values.length ? extent(values) : [0, 1];
     const usual = Math.max(Math.abs(threshold ?? 0), Math.abs(low), 1e-12);
     if (high < 12 * usual) return [(value) => value, low, high, roundNumbers(low, high + (high === low), 5)];
-    const powers = multiples(Math.ceil(Math.log10(high / usual) / 4), Math.log10(usual), Math.log10(high));
-    return [(value) => Math.asinh(value / usual), low, high, [0, ...powers.map((power) => 10 ** power)]];
+    const decades = Math.log10(high / usual);
+    const powers = multiples(decades < 2.5 ? 0.5 : Math.ceil(decades / 4), Math.log10(usual), Math.log10(high));
+    const ticks = powers.map((power) => Number((10 ** power).toPrecision(1)));
+    return [(value) => Math.asinh(value / usual), low, high, [0, ...ticks]];
   }
 
   function draw() {
@@ -30,9 +36,9 @@ const timeline = (() => {
     const room = 0.05 * (scale(high) - scale(low)) || 1;
     const yTicks = ticks.filter((y) => y >= low).map((y) => [scale(y), numberText(y)]);
     plot = frame(holder, range, [scale(low) - room, scale(high) + room], timeTicks, yTicks);
-    for (const event of runs.filter(({ x, group }) => isShown(Math.max(x[0], Math.min(x[1], range[0])), group))) {
-      plot.shade(...event.x, event === chosen ? "span chosen" : "span");
-    }
+    const inView = runs.filter(({ x, group }) => isShown(Math.max(x[0], Math.min(x[1], range[0])), group));
+    shaded = inView.filter((event, rank) => rank < MOST_SHADED || event === chosen);
+    shaded.forEach((event) => plot.shade(...event.x, event === chosen ? "span chosen" : "span"));
     // Points that share a pixel are drawn once.
     const [calm, flagged] = [new Map(), new Map()];
     const put = (into, x, score) => {
@@ -45,7 +51,8 @@ const timeline = (() => {
     holder.classList.toggle("sparse", shown.length < plot.across / 3);
     plot.add("path", { class: "calm", d: dots([...calm.values()]) });
     plot.add("path", { class: "outside", d: dots([...flagged.values()]) });
-    if (threshold !== null) plot.add("path", { class: "threshold", d: `M0 ${plot.y(scale(threshold))}H${plot.across}` });
+    if (threshold !== null)
+      plot.add("path", { class: "threshold", d: `M0 ${plot.y(scale(threshold))}H${plot.across}` });
     const [from, to] = [Math.max(range[0], first), Math.min(range[1], last)].map(timeText);
     byId("range").textContent = `${from} to ${to}${threshold === null ? "" : ". The dashed line is the threshold."}`;
   }
@@ -67,7 +74,7 @@ const timeline = (() => {
 
   const pixelOf = (event) => event.clientX - holder.getBoundingClientRect().left - plot.left;
   const xAt = (pixel) => range[0] + (pixel / plot.across) * (range[1] - range[0]);
-  const runAt = (pixel) => runs.find(({ x, group }) => isShown(range[0], group) && xAt(pixel - 4) <= x[1] && x[0] <= xAt(pixel + 4));
+  const runAt = (pixel) => shaded.find(({ x }) => xAt(pixel - 4) <= x[1] && x[0] <= xAt(pixel + 4));
 
   function rowAt(event) {
     const [x, y] = [pixelOf(event), event.clientY - holder.getBoundingClientRect().top - 2];
@@ -98,7 +105,10 @@ const timeline = (() => {
     dragged = null;
     draw();
   });
-  holder.addEventListener("keydown", (event) => !event.ctrlKey && !event.metaKey && !event.altKey && press(event.key) && event.preventDefault());
+  holder.addEventListener(
+    "keydown",
+    (event) => !event.ctrlKey && !event.metaKey && !event.altKey && press(event.key) && event.preventDefault(),
+  );
   for (const button of document.querySelectorAll("#timeline [data-key]")) {
     button.addEventListener("click", () => press(button.dataset.key));
   }
@@ -111,7 +121,11 @@ const timeline = (() => {
   return {
     /** Zoom to an event, with as much again on either side. */
     choose(event) {
-      const steps = xs.slice(1).map((x, i) => x - xs[i]).filter(Boolean).sort((a, b) => a - b);
+      const steps = xs
+        .slice(1)
+        .map((x, i) => x - xs[i])
+        .filter(Boolean)
+        .sort((a, b) => a - b);
       const room = Math.max(event.x[1] - event.x[0], 20 * (steps[steps.length >> 1] ?? 0));
       chosen = event;
       if (groups) byId("group").value = event.group;
