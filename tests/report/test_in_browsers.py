@@ -172,6 +172,10 @@ def test_marked_events_of_a_log_teach_the_model(tab, made, tmp_path):
     tab.click(f"#events > li:nth-child({starts.index('2024-04-21 15:00') + 1}) [value=fault]")
     after = taught(report, tab.download("#save"), tmp_path, "new.csv").rows
     accepted = next(int(event["rows"]) for event in report.events if "03:20" in event["start"])
+    assert [sum(row["is_anomaly"] == "1" for row in rows[200:260]) > 15 for rows in (report.rows, after)] == [
+        True,
+        False,
+    ]
     assert mv.load(tmp_path / "m.mv").kept.records().accepted.sum() == accepted
     assert sum(row["resembles"] == "known fault" for row in after[900:960]) >= 45
 
