@@ -28,7 +28,7 @@ from manyview.report.summary import Summary
 from manyview.report.verdict import verdict
 
 # The rows take their room first. Then come traces, pictures and sounds, and last the rows' other cells.
-_DATA_BYTES, _ROW_BYTES, _TRACE_BYTES, _MEDIA_BYTES = 13_000_000, 11_000_000, 2_500_000, 9_000_000
+_DATA_BYTES, _ROW_BYTES, _TRACE_BYTES, _MEDIA_BYTES = 13_000_000, 10_000_000, 2_500_000, 9_000_000
 _MOST_FACTS, _MOST_CAUSES, _MOST_RECORDINGS, _MOST_BARS = 30, 200, 500, 20
 _SCRIPTS = ("common.js", "plots.js", "marks.js", "timeline.js", "rows.js", "events.js")
 
