@@ -59,6 +59,12 @@ class NumberColumns:
         self, name: str, column: int, value: float, low: float, high: float, kind: str = "number"
     ) -> Finding | None:
         """Return a finding with its range rounded to the column's precision, or None if that holds the value."""
+        # The end away from the value stops at what training saw, but not at the very extreme, which is one row's.
+        (least, most), (inner_least, inner_most) = self.bounds[:, column], self.inner_bounds[:, column]
+        if value < low < inner_most and high > most:
+            high = inner_most
+        if value > high > inner_least and low < least:
+            low = inner_least
         if self.negatives[column] == 0:
             low, high = max(low, 0), max(high, 0)
         # Two digits of the range's width tell a reader enough.

@@ -32,6 +32,8 @@ _SINGLE_PRECISION_FROM = 3000
 _SECOND_CHOICE_WEIGHT = 0.2
 # A filled gap can look like a mismatch, so its log odds shrink by this power of the share of cells that are known.
 _GAP_DISCOUNT = 3
+# Single views of normal rows have heavy tails, so beyond this surprise one view counts only by its logarithm.
+_HEAVY_TAIL = 3
 _CHUNK_ROWS, _PAIRS_AT_ONCE, _MOST_PAIRS_FITTED = 1024, 2**19, 2**21
 
 
@@ -212,7 +214,7 @@ class ViewCheck(Check):
             is_absent = np.isnan(disagreement)
             strengths["new views"] = np.where(is_absent, np.nan, as_surprise(self.novelty.pool(deviations)))
         if "one view" in self.shares:
-            strengths["one view"] = self.novelty.worst_surprise(deviations)
+            strengths["one view"] = np.arcsinh(self.novelty.worst_surprise(deviations) / _HEAVY_TAIL)
         blame = np.maximum.reduceat(self.novelty.blame(deviations), self.main_models, axis=1) + mismatches.clip(0)
         by_view = {view.name: own for view, own in zip(self.views, blame.T, strict=True)}
         return Evidence(
