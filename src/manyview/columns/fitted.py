@@ -156,7 +156,7 @@ def match_names(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
     exact = {name: j for j, name in enumerate(names)}
     taken = set(wanted)
     loose = {name_key(name): j for j, name in enumerate(names) if name not in taken}
-    found = {name: exact.get(name, loose.get(name_key(name))) for name in wanted}
+    found = {name: exact[name] if name in exact else loose.get(name_key(name)) for name in wanted}
     return {name: j for name, j in found.items() if j is not None}
 
 

@@ -26,7 +26,7 @@ def moves_on(values: Array) -> bool:
     `values` are in the file's order: floats with NaN for an empty cell, or strings such as `L007`.
     """
     numbers = values if values.dtype.kind in "fiu" else _numbers_of_one_series(values)
-    numbers = (numbers if (finite := np.isfinite(numbers)).all() else numbers[finite]).astype(float, copy=False)
+    numbers = _finite(numbers).astype(float, copy=False)
     if len(numbers) < max(_FEWEST_ROWS, len(values) / 2):
         return False
     return keeps_pace(numbers) or _is_shuffled_serial(numbers)
@@ -34,7 +34,7 @@ def moves_on(values: Array) -> bool:
 
 def keeps_pace(numbers: Array) -> bool:
     """Return whether numbers rise or fall from first to last at about an even pace."""
-    numbers = numbers[np.isfinite(numbers)]
+    numbers = _finite(numbers)
     return len(numbers) >= _FEWEST_ROWS and (_rises(numbers) or _rises(numbers[::-1]))
 
 
@@ -44,6 +44,10 @@ def serial_number(text: str) -> float:
         return float(text.replace(",", ""))
     except ValueError:
         return float("".join(_DIGITS.findall(text)) or "nan")
+
+
+def _finite(numbers: Array) -> Array:
+    return numbers if (finite := np.isfinite(numbers)).all() else numbers[finite]
 
 
 def _numbers_of_one_series(texts: Array) -> Array:

@@ -108,20 +108,17 @@ def stacked(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")
 
 
-def matrix_of(columns: Sequence[Column]) -> Array:
-    """Return columns of numbers side by side as floats, with NaN for null. Durations are in seconds."""
-    if not columns or not len(columns[0]):
-        return np.empty((0, len(columns)))
-    table = pa.RecordBatch.from_arrays([in_one_piece(_floats(column)) for column in columns], [""] * len(columns))
-    matrix: Array = table.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-    for k, column in enumerate(columns):
-        if pa.types.is_duration(column.type):
-            matrix[:, k] /= PER_SECOND[column.type.unit]
-    return matrix
-
-
 def floats_of(column: Column) -> Array:
-    return matrix_of([column])[:, 0]
+    """Return a column of numbers as floats, with NaN for null. Durations are in seconds."""
+    values, start = np.empty(len(column)), 0
+    for piece in map(_floats, filter(len, [column] if isinstance(column, pa.Array) else column.chunks)):
+        (filled, data), first, n = piece.buffers(), piece.offset, len(piece)
+        own = values[start : (start := start + n)]
+        own[:] = np.frombuffer(data, float, n, 8 * first)
+        if piece.null_count:
+            bits = np.frombuffer(filled, np.uint8, offset=first // 8)
+            own[np.unpackbits(bits, count=first % 8 + n, bitorder="little")[first % 8 :] == 0] = np.nan
+    return values / PER_SECOND[column.type.unit] if pa.types.is_duration(column.type) else values
 
 
 def _floats(column: Column) -> Column:
@@ -140,7 +137,7 @@ def coded_texts(column: Column) -> tuple[Array, Array]:
     if not pa.types.is_dictionary(coded.type):
         coded = (coded if is_text(coded.type) else from_texts(texts_of(coded))).dictionary_encode()
     texts = _objects([*_texts(coded.dictionary), ""])
-    return np.nan_to_num(floats_of(coded.indices), nan=len(texts) - 1).astype(np.int64), texts
+    return np.fmin(floats_of(coded.indices), len(texts) - 1).astype(np.int64), texts
 
 
 def texts_of(column: Column) -> Array:

@@ -12,6 +12,8 @@ from manyview.core.types import Array, Block
 _FINE_GRID = 2.0**-16
 # Wider rows lie far enough apart for a coarser grid, on which single precision is exact and takes half the time.
 _WIDEST_IN_DOUBLE = 48
+# Narrow rows' distances should stay in the processor's cache. Wide rows gain more from long products.
+_CHUNK_CELLS = {np.float64: 2**17, np.float32: 2**19}
 _BUNDLE = 16
 _MOST_GATHERED = 20_000
 _FAR = 1e30
@@ -84,7 +86,7 @@ class NeighbourIndex:
             padded[gaps] = 0
         positions, squared = np.empty((n, k), int), np.empty((n, k))
         order = None if apart is None else np.argsort(apart[0], kind="stable")
-        for chunk in ops.row_chunks(n, self._table.shape[1], cells=2**19):
+        for chunk in ops.row_chunks(n, self._table.shape[1], cells=_CHUNK_CELLS[self.dtype]):
             rows = chunk if order is None else order[chunk]
             distances = padded[rows] @ self._table
             if has_gaps:

@@ -1,5 +1,6 @@
 """Rows of cells as people lay them out, with titles, units and totals around them."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, zip_longest
@@ -86,7 +87,7 @@ class Grid:
         width = len(self.names)
         kept = [i for i, row in enumerate(rows) if not is_blank(row) and row not in self.heading]
         empty = [i for i in sorted(set(range(len(rows))).difference(kept)) if self._is_empty(rows[i])]
-        self._empty_rows += (self.rows_read + np.searchsorted(kept, empty)).tolist()
+        self._empty_rows += [self.rows_read + bisect_left(kept, i) for i in empty]
         if last:
             self._drop_footer(rows, lines, kept)
         for i in kept:

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import dropwhile, islice, pairwise, zip_longest
 
 import numpy as np
@@ -69,15 +70,20 @@ class _Head:
 
     def __init__(self, rows: dict[int, Row], reader: CellReader):
         self.rows, self.reader = rows, reader
-        body = list(rows.values())[len(rows) // 2 :]
-        self.width = usual_width(body)
-        kinds = _kinds(body, self.width, reader)
-        self.typed = {j: kind for j, kind in enumerate(kinds) if kind in (Kind.NUMBER, Kind.TIME)}
-        self._last_rows, self._units = body[-3:], dict[int, str]()
+        self._body = list(rows.values())[len(rows) // 2 :]
+        self.width, self._units = usual_width(self._body), dict[int, str]()
+
+    @cached_property
+    def typed(self) -> dict[int, Kind]:
+        return dict(self._typed_columns())
+
+    def _typed_columns(self) -> Iterator[tuple[int, Kind]]:
+        kinds = (self.reader.column_kind(_column(self._body, j)) for j in range(self.width))
+        return ((j, kind) for j, kind in enumerate(kinds) if kind in (Kind.NUMBER, Kind.TIME))
 
     def _unit(self, j: int) -> str:
         if j not in self._units:
-            self._units[j] = self.reader.shared_unit(_column(self._last_rows, j))
+            self._units[j] = self.reader.shared_unit(_column(self._body[-3:], j))
         return self._units[j]
 
     def count(self, i: int) -> tuple[int, int]:
@@ -93,7 +99,7 @@ class _Head:
 
     def is_units(self, i: int) -> bool:
         row = self.rows[i]
-        if any(self.reader.kind(row[j], self._unit(j)) == kind for j, kind in self.typed.items() if j < len(row)):
+        if any(self.reader.kind(row[j], self._unit(j)) == kind for j, kind in self._typed_columns() if j < len(row)):
             return False
         words = self.count(i)[1]
         return words > 1 or (words == 1 and not text_of(row[0])) or all(map(_UNIT.fullmatch, _filled(row)))

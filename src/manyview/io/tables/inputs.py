@@ -26,8 +26,11 @@ def table_inputs(data: Any, options: TableOptions) -> TableInputs:
 
 def array_files(data: Any, options: TableOptions) -> list[Path]:
     """Return the data's files if they all hold arrays, as MAT and npz files do, and else none."""
-    files = [] if is_in_memory(data) else table_inputs(data, options)
-    return files if isinstance(files, list) and all(map(holds_arrays, files)) else []
+    paths = [] if is_in_memory(data) else as_paths(data)
+    if not paths or any(not holds_arrays(path) and path.is_file() for path in paths):
+        return []
+    files = data_files(paths, options)
+    return files if all(map(holds_arrays, files)) else []
 
 
 def data_files(paths: list[Path], options: TableOptions) -> list[Path]:
