@@ -45,6 +45,18 @@ def seconds(work, repeats=1):
     return min(times)
 
 
+def median_milliseconds(ours, peer, items, turn=50):
+    """The two take turns, so that a change in the machine's load falls on both."""
+    times = [], []
+    for start in range(0, len(items), turn):
+        for work, own in zip((ours, peer), times, strict=True):
+            for item in items[start : start + turn]:
+                before = time.perf_counter()
+                work(item)
+                own.append(1000 * (time.perf_counter() - before))
+    return map(np.median, times)
+
+
 def peak_megabytes(work):
     """The most memory that Python and NumPy take for the work, beyond what they held before."""
     tracemalloc.start()

@@ -1,20 +1,27 @@
-"""Time each feature beside its peer. Usage: python benchmarks/run.py [AREA ...]; the areas are the files in cases/."""
+"""Time each feature beside its peer, and print a table.
+
+Usage: python benchmarks/run.py [AREA[.CASE] ...]. The areas are the files in cases/, and the cases their functions.
+With none, it runs the first table of docs/speed.md.
+"""
 
 import importlib
-import platform
+import logging
 import sys
 import tempfile
 from pathlib import Path
 
-CASES = Path(__file__).parent / "cases"
+MAIN_TABLE = [
+    *("commands", "tables.read", "tables.read_many_files", "live.one_row", "logs", "metric.mixed_tables"),
+    *("detector.few_rows", "detector.uneven_views", "growth.time", "records"),
+]
 
 
-def results(area):
+def results(chosen):
+    area, _, only = chosen.partition(".")
     module = importlib.import_module(f"cases.{area}")
-    for name, case in list(vars(module).items()):
-        if name.startswith("case_"):
-            with tempfile.TemporaryDirectory() as scratch:
-                yield from case(Path(scratch))
+    for name in [f"case_{only}"] if only else [name for name in vars(module) if name.startswith("case_")]:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield from getattr(module, name)(Path(scratch))
 
 
 def row(result):
@@ -24,12 +31,12 @@ def row(result):
         f"{value:,.0f} {result.unit}" if value >= 100 else f"{value:.3g} {result.unit}"
         for value in (result.ours, result.peer)
     ]
-    return "| " + " | ".join([result.work, figures[0], result.peer_name, figures[1], f"{ratio:.2f}", verdict]) + " |"
+    return "| " + " | ".join([result.work, figures[0], result.peer_name, figures[1], f"{ratio:.3g}", verdict]) + " |"
 
 
 if __name__ == "__main__":
-    print(f"Python {platform.python_version()} on {platform.machine()}")
-    for area in sys.argv[1:] or sorted(path.stem for path in CASES.glob("*.py")):
-        print(f"\n## {area}\n\n| Work | manyview | Beside | Its figure | Ratio | Target |\n|---|---|---|---|---|---|")
-        for result in results(area):
+    logging.disable(logging.WARNING)
+    print("| Work | manyview | Beside | Its figure | Ratio | Target |\n|---|---|---|---|---|---|")
+    for chosen in sys.argv[1:] or MAIN_TABLE:
+        for result in results(chosen):
             print(row(result), flush=True)

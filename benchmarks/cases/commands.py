@@ -1,4 +1,4 @@
-"""The command line, start-up included, against the script that a user would write with pandas and PyOD."""
+"""The command line, start-up included, against the scripts that a user would write with PyOD or Evidently."""
 
 import subprocess
 import sys
@@ -27,6 +27,16 @@ scaler, detector = pickle.load(open(sys.argv[1], "rb"))
 scores = detector.decision_function(scaler.transform(pd.read_csv(sys.argv[2])))
 pd.DataFrame({"anomaly_score": scores, "is_anomaly": (scores > detector.threshold_).astype(int)}).to_csv(sys.argv[3])
 """
+DRIFT_PEER = """
+import os, sys
+os.environ["DO_NOT_TRACK"] = "1"
+import pandas as pd
+from evidently import Report
+from evidently.presets import DataDriftPreset
+
+drift = Report([DataDriftPreset()]).run(current_data=pd.read_csv(sys.argv[2]), reference_data=pd.read_csv(sys.argv[1]))
+drift.save_json(sys.argv[3])
+"""
 VIEWS = ["--view", "a=1-10", "--view", "b=11-20", "--view", "c=21-30"]
 
 
@@ -47,13 +57,16 @@ def case_fit_and_score_a_csv(folder):
         command("fit", normal, *VIEWS, "-o", model)
         command("score", model, new, "-o", scores)
 
-    for training, scored, repeats in ((4_000, 4_000, 3), (20_000, 100_000, 1)):
+    for training, scored, repeats, target in ((4_000, 4_000, 2, None), (20_000, 100_000, 1, 2)):
         table = pl.DataFrame(np.hstack(related_views(training + scored, [10, 10, 10])[0]))
         table[:training].write_csv(normal, float_precision=4)
         table[training:].write_csv(new, float_precision=4)
         peer = seconds(lambda: python(PEER, normal, new, folder / "peer.csv"), repeats)
         work = f"`fit` on a CSV of {training:,} x 30, then `score` {scored:,} rows"
-        yield Result(work, "pandas and PyOD's kNN, in one process", seconds(ours, repeats), peer)
+        yield Result(work, "pandas and PyOD's kNN, in one process", seconds(ours, repeats), peer, target)
+    scoring = seconds(lambda: command("score", model, new, "-o", scores, "--events", folder / "events.csv"))
+    peer = seconds(lambda: python(DRIFT_PEER, normal, new, folder / "drift.json"))
+    yield Result("That `score`, with batch events", "Evidently's drift report", scoring, peer, 3)
 
 
 def case_score_with_a_saved_model(folder):

@@ -24,16 +24,26 @@ def theirs(peer, train, test):
     return peer.fit(np.asarray(train)).decision_function(np.asarray(test))
 
 
-def case_fit_and_score(scratch):
-    for peer in (KNN(), AutoEncoder(verbose=0)):  # Imports and start-up are not what is timed.
+def warm_up():
+    """Imports and start-up are not what is timed."""
+    for peer in (KNN(), AutoEncoder(verbose=0, epoch_num=1)):
         ours(*halves(300)), theirs(peer, *halves(300))
-    for n in (300, 3000, 100_000):
+
+
+def case_few_rows(scratch):
+    warm_up()
+    for n, target in ((300, None), (3000, 0.7)):
         train, test = halves(n)
-        time, work, knn = seconds(partial(ours, train, test), 3), f"Fit on {n:,} x (3 x 64), score {n:,}", KNN()
-        for name, peer in (("KNN", knn), ("AutoEncoder", AutoEncoder(verbose=0))):
-            yield Result(
-                work, f"PyOD {name}", time, seconds(partial(theirs, peer, train, test)), 10 if n > 3000 else None
-            )
+        times = (seconds(partial(work, train, test), 3) for work in (ours, partial(theirs, KNN())))
+        yield Result(f"`Detector`: fit on {n:,} x (3 x 64), score {n:,}", "PyOD's kNN", *times, target)
+
+
+def case_many_rows(scratch):
+    warm_up()
+    (train, test), work, knn = halves(100_000), "`Detector`: fit on 100,000 x (3 x 64), score 100,000", KNN()
+    time = seconds(partial(ours, train, test), 3)
+    for name, peer in (("kNN", knn), ("AutoEncoder", AutoEncoder(verbose=0))):
+        yield Result(work, f"PyOD's {name}", time, seconds(partial(theirs, peer, train, test)), 10)
     mv.save(mv.Detector().fit(train), scratch / "model.mv")
     score, row = (
         partial(mv.load(scratch / "model.mv").anomaly_score, list(test[:1].blocks.values())),
@@ -44,11 +54,12 @@ def case_fit_and_score(scratch):
 
 
 def case_uneven_views(scratch):
+    warm_up()
     views = mv.Views(related_views(120_000, (20, 150, 48))[0])
-    train, test, work = views[:60_000], views[60_000:], "Fit on 60,000 x (20, 150, 48), score 60,000"
+    train, test, work = views[:60_000], views[60_000:], "`Detector`: fit on 60,000 x (20, 150, 48), score 60,000"
     time = seconds(partial(ours, train, test), 2)
-    for name, peer in (("KNN", KNN()), ("AutoEncoder", AutoEncoder(verbose=0))):
-        yield Result(work, f"PyOD {name}", time, seconds(partial(theirs, peer, train, test)), 15)
+    for name, peer in (("kNN", KNN()), ("AutoEncoder", AutoEncoder(verbose=0))):
+        yield Result(work, f"PyOD's {name}", time, seconds(partial(theirs, peer, train, test)), 25)
 
 
 def case_sparse(scratch):

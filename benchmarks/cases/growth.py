@@ -1,6 +1,5 @@
 """What ten times the rows, columns, views, files, groups or text cost, in time and in memory."""
 
-import logging
 from functools import partial
 
 import numpy as np
@@ -43,33 +42,48 @@ def on_files(folder, count):
     return lambda: model.score(paths).columns
 
 
-def works(folder):
+def works():
     """For each kind of work, a function that prepares it at k times the size."""
-    classifier = mv.Classifier(random_state=0)
     return {
         "`Detector`, from 20,000 rows": lambda k: on_views(mv.Detector(), 20_000 * k, [64] * 3),
         "`Detector`, from 3 x 100 columns": lambda k: on_views(mv.Detector(), 3000, [100 * k] * 3),
         "`Detector`, from 6 views": lambda k: on_views(mv.Detector(), 3000, [16] * 6 * k),
+        "A log, from 20,000 rows": lambda k: on_frames(partial(log, 20_000 * k, 10)),
+        "A log, from 20 sensors": lambda k: on_frames(partial(log, 3000, 20 * k)),
+        "A log, from 50 groups": lambda k: on_frames(partial(log, 10_000 * k, 10, 50 * k), group="machine"),
+    }
+
+
+def other_works(folder):
+    classifier = mv.Classifier(random_state=0)
+    return {
         "`dae`, 2 epochs, from 10,000 rows": lambda k: on_views(mv.DeepDetector(epochs=2), 10_000 * k, [64] * 3),
         "`FishMML`, from 30,000 rows": lambda k: on_views(mv.FishMML(), 30_000 * k, [32] * 3),
         "`Classifier`, from 6,000 rows": lambda k: on_views(classifier, 6000 * k, [64] * 3),
         "`Classifier`, from 3 x 100 columns": lambda k: on_views(classifier, 3000, [100 * k] * 3),
         "`Classifier`, from 3 views": lambda k: on_views(classifier, 3000, [40] * 3 * k),
-        "A log, from 20,000 rows": lambda k: on_frames(partial(log, 20_000 * k, 10)),
-        "A log, from 20 sensors": lambda k: on_frames(partial(log, 3000, 20 * k)),
-        "A log, from 50 groups": lambda k: on_frames(partial(log, 10_000 * k, 10, 50 * k), group="machine"),
         "Scoring a log, from 100 files": lambda k: on_files(folder, 100 * k),
         "Text, from 5,000 titles": lambda k: on_frames(partial(listings, count=5000 * k)),
         "Text, from 18 words each": lambda k: on_frames(partial(listings, count=2000, length=18 * k)),
     }
 
 
-def case_ten_times(folder):
-    logging.disable(logging.WARNING)
-    for name, prepare in works(folder).items():
-        figures = []
-        for times, repeats in ((1, 2), (10, 1)):
-            work = prepare(times)
-            figures.append((seconds(work, repeats), peak_megabytes(work)))
-        for small, large, unit in zip(*figures, ("s", "MB"), strict=True):
-            yield Result(f"{name}: ten times", f"{MOST_GROWTH} times the cost", large, MOST_GROWTH * small, 1, unit)
+def growth(prepare, measure, unit, name):
+    small = min(map(measure, [prepare(1)] * 2))
+    large = measure(prepare(10))
+    return Result(f"{name}: ten times", f"{MOST_GROWTH} times the cost", large, MOST_GROWTH * small, 1, unit)
+
+
+def case_time(folder):
+    for name, prepare in works().items():
+        yield growth(prepare, seconds, "s", name)
+
+
+def case_time_of_others(folder):
+    for name, prepare in other_works(folder).items():
+        yield growth(prepare, seconds, "s", name)
+
+
+def case_memory(folder):
+    for name, prepare in (works() | other_works(folder)).items():
+        yield growth(prepare, peak_megabytes, "MB", name)

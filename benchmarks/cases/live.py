@@ -2,13 +2,12 @@
 
 import json
 import multiprocessing
-import time
 from contextlib import closing, contextmanager
 
 import joblib
 import numpy as np
 import pandas as pd
-from harness import Result, related_views
+from harness import Result, median_milliseconds, related_views
 from local_service import Client, serving
 from pyod.models.knn import KNN
 from starlette.applications import Starlette
@@ -45,30 +44,25 @@ def serving_peer(path):
         process.join()
 
 
-def median_milliseconds(ours, peer, items, turn=50, clock=time.perf_counter):
-    """The two take turns, so that a change in the machine's load falls on both."""
-    times = [], []
-    for start in range(0, len(items), turn):
-        for work, own in zip((ours, peer), times, strict=True):
-            for item in items[start : start + turn]:
-                before = clock()
-                work(item)
-                own.append(1000 * (clock() - before))
-    return map(np.median, times)
-
-
-def compared(folder, width):
+def fitted(width):
+    """Our model and the peer, and later rows as dicts."""
     values = related_views(TRAINING_ROWS + 5 * BATCH, [width])[0][0].astype(float).round(4)
     table = pd.DataFrame(values, columns=[f"sensor{j}" for j in range(width)])
     training, rows = table[:TRAINING_ROWS], table[TRAINING_ROWS:].to_dict("records")
-    model, peer = mv.fit(training), KNN().fit(training.to_numpy())
-    mv.save(model, folder / "model.mv")
-    joblib.dump((peer, list(table)), folder / "peer.joblib")
+    return mv.fit(training), KNN().fit(training.to_numpy()), rows
+
+
+def in_python(width, target):
+    model, peer, rows = fitted(width)
     stream, pairs = model.stream(), [(row, np.array([list(row.values())])) for row in rows[:1000]]
-    times = median_milliseconds(
-        lambda pair: stream.score(pair[0]), lambda pair: peer.decision_function(pair[1]), pairs, clock=time.process_time
-    )
-    yield Result(f"One row of {width} columns in Python (CPU time)", f"{PEER}, given an array", *times, 5, "ms")
+    times = median_milliseconds(lambda pair: stream.score(pair[0]), lambda pair: peer.decision_function(pair[1]), pairs)
+    return Result(f"One live row of {width} columns in Python", f"{PEER}, given an array", *times, target, "ms")
+
+
+def over_http(folder, width):
+    model, peer, rows = fitted(width)
+    mv.save(model, folder / "model.mv")
+    joblib.dump((peer, list(rows[0])), folder / "peer.joblib")
     with (
         serving(folder / "model.mv") as (our_port, _),
         serving_peer(folder / "peer.joblib") as peer_port,
@@ -83,11 +77,16 @@ def compared(folder, width):
             )
 
 
-def case_twenty_columns(folder):
-    """Here scikit-learn's neighbour search goes through every row."""
-    yield from compared(folder, 20)
+def case_one_row(folder):
+    """With few columns, scikit-learn's neighbour search uses a k-d tree."""
+    yield in_python(8, target=2)
 
 
-def case_eight_columns(folder):
-    """Here it uses a k-d tree, and is much quicker."""
-    yield from compared(folder, 8)
+def case_one_wider_row(folder):
+    """Here it goes through every row."""
+    yield in_python(20, target=5)
+
+
+def case_http(folder):
+    for width in (8, 20):
+        yield from over_http(folder, width)

@@ -5,9 +5,11 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from classification import PEERS, load
 from harness import Result, peak_megabytes, related_views, seconds
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.preprocessing import scale
 
@@ -61,3 +63,35 @@ def case_classifier(folder):
         else:
             peer = fit_and_predict(CalibratedClassifierCV(PEERS["svc"](), ensemble=False))
             yield Result(f"{work}, calibrated", "scikit-learn svc, calibrated", ours, peer, 2)
+
+
+def mixed_tables():
+    """The tables in MANYVIEW_DATA/tables/wild for which index.csv names a column of kinds, and that column."""
+    folder = Path(os.environ["MANYVIEW_DATA"]) / "tables" / "wild"
+    for name, label in pd.read_csv(folder / "index.csv")[["name", "kind_column"]].dropna().to_numpy():
+        table = pd.read_csv(folder / f"{name}.csv.gz").dropna(subset=label).dropna(axis=1, how="all")
+        table = table.loc[:, table.columns.str.lower() != "id"]
+        table = table.sample(frac=1, random_state=0).replace([np.inf, -np.inf], np.nan)
+        y, words = table.pop(label).to_numpy(str), table.select_dtypes(exclude="number")
+        table = table.astype(dict.fromkeys(words, "category"))
+        yield table.drop(columns=[name for name in words if words[name].nunique() > 50]), y
+
+
+def case_mixed_tables(folder):
+    """Three quarters of each table train."""
+    if not os.environ.get("MANYVIEW_DATA"):
+        return
+    tasks, times, errors = list(mixed_tables()), [], []
+    for make in (mv.Classifier, HistGradientBoostingClassifier):
+        wrong = []
+
+        def fit_and_predict(make=make, wrong=wrong):
+            for X, y in tasks:
+                test = np.arange(len(y)) % 4 == 0
+                wrong.append(np.mean(make(random_state=0).fit(X[~test], y[~test]).predict(X[test]) != y[test]))
+
+        times.append(seconds(fit_and_predict))
+        errors.append(100 * np.mean(wrong))
+    peer = "scikit-learn's boosted trees"
+    yield Result(f"`Classifier`: fit and predict on {len(tasks)} real tables", peer, *times, 1)
+    yield Result("Its mean share of wrong predictions", peer, *errors, unit="%")

@@ -33,15 +33,16 @@ def case_read(folder):
     log.write_csv(csv, datetime_format="%Y-%m-%d %H:%M:%S")
     log.write_parquet(parquet)
     log[:20_000].to_pandas().to_excel(xlsx, index=False)
-    for work, path, load, window in (
-        ("a CSV log of 400,000 x 25", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), None),
-        ("the same, with `window=30`", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), WINDOW),
-        ("the same log as Parquet", parquet, lambda: pd.read_parquet(parquet), None),
-        ("20,000 of its rows as xlsx", xlsx, lambda: pd.read_excel(xlsx), None),
+    for work, path, load, window, target in (
+        ("a CSV log of 400,000 x 25", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), None, 1.5),
+        ("the same, with `window=30`", csv, lambda: pd.read_csv(csv, parse_dates=["time"]), WINDOW, None),
+        ("the same log as Parquet", parquet, lambda: pd.read_parquet(parquet), None, 1),
+        ("20,000 of its rows as xlsx", xlsx, lambda: pd.read_excel(xlsx), None, None),
     ):
-        ours = seconds(lambda path=path, window=window: mv.read(path, window=window), 2)
-        peer = seconds(lambda load=load, window=window: with_pandas(load(), window), 2)
-        yield Result(f"`mv.read`: {work}", "pandas", ours, peer)
+        repeats = 1 if path == xlsx else 3
+        ours = seconds(lambda path=path, window=window: mv.read(path, window=window), repeats)
+        peer = seconds(lambda load=load, window=window: with_pandas(load(), window), repeats)
+        yield Result(f"`mv.read`: {work}", "pandas", ours, peer, target)
 
 
 def case_read_long_table(folder):
@@ -57,7 +58,7 @@ def case_read_many_files(folder):
         part.write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
     ours = seconds(lambda: mv.read(paths))
     peer = seconds(lambda: with_pandas(pd.concat(pd.read_csv(path, parse_dates=["time"]) for path in paths)))
-    yield Result("`mv.read`: 1,000 files of 100 x 25", "pandas", ours, peer)
+    yield Result("`mv.read`: 1,000 files of 100 x 25", "pandas", ours, peer, 1)
 
 
 def case_score_two_gigabytes(folder):
