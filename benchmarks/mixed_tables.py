@@ -1,4 +1,4 @@
-"""Classifier beside scikit-learn's histogram boosting on tables of numbers and categories: docs/classification.md.
+"""Classifier beside scikit-learn's histogram boosting on mixed tables: docs/reference/classification.md.
 
 MANYVIEW_DATA is a folder that has tables/*.csv. Both get the same frame, with their defaults, over five 80/20 splits.
 """

@@ -1,4 +1,4 @@
-"""The "none of these" figures of docs/classification.md. MANYVIEW_DATA is a folder that has features/*.mat.
+"""The "none of these" figures of docs/reference/classification.md. MANYVIEW_DATA is a folder that has features/*.mat.
 
 Each of a data set's first ten classes is left out of training in turn. The other classes' rows are split 80/20;
 a Classifier and a Detector are fitted on the same 80%, and rank the left-out class against the 20%.

@@ -1,4 +1,4 @@
-"""The figures in docs/records.md and docs/sound.md. Usage: python benchmarks/records.py [PART ...]
+"""The figures in docs/reference/records.md. Usage: python benchmarks/records.py [PART ...]
 
 MANYVIEW_DATA is the folder that holds tables/products.csv, images/cats_vs_dogs and sound/. The part `languages` reads
 Debian's fortunes-de, -es and -ru, from FORTUNES or else where they are installed.

@@ -1,4 +1,4 @@
-"""The figures of docs/sound.md. MANYVIEW_DATA is a folder that has sound/.
+"""The figures of docs/reference/sound.md. MANYVIEW_DATA is a folder that has sound/.
 
 python benchmarks/sound.py [digits] [bearing] [recordings]
 """

@@ -58,7 +58,7 @@ def run(
     n_jobs: int = 1,
     scheduler: str | None = None,
 ) -> Results:
-    """Run every method on every data set. docs/benchmark.md describes the arguments.
+    """Run every method on every data set. docs/reference/benchmark.md describes the arguments.
 
     With `output`, that folder gets the results, tables and plots, and a later call skips the fits that it holds.
     """
