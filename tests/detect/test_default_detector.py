@@ -169,7 +169,7 @@ def test_rows_that_often_repeat_are_normal():
 
 def test_the_model_does_not_grow_with_the_rows(tmp_path):
     sizes = []
-    for n in (6000, 60_000):
+    for n in (25_000, 75_000):  # Both beyond the sample that a detector keeps to be fitted on again.
         detector = fit(related(n)[0], n_landmarks=200)
         mv.save(detector, tmp_path / "model.mv")
         sizes.append((tmp_path / "model.mv").stat().st_size)

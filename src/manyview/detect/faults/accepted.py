@@ -151,7 +151,7 @@ def _crowded(flagged: Array, is_new: Array, tail: Array) -> Array:
     near = NeighbourIndex(np.vstack([flagged, tail])).nearest(flagged, _MOST_NEIGHBOURS + 1).positions[:, 1:]
     counts, tried = np.cumsum(near < len(flagged), axis=1), np.arange(1, near.shape[1] + 1)
     # Rows beyond all normal ones are no chance alarms, so they do not make the others' crowding look usual.
-    by_chance = max(np.count_nonzero(~is_new) - 1, 0.5)
+    by_chance = max(float(np.count_nonzero(~is_new)) - 1, 0.5)
     chances = scipy.special.bdtrc(counts - 1, tried, by_chance / (by_chance + max(len(tail), 1)))
     first = slice(_FEWEST_IN_A_KIND - 1)
     all_new = is_new & np.r_[is_new, np.zeros(len(tail), bool)][near[:, first]].all(1)
