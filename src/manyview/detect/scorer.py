@@ -108,9 +108,10 @@ class Scorer:
         chunks = list(ops.row_chunks(len(rows), max(rows.views.dense_width, _CHUNK_CELLS // _CHUNK_ROWS), _CHUNK_CELLS))
         parts = [rows] if len(chunks) == 1 else [rows[chunk] for chunk in chunks]
         memories = [memory.setdefault(f"check {number}", {}) for number in range(len(self.checks))]
+        # A check that remembers goes group by group, and chunks of rows would cut each group's work into small pieces.
         return self.joined(
             [
-                Evidence.concatenate([check.evidence(part, own) for part in parts])
+                Evidence.concatenate([check.evidence(part, own) for part in ([rows] if check.remembers else parts)])
                 for check, own in zip(self.checks, memories, strict=True)
             ]
         )
