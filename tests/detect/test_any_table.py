@@ -105,3 +105,10 @@ def test_no_reason_gives_away_one_persons_values():
     assert all(high - low > 12_000 for low, high in ranges) and len(ranges) == 2
     assert abs(np.mean(ranges[0]) - np.mean(ranges[1])) < 4000
     assert sites <= {""}
+
+
+def test_a_slipped_decimal_point_among_whole_numbers_is_named_and_a_filled_gap_is_not():
+    rng = np.random.default_rng(0)
+    train = pd.DataFrame({"visits": rng.lognormal(3, 1.2, 600).round(), "level": rng.normal(size=600)})
+    results = scored(train, pd.DataFrame({"visits": [15.3, 15.2718, 15], "level": 0.1}))
+    assert results.reason.tolist() == ["visits is 15.3; expected a whole number", "", ""]

@@ -54,6 +54,7 @@ class NumberColumns:
         self.is_constant[seldom] |= (values[:, seldom] == self.usual[seldom]).sum(0) > self.count[seldom] / 2
         self.negatives = (values < 0).sum(0, dtype=float)
         self.decimals = _decimals(values[evenly_spaced(len(values), _ROWS)])
+        self.decimals[self.decimals == 0] = _decimals(values[:, self.decimals == 0])
 
     def finding(
         self, name: str, column: int, value: float, low: float, high: float, kind: str = "number"

@@ -1,4 +1,4 @@
-"""Check what a column of numbers all but always does: hold one value, or stay clear of negative ones."""
+"""Check what a column of numbers all but always does: hold one value, or whole ones, or no negative ones."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,6 +16,7 @@ from manyview.detect.tables.normal_scale import as_deviations
 from manyview.extract.base import Memory
 
 _RARELY_NEGATIVE = 0.005
+_FEWEST_WHOLE = 100
 
 
 @stored("detect.habit-check", features=Features, columns=NumberColumns, share=float)
@@ -45,8 +46,10 @@ class HabitCheck(Check):
                 usual = float(self.columns.usual[column])
                 if self.columns.is_constant[column]:
                     found[row].append(Finding(name, value, usual, usual, decimals=int(self.columns.decimals[column])))
-                else:
+                elif value < 0 and self._signed[column]:
                     found[row].append(Finding(name, value, 0.0, np.inf))
+                else:
+                    found[row].append(Finding(name, value, words=f"{name} is {value:,.1f}; expected a whole number"))
         return found
 
     def feature_errors(self, rows: Rows, view: int) -> Array | None:
@@ -61,6 +64,11 @@ class HabitCheck(Check):
             size = np.log1p(change / np.maximum(np.abs(columns.usual[constant]), 1))
             rarity = _rarity(columns.changes[constant] - counted, columns.count[constant])
             surprises[:, constant] = np.where(change > columns.tolerance[constant], rarity + size, 0)
+        if len(whole := self._whole):
+            # One decimal place is a slipped point. More come from a filled gap or another unit, and are judged by size.
+            tenths = 10 * (values[:, whole] % 1)
+            has_slipped = (np.abs(tenths - np.rint(tenths)) < 1e-3) & (tenths > 0.5) & (tenths < 9.5)
+            surprises[:, whole] = has_slipped * _rarity(np.zeros(1), columns.count[whole])
         rows, signed = ((values < 0) & self._signed).nonzero()
         if len(rows):
             surprises[rows, signed] = _rarity(columns.negatives[signed] - counted, columns.count[signed])
@@ -80,6 +88,12 @@ class HabitCheck(Check):
     @cached_property
     def _constant(self) -> Array:
         return np.flatnonzero(self.columns.is_constant & ~self.features.context)
+
+    @cached_property
+    def _whole(self) -> Array:
+        columns = self.columns
+        is_whole = (columns.decimals == 0) & (columns.count >= _FEWEST_WHOLE)
+        return np.flatnonzero(is_whole & ~columns.is_constant & ~self.features.context)
 
     @cached_property
     def _signed(self) -> Array:
