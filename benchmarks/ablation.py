@@ -1,6 +1,6 @@
 """Switch off each kind of evidence and each special case of the default detector in turn, and print what it was worth.
 
-Usage: MANYVIEW_DATA=... python benchmarks/ablation.py [tables|views] [--every K]
+Usage: MANYVIEW_DATA=... python benchmarks/ablation.py [tables|views|logs] [--every K]
 
 Each row is the change, in points, from the whole method. A kind of evidence is switched off by joining the others
 again, so the checks that a detector gets need no listing here. A special case takes a new fit.
@@ -17,8 +17,10 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from sensors import monitored_logs, skab
+from simulated_logs import CASES
 from sklearn.datasets import load_breast_cancer
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import manyview as mv
 from manyview.core.blocks import dense
@@ -26,6 +28,7 @@ from manyview.detect.scorer import Scorer
 
 DATA = Path(os.environ["MANYVIEW_DATA"])
 WHOLE = "The whole method"
+LOGS = ("SMD", "ASD", "NAB", "BATADAL", "SKAB", "Telemetry", "Gearbox and room")
 TABLES, VIEWS = "manyview.detect.tables.", "manyview.detect.tables.views."
 
 
@@ -50,6 +53,7 @@ SPECIAL_CASES = {
         "Directions of dense views": {VIEWS + "choice.direction_of_dense_view": lambda *_: None},
         "No more surprise than the odds": {VIEWS + "check.ViewCheck.most_above_odds": {}},
     },
+    "logs": {},
 }
 
 
@@ -127,18 +131,27 @@ def view_tasks(every):
         yield "Swapped view", views[:cut], mv.Views(dict(zip(views.names, blocks, strict=True))), is_swapped
 
 
+def log_tasks(every):
+    for name, logs in monitored_logs():
+        yield from ((name, *log) for log in logs[::every])
+    yield from (("SKAB", train, *log) for train, (log,) in list(skab(DATA / "sensors"))[::every])
+    for name, case in CASES.items():
+        yield "Telemetry" if name.startswith("Telemetry") else "Gearbox and room", *case(np.random.default_rng(0))
+
+
 def figure(column, scores, is_anomaly):
-    """AUROC, or for wrong cells and tumours the share above the score that 5% of the normal test rows exceed."""
+    """AUROC; for logs, average precision; for wrong cells and tumours, the share above 95% of the normal test rows."""
     if column.startswith("Wrong") or column == "Tumours":
         return 100 * np.mean(scores[is_anomaly] > np.quantile(scores[~is_anomaly], 0.95))
-    return 100 * roc_auc_score(is_anomaly, scores)
+    return 100 * (average_precision_score if column in LOGS else roc_auc_score)(is_anomaly, scores)
 
 
-def scores_without_each_kind(train, test):
+def scores_without_each_kind(train, test, is_log):
     """Return the scores of the whole method, and of all but each kind of evidence in turn."""
-    detector = mv.Detector(random_state=0).fit(train)
+    model = mv.fit(train, sensor_log=True) if is_log else None
+    detector = model.estimator if model else mv.Detector(random_state=0).fit(train)
     with patch.object(Scorer, "joined", autospec=True, side_effect=Scorer.joined) as joined:
-        found = {WHOLE: detector.anomaly_score(test)}
+        found = {WHOLE: model.score(test).columns["anomaly_score"] if model else detector.anomaly_score(test)}
     pairs = list(zip(detector.scorer_.checks, joined.call_args.args[1], strict=True))
     odds = [(name, own.surprises[name] + np.log(check.shares[name])) for check, own in pairs for name in own.surprises]
     for kind in dict(odds):
@@ -149,10 +162,12 @@ def scores_without_each_kind(train, test):
 def ablation(family, every):
     changes = defaultdict(lambda: defaultdict(float))
     counts = defaultdict(int)
-    for column, train, test, is_anomaly in {"tables": table_tasks, "views": view_tasks}[family](every):
+    for column, train, test, is_anomaly in {"tables": table_tasks, "views": view_tasks, "logs": log_tasks}[family](
+        every
+    ):
         if is_anomaly.all() or not is_anomaly.any():
             continue
-        found = scores_without_each_kind(train, test)
+        found = scores_without_each_kind(train, test, family == "logs")
         for name, patches in SPECIAL_CASES[family].items():
             with ExitStack() as stack:
                 for target, value in patches.items():

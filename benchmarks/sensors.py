@@ -1,17 +1,24 @@
-"""The figures of docs/sensors.md. Usage: MANYVIEW_DATA=... python benchmarks/sensors.py [public|simulated|budget]"""
+"""The figures of docs/sensors.md.
+
+Usage: MANYVIEW_DATA=... python benchmarks/sensors.py [monitor|monitor-all|public|simulated|budget]
+"""
 
 import logging
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from simulated_logs import CASES, by_the_minute, gearbox, noise
 from sklearn.covariance import EmpiricalCovariance
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
+from sklearn.neighbors import NearestNeighbors
 
 import manyview as mv
+from manyview.core.calibration import Calibrator
+from manyview.detect.alarm import Alarm
 
 SKAB_TRAINING_ROWS, TEP_HEALTHY_ROWS = 400, 160
 WEEK = 7 * 1440
@@ -22,13 +29,24 @@ def manyview(training):
 
     def judge(log):
         results = model.score(log).to_frame()
-        return results.anomaly_score.to_numpy(), results.is_anomaly.to_numpy() == 1
+        return results.anomaly_score.to_numpy(), (results.is_anomaly == 1).to_numpy() | (
+            results.get("standing", "") != ""
+        )
 
     return judge
 
 
-def hotelling(training):
-    """The Mahalanobis distance, with the threshold that 5% of every fifth row, held out, exceed."""
+def mahalanobis(rows):
+    return EmpiricalCovariance().fit(rows).mahalanobis
+
+
+def neighbours(rows):
+    index = NearestNeighbors(n_neighbors=5).fit(rows)
+    return lambda new: index.kneighbors(new)[0].mean(1)
+
+
+def fitted_peer(fit, training):
+    """Return the scores of every fifth training row, held out, and what scores a log's standardised rows."""
     numbers = training.select_dtypes("number")
     mean, spread = numbers.mean(), numbers.std().replace(0, 1)
 
@@ -36,9 +54,14 @@ def hotelling(training):
         return ((log[numbers.columns] - mean) / spread).to_numpy()
 
     rows, held = scaled(training), np.arange(len(training)) % 5 == 0
-    threshold = np.quantile(EmpiricalCovariance().fit(rows[~held]).mahalanobis(rows[held]), 0.95)
-    distance = EmpiricalCovariance().fit(rows).mahalanobis
-    return lambda log: (scores := distance(scaled(log)), scores > threshold)
+    distance = fit(rows)
+    return fit(rows[~held])(rows[held]), lambda log: distance(scaled(log))
+
+
+def hotelling(training):
+    """The Mahalanobis distance, with the threshold that 5% of the held-out rows exceed."""
+    held_out, score = fitted_peer(mahalanobis, training)
+    return lambda log: (scores := score(log), scores > np.quantile(held_out, 0.95))
 
 
 def figures(method, cases):
@@ -70,6 +93,71 @@ def tep(folder, faults):
     runs = [(log(values), np.arange(len(values)) >= TEP_HEALTHY_ROWS) for values in faults]
     healthy = log(np.loadtxt(folder / "tep" / "d00_te.dat"))
     yield log(np.loadtxt(folder / "tep" / "d00.dat").T), [(healthy, np.zeros(len(healthy), bool)), *runs]
+
+
+def monitored_logs(with_every_third=False):
+    """Yield each collection's name, and its logs as (training rows, later rows, a mask of the incidents' rows)."""
+    folder = Path(os.environ["MANYVIEW_DATA"]) / "sensors" / "monitoring"
+
+    def chosen(pattern):
+        return [path for i, path in enumerate(sorted(folder.glob(pattern))) if with_every_third or i % 3 != 2]
+
+    def server(path, step):
+        file = np.load(path)
+        log = pd.DataFrame(np.r_[file["train"], file["test"]]).add_prefix("x")
+        log["time"] = pd.date_range("2024-01-01", periods=len(log), freq=step)
+        return log[: len(file["train"])], log[len(file["train"]) :], file["label"] == 1
+
+    def series(path):
+        log = pd.read_csv(path, parse_dates=["timestamp"]).rename(columns={"timestamp": "time"})
+        faulty, cut = log.pop("label").to_numpy() == 1, int(0.15 * len(log))
+        return log[:cut][~faulty[:cut]], log[cut:], faulty[cut:]
+
+    yield "SMD", [server(path, "1min") for path in chosen("machine-*")]
+    yield "ASD", [server(path, "5min") for path in chosen("omi-*")]
+    yield "NAB", [log for log in map(series, chosen("nab/*")) if log[2].any()]
+    parts = [pd.read_csv(folder / f"batadal_{part}.csv.gz") for part in ("train", "test")]
+    for log in parts:
+        log["time"] = pd.to_datetime(log.pop("DATETIME"), format="%d/%m/%y %H")
+    faulty = [log.pop("ATT_FLAG").to_numpy() == 1 for log in parts][1]
+    yield "BATADAL", [(*parts, faulty)]
+
+
+def watched(training, log):
+    results = mv.fit(training, false_events="2/week").score(log)
+    return results.columns["anomaly_score"], results.columns["is_anomaly"] == 1, results.events().first_row.to_numpy()
+
+
+def watched_by_peer(fit, training, log):
+    """The peer gets a fixed threshold for the same budget, from its held-out rows."""
+    held_out, score = fitted_peer(fit, training)
+    budget, scores = 2 * (training.time.diff().median() / pd.Timedelta("7D")), score(log)
+    alarm = Alarm(calibrator=Calibrator(held_out), least_rows=2, budget=budget).settled(held_out)
+    return scores, alarm.flags(scores), alarm.rule.find(alarm.flags(scores))[0]
+
+
+def monitor(with_every_third=False):
+    """An event alerts if it opens within 5 rows of an incident. It is false unless from 5 before one to 30 after."""
+    methods = {
+        "manyview": watched,
+        "5 nearest neighbours": partial(watched_by_peer, neighbours),
+        "Hotelling's T²": partial(watched_by_peer, mahalanobis),
+    }
+    show("Collection", "Method", "Average precision", "Incidents alerted", "False events a week", "Normal rows flagged")
+    for collection, logs in monitored_logs(with_every_third):
+        for name, method in methods.items():
+            shares, alerted, false, weeks = [], [], 0, 0
+            for training, log, faulty in logs:
+                scores, flagged, openings = method(training, log)
+                starts, stops = np.flatnonzero(np.diff(np.r_[0, faulty, 0])).reshape(-1, 2).T
+                after = openings[:, None] >= starts - 5
+                alerted += list((after & (openings[:, None] < stops + 5)).any(0))
+                false += np.sum(~(after & (openings[:, None] < stops + 30)).any(1))
+                weeks += len(log) * log.time.diff().median() / pd.Timedelta("7D")
+                shares.append((average_precision_score(faulty, scores), flagged[~faulty].mean()))
+            precision, flagged = 100 * np.mean(shares, axis=0)
+            cells = (f"{value:.1f}" for value in (precision, 100 * np.mean(alerted), false / weeks, flagged))
+            show(f"{collection}, {len(logs)}" if name == "manyview" else "", name, *cells)
 
 
 def show(*cells):
@@ -116,6 +204,6 @@ def budget():
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    tables = {"public": public, "simulated": simulated, "budget": budget}
+    tables = {"monitor": monitor, "public": public, "simulated": simulated, "budget": budget}
     for name in sys.argv[1:] or tables:
-        tables[name]()
+        (tables | {"monitor-all": partial(monitor, True)})[name]()

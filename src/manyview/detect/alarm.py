@@ -14,9 +14,9 @@ from manyview.extract.base import Memory
 
 # In units of the normal scores' spread: how far above the threshold a score is severe, or above an event's first
 # scores another event; how far one event raises a budget's threshold; and how far it rises for e times fewer events.
-_SEVERE, _STEP_UP, _TAIL = 5.0, 0.75, 0.3
-# In events: how far a budget's threshold may sink below the fitted one, and what a severe event counts for.
-_DEEPEST, _SEVERE_COST = 3.0, 0.6
+_SEVERE, _STEP_UP, _TAIL = 5.0, 1.0, 0.3
+# In events: how far a threshold may sink below the fitted one, and what a severe event and its time count for.
+_DEEPEST, _SEVERE_COST, _SEVERE_TIME_COST = 1.5, 0.6, 0.25
 # A budget allows this share of the time in alarm. Flags that come close together are one event.
 _MOST_FLAGGED, _BUDGET_GAP_ROWS, _TABLE_GAP_ROWS = 0.08, 48, 16
 # Its threshold is high, so two rows above it are enough.
@@ -155,7 +155,8 @@ class Alarm:
             raised = max(state["raised"] - self.budget * (step - state["at"]), -_DEEPEST)
             if score > (threshold := self.limit + raised * step_up):
                 rule.expire(state["runs"], step)
-                cost = (rule.add(state["runs"], step, score)[1] is not None) + self.budget / _MOST_FLAGGED
+                cost = float(rule.add(state["runs"], step, score)[1] is not None)
+                cost += self.budget / _MOST_FLAGGED * (_SEVERE_TIME_COST if score > rule.severe else 1)
                 raised += cost * (_SEVERE_COST if score > threshold + rule.much_higher else 1)
                 flagged[row], state["raised"], state["at"] = True, raised, step
         state["rows"] += len(scores)

@@ -16,7 +16,7 @@ _NOISE_LENGTH = 24
 # Changes too small to matter, in standard deviations: of the noise, and of a level where the machine is unsettled.
 _NOISE_TOLERANCE, _DRIFT_TOLERANCE = 0.1, 0.15
 # Over the root of the number of rows: the margin, and more for slow sensors and for an unsettled machine.
-_MARGIN, _SLOW_MARGIN, _DRIFT_MARGIN = 7.0, 23.0, 10.0
+_MARGIN, _SLOW_MARGIN, _DRIFT_MARGIN = 9.0, 21.0, 10.0
 # A sensor is slow if training holds no more independent rows of it than about this.
 _FEW_SWINGS = 30
 # However few rows a scale rests on, a gross fault must count.

@@ -16,7 +16,7 @@ from manyview.detect.logs.series import Series, Sign, Signs
 from manyview.detect.logs.statistics import carried_forward, independent_rows
 
 # A row is described by each sensor's means over these numbers of rows. A lone sensor has only its past to go by.
-_SPANS, _LONE_SPANS = (1, 8), (1, 4, 16, 64)
+_SPANS, _LONE_SPANS = (1, 8), (1, 4, 16)
 _NEIGHBOURS = 3
 # Of each block of rows, so many evenly spaced ones are remembered, and as many of the strangest, one block later.
 _BLOCK, _KEPT = 64, 4
