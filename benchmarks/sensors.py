@@ -1,4 +1,4 @@
-"""The figures of docs/sensors.md.
+"""The figures of docs/reference/sensors.md.
 
 Usage: MANYVIEW_DATA=... python benchmarks/sensors.py [monitor|monitor-all|public|simulated|budget]
 """
