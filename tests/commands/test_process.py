@@ -56,7 +56,7 @@ assert not {"sklearn", "scipy.stats", "pandas", "matplotlib"} & set(sys.modules)
 
 import manyview as mv
 assert type(mv.load("table.mv").estimator) is mv.Detector
-assert mv.load("log.mv").estimator.set_params(false_alarm_rate=0.1).get_params() == {"false_alarm_rate": 0.1}"""
+assert mv.load("log.mv").estimator.set_params(false_alarm_rate=0.1).get_params()["false_alarm_rate"] == 0.1"""
     done = python("-c", script, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
 

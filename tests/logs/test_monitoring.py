@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from machines import DAY, FAULTY, TRAINING, fan, judged, noise, shop, timed
+from reports import readings
 
 import manyview as mv
 from manyview.detect.logs import check
@@ -231,3 +232,12 @@ def test_a_short_log_keeps_its_false_alarm_promise(rows, sensors, memory):
         return model.score(log[rows:]).columns["is_anomaly"].mean()
 
     assert np.mean([flagged(np.random.default_rng(seed)) for seed in range(3)]) < 0.08
+
+
+def test_the_tail_of_a_fault_is_no_event_of_its_own():
+    new = pd.DataFrame(readings(1500, 1, "2024-04-01"))
+    new.loc[200:259, "flow"] -= 5
+    new.loc[900:959, "current"] += np.linspace(0.3, 0.9, 60)
+    model = mv.fit(pd.DataFrame(readings(2500, 0, "2024-03-01")), false_alarm_rate=0.005)
+    openings = model.score(new).events().first_row
+    assert openings[openings.between(190, 310) | openings.between(890, 1010)].tolist() == [200, 900]

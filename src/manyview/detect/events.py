@@ -13,6 +13,8 @@ Run: TypeAlias = dict[str, Any]
 
 # A fault spreads and grows at first. What these first rows add to an event is part of it.
 _ONSET_ROWS = 8
+# Its tail follows within a few rows, and lasts no longer than a prediction looks back.
+_TAIL_GAP, _TAIL_ROWS = 3, 40
 
 
 @dataclass
@@ -61,6 +63,8 @@ class EventRule:
         if going and (step - going[-1]["first_step"] < _ONSET_ROWS or not going[-1]["culprits"]) and (new or not own):
             going[-1]["culprits"] = [*going[-1]["culprits"], *new]
             own += [] if any(run is going[-1] for run in own) else [going[-1]]
+        elif new and not own and (fading := self._fading(going, step, score)):
+            own = [fading]
         elif new or not going:
             own.append(self._started(runs, step, new))
         else:
@@ -69,7 +73,9 @@ class EventRule:
                 own[0] = self._started(runs, step, own[0]["culprits"])
         opened = None
         for run in own:
-            run["step"], run["flagged"] = step, run["flagged"] + 1
+            run["step"], run["flagged"], run["highest"] = step, run["flagged"] + 1, max(run["highest"], score)
+            if any(name in run["culprits"] for name in culprits):
+                run["blamed"] = step
             if step - run["first_step"] < _ONSET_ROWS:
                 run["level"] = max(run["level"], score)
             # A score says how bad the row's first culprit is.
@@ -100,9 +106,17 @@ class EventRule:
         found = [[rows[run["first_step"]], rows[step], rows[run["step"]]] for rows, run, step in events]
         return np.array(found, int).reshape(-1, 3).T
 
+    def _fading(self, going: list[Run], step: int, score: float) -> Run | None:
+        """Return the event whose tail a row is. A fault that has ended still spoils what is predicted from its rows."""
+        for run in reversed(going):
+            has_just_ended = step - run["step"] <= _TAIL_GAP and step - run["blamed"] <= _TAIL_ROWS
+            if run["open"] and has_just_ended and score <= run["highest"]:
+                return run
+        return None
+
     def _started(self, runs: list[Run], step: int, culprits: Sequence[str]) -> Run:
-        counts = {"first_step": step, "flagged": 0, "level": -1e300, "open": False, "severe": False}
-        runs.append(counts | {"culprits": list(culprits), "standing": []})
+        counts = {"first_step": step, "blamed": step, "flagged": 0, "level": -1e300, "open": False, "severe": False}
+        runs.append(counts | {"highest": -1e300, "culprits": list(culprits), "standing": []})
         return runs[-1]
 
 

@@ -40,7 +40,7 @@ def _with_causes(run: dict[str, Any], least_rows: int) -> dict[str, Any]:
     """A place had one run of flagged rows at most, and nothing was known of its cause."""
     flagged = sum(run["views"].values())
     known = {"flagged": flagged, "open": flagged >= least_rows, "level": run["peak_score"], "severe": False}
-    return run | known | {"culprits": [], "standing": []}
+    return run | known | {"blamed": run["step"], "highest": run["peak_score"], "culprits": [], "standing": []}
 
 
 def _names_columns(header: str, model: "Model") -> bool:
