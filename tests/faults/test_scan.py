@@ -150,3 +150,78 @@ def test_sound_is_scanned(form, tmp_path):
     results = mv.scan(tmp_path, **({} if form == "clips" else {"segment": 0.25})).to_frame()
     assert results.is_anomaly[[30, 31]].all()
     assert set(results.anomaly_score.nlargest(2).index) == {30, 31}
+
+
+def spoiled(rng, share):
+    """A pump's table in which this share of the rows has one kind of gross fault."""
+    table, bad = pump(600, int(rng.integers(1000))), rng.permutation(600) < 600 * share
+    values, column = table.to_numpy().copy(), rng.integers(table.shape[1])
+    spread, kind = values.std(0), rng.choice(["unit", "offset", "stuck", "scattered", "noise"])
+    if kind == "scattered":
+        columns = rng.integers(table.shape[1], size=bad.sum())
+        values[bad, columns] += spread[columns] * rng.uniform(15, 50, bad.sum())
+    elif kind == "noise":
+        values[bad] += 100 * spread * rng.normal(size=values[bad].shape)
+    else:
+        own, far = values[bad, column], 20 * spread[column]
+        values[bad, column] = {"unit": own * 1000, "offset": own + far, "stuck": own.mean() + far}[kind]
+    return pd.DataFrame(values, columns=table.columns), bad
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_up_to_two_rows_in_five_that_are_grossly_wrong_are_flagged(seed):
+    table, bad = spoiled(np.random.default_rng(seed), [0.05, 0.2, 0.3, 0.4][seed % 4])
+    results = mv.scan(table).to_frame()
+    found = results.is_anomaly == 1
+    assert found[bad].mean() > 0.95 and found[~bad].mean() < 0.02
+    assert (results.reason[found] != "").all()
+
+
+def test_a_kind_of_row_is_no_finding_and_gets_no_all_clear(tmp_path):
+    table = pump(1000, 0).assign(site=np.resize([*"aaaabbbbbc"], 1000))
+    table.loc[table.site == "c", "bearing"] += 30
+    table.to_csv(data := tmp_path / "pump.csv", index=False)
+    said = run("scan", data, "-o", tmp_path / "odd.csv", "--findings", tmp_path / "cells.csv").err
+    assert len(read_csv(tmp_path / "cells.csv")) <= 3
+    assert "rows (10%) stand far apart" in said and "No row stands apart" not in said
+
+
+def test_a_wrong_number_is_a_finding_but_a_merely_strange_row_is_none():
+    table = pump(1000, 0)
+    table.loc[7, "flow"] -= 6
+    results = mv.scan(table)
+    assert results.findings().query("id == 8").column.tolist()[0] == "flow"
+    assert results.findings().id.nunique() <= 3 and (results.to_frame().reason != "").sum() >= 50
+
+
+def test_views_of_another_sample_are_flagged():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(800, 5))
+    views = [hidden @ rng.normal(size=(5, 40)) + 0.3 * rng.normal(size=(800, 40)) for _ in range(2)]
+    bad = rng.permutation(800)[:60]
+    views[1][bad] = views[1][np.roll(bad, 1)]
+    found = mv.Detector(random_state=0).fit_predict(views) == -1
+    assert found[bad].mean() > 0.7 and np.delete(found, bad).mean() < 0.03
+
+
+def test_known_faults_sharpen_a_scan(tmp_path):
+    table, known, bad = pump(2000, 0), pump(20, 1), np.arange(2000) % 25 == 0
+    table.loc[bad, "bearing"] += 2
+    known.assign(bearing=known.bearing + 2).to_csv(tmp_path / "hot.csv", index=False)
+    plain, taught = (mv.scan(table, anomalies=given).to_frame() for given in (None, tmp_path / "hot.csv"))
+    assert taught.is_anomaly[bad].mean() > plain.is_anomaly[bad].mean() + 0.3 and taught.is_anomaly[~bad].mean() < 0.04
+    assert "hot" in set(taught.resembles)
+
+
+@pytest.mark.parametrize("source", ["this file", "another"])
+def test_rows_like_accepted_ones_are_not_flagged(source, tmp_path):
+    table = pd.concat([pump(950, 0), pump(50, 1, load=150)]).sample(frac=1, random_state=0, ignore_index=True)
+    high, broken = table.speed > table.speed.median() * 2, table.speed.idxmin()
+    table.loc[broken, "bearing"] += 30
+    table.to_csv(data := tmp_path / "pump.csv", index=False)
+    accepted = table[high][:20] if source == "this file" else pump(20, 2, load=150)
+    accepted.to_csv(tmp_path / "fine.csv", index=False)
+    assert mv.scan(data).columns["is_anomaly"][high].all()
+    run("scan", data, "--accept", tmp_path / "fine.csv", "-o", tmp_path / "odd.csv")
+    found = pd.read_csv(tmp_path / "odd.csv").is_anomaly
+    assert len(found) == 1000 and found[high].mean() < 0.2 and found[broken]

@@ -46,6 +46,7 @@ ReportPictures = Annotated[
     ),
 ]
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))]
+Accept = Annotated[tuple[Path, ...], Parameter(show_default=False, converter=paths_of)]
 Anomalies = Annotated[
     tuple[str, ...],
     Parameter(

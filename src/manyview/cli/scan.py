@@ -4,6 +4,8 @@ from pathlib import Path
 
 from manyview.cli.arguments import (
     STANDARD_STREAM,
+    Accept,
+    Anomalies,
     Data,
     Force,
     Images,
@@ -28,6 +30,8 @@ def scan(
     report_pictures: ReportPictures = (),
     findings: TableOutput = None,
     events: TableOutput = None,
+    anomalies: Anomalies = (),
+    accept: Accept = (),
     false_alarm_rate: float | None = None,
     normal: Normal = (),
     seed: Seed = 0,
@@ -43,6 +47,8 @@ def scan(
         report: Write an HTML page of the findings.
         findings: Write a row for each wrong cell, with what was expected, to a .csv, .jsonl or .parquet file.
         events: Write the runs of flagged rows of a log to a .csv, .jsonl or .parquet file.
+        anomalies: Rows that are known to be faulty, as for fit. Rows like them are flagged.
+        accept: Rows of a table that are known to be normal. Rows like them are not flagged.
         false_alarm_rate: Flag this share of the other rows too. By default, only rows that stand apart are flagged.
         normal: The label of the normal rows, for the report's figures. Labels play no part in the scan.
         seed: The same seed and data give the same results.
@@ -57,9 +63,21 @@ def scan(
     paths, options = as_paths(data), given(tables, images)
     output = None if output == STANDARD_STREAM else output
     outputs = {SCORES: output, REPORT: report, FINDINGS: findings, EVENTS: events}
-    prepare_outputs(outputs, inputs(paths, options), force, options.get("table") or options.get("query"))
+    prepare_outputs(
+        outputs,
+        inputs([*paths, *accept], options | {"anomalies": anomalies}),
+        force,
+        options.get("table") or options.get("query"),
+    )
     check_suffixes(output, events, report, findings)
-    results = scanning.scan(paths, false_alarm_rate=false_alarm_rate, seed=seed, **options)
+    results = scanning.scan(
+        paths,
+        anomalies=list(anomalies) or None,
+        accept=list(accept) or None,
+        false_alarm_rate=false_alarm_rate,
+        seed=seed,
+        **options,
+    )
     results.model.normal = normal
     summary = write_all(
         results.model,
@@ -74,5 +92,5 @@ def scan(
         is_scan=True,
     )
     tell_causes(own for batch in results for own in batch.findings or ())
-    if not summary.flagged:
+    if not (summary.flagged or results.kind.any()):
         log.info("No row stands apart from the rest. Sort by anomaly_score to see the strangest, with their reasons.")

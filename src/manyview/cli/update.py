@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from manyview.cli.arguments import Anomalies, Force, NewTables, OptionalOutput, given, inputs, paths_of
+from manyview.cli.arguments import Accept, Anomalies, Force, NewTables, OptionalOutput, given, inputs, paths_of
 from manyview.cli.terminal import show_facts
 from manyview.errors import InputError
 
@@ -16,7 +16,7 @@ def update(
     model: Path,
     /,
     *,
-    accept: Annotated[tuple[Path, ...], Parameter(show_default=False, converter=paths_of)] = (),
+    accept: Accept = (),
     accept_event: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     anomalies: Anomalies = (),
     marks: Path | None = None,

@@ -134,21 +134,23 @@ class BaseDetector(MultiViewEstimator, ABC):
 
         How many that is follows the evidence, and not `false_alarm_rate`. The detector is left fitted on the others.
         """
-        from manyview.detect.faults.sifting import sift
+        from manyview.detect.dirty.odd_rows import odd_rows, without_cell_checks
 
         fitted, rows = self._started(X)
         codes = None if groups is None else group_codes(groups, len(rows))
 
-        def learn(kept: Array) -> None:
+        plain = without_cell_checks(rows)
+
+        def learn(some: Rows, kept: Array) -> None:
             with warnings.catch_warnings(action="ignore", category=TooFewRowsWarning):
-                fitted._learn(rows[kept], None if codes is None else several_groups(codes[kept]))
+                fitted._learn(some[kept], None if codes is None else several_groups(codes[kept]))
 
-        def judge(kept: Array) -> Array:
-            learn(kept)
-            return fitted.anomaly_score(rows)
+        flagged = odd_rows(plain, fitted, lambda places: learn(plain, places), fitted._generator()).flagged
+        if rows.records.kinds:
+            from manyview.detect.cells.dirty import wrong_cells  # Arrays are scanned without loading Arrow.
 
-        _, flagged = sift(rows.views, judge, fitted.magnitudes, fitted._generator())
-        learn(~flagged)
+            flagged |= wrong_cells(rows, fitted._generator()).surprises() > 0
+        learn(rows, ~flagged)
         fitted._keep(rows[~flagged], None if codes is None else several_groups(codes[~flagged]))
         self._become(fitted)
         return np.where(flagged, -1, 1)

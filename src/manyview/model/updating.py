@@ -43,7 +43,7 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None, marks: Pa
     normal, baseline = model.kept.records(), model.batch_baseline()
     marks = marks if marks is None or isinstance(marks, Marks) else Marks.read(marks)
     marked = marks.found_in(model) if marks else None
-    given = None if accept is None else _read_accepted(model, accept)
+    given = None if accept is None else read_accepted(model, accept)
     if marked and (harmless := marked.harmless()):
         given = harmless if given is None else concatenate(_as_separate_files([given, harmless]))
     faults = _read_faults(model, anomalies, marked)
@@ -107,12 +107,12 @@ def _standing(faults: Records, feedback: list[Records]) -> list[Records]:
     return [replace(faults, labels=labels)] if (labels != "").any() else []
 
 
-def _read_accepted(model: Model, data: Any) -> Records:
+def read_accepted(model: Model, data: Any) -> Records:
     events = [part for part in data if isinstance(part, Records)] if isinstance(data, list) else []
     if events:  # Each is a stretch of its own.
         files = [part for part in data if not isinstance(part, Records)]
         return concatenate(
-            _as_separate_files(events + ([as_kept(_read_accepted(model, files), model)] if files else []))
+            _as_separate_files(events + ([as_kept(read_accepted(model, files), model)] if files else []))
         )
     records = concatenate(list(model.read(data)))
     wanted = np.ones(len(records), bool) if records.active is None else records.active

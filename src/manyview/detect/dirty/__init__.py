@@ -1,0 +1,1 @@
+"""Find the faults of data that has no clean part."""
