@@ -130,8 +130,8 @@ class _Scanner:
         model, own = self.model, self.rows.records
         if model.source.name != "tables" or model.encoding.remembers:
             raise InputError("A scan takes `accept` only for a plain table: fit a model, and `update` it.")
-        given = read_accepted(model, accept)
-        given = Rows(given, model.encoding.encode(given, {}))
+        records = read_accepted(model, accept)
+        given = Rows(records, model.encoding.encode(records, {}))
         own.accepted = np.isin(self.rows.fingerprints, given.fingerprints)
         others = given[~np.isin(given.fingerprints, self.rows.fingerprints) & given.views.present.any(1)]
         if not len(others):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from manyview.core.blocks import squared_lengths
 from manyview.core.calibration import evenly_spaced
 from manyview.core.fences import fences
 from manyview.core.types import Array
-from manyview.detect.dirty.remoteness import whitener
 from manyview.detect.dirty.rule import MOST_FAULTS, stand_apart
 from manyview.detect.faults.fences import beyond_fences
 from manyview.detect.tables.features import Cells
@@ -18,9 +18,10 @@ _FEW_VALUES = 15
 # Gross faults are mostly this many times as far beyond the median as any other row.
 _FARTHER = 2.2
 # So many rows that share a value are no slips.
-_MANY, _FEW_FAULTS = 20, 0.02
+_MANY, _COMMON, _FEW_FAULTS = 20, 0.01, 0.02
 # A larger group that differs in several columns is another way of running, unless it is beyond the others' fences.
 _LARGEST_CLUMP = 0.15
+_RIDGE, _STEPS = 3e-3, 10
 
 
 class GrossScreen:
@@ -85,7 +86,7 @@ def _marked(codes: Array, apart: Array) -> Array:
     """Return a mask of the rows whose value many rows have, of which far more than usual stand apart."""
     among_apart, in_all = np.bincount(codes, apart), np.bincount(codes)
     least_share = min(max(4 * apart.mean(), 0.25), (1 + apart.mean()) / 2)
-    return ((among_apart >= _MANY) & (among_apart > least_share * in_all))[codes]
+    return ((among_apart >= max(_MANY, _COMMON * len(codes))) & (among_apart > least_share * in_all))[codes]
 
 
 def _offsets(column: Array, rng: np.random.Generator) -> Array | None:
@@ -105,5 +106,9 @@ def _robust_lengths(points: Array) -> Array:
     """Return each row's Mahalanobis distance from the most consistent majority; NaN for a row with a gap."""
     sample = np.nan_to_num(points[evenly_spaced(len(points), _SAMPLE_ROWS)])
     core = np.argsort(np.abs(sample).max(1))[: int((1 - MOST_FAULTS) * len(sample))]
-    centre, matrix = whitener(sample, core, steps=10)
+    for _ in range(_STEPS):  # Those of the minimum covariance determinant.
+        centre, (variances, axes) = sample[core].mean(0), np.linalg.eigh(np.cov(sample[core].T))
+        # Few rows understate the variance along some of many axes.
+        matrix = axes / np.sqrt(variances.clip(0) + _RIDGE + (len(axes) / len(core)) ** 2 * variances.mean())
+        core = np.argsort(squared_lengths((sample - centre) @ matrix))[: len(core)]
     return np.linalg.norm((points - centre.astype(np.float32)) @ matrix.astype(np.float32), axis=1)

@@ -18,14 +18,14 @@ from manyview.detect.dirty.rule import posterior_odds, stand_apart
 from manyview.detect.scorer import Judgement
 from manyview.detect.tables.features import Features
 
-# The shares that are left out of the first fit for being remote, and of the second for a doubtful number or view.
-_REMOTE, _DOUBTFUL, _MISMATCHED = 0.1, 0.005, 0.08
-# A number is wrong where one row in a thousand has one as surprising, by the tails of the rows that were fitted on.
+# The shares that are left out of the first fit for being remote, and of the second for a doubtful view.
+_REMOTE, _MISMATCHED = 0.1, 0.08
+# A number is wrong where its cautious p-value, allowing for the row's other numbers, is under one in a thousand.
 _WRONG_NUMBER = 6.9
 # These kinds of evidence are log likelihood ratios. A row is flagged where the odds are two to one against it.
 _RATIOS, _LEAST_ODDS = ("mismatch", "label"), np.log(2)
 # Turns a row's oddness, in deviations, into rough log odds, to rank it among the mismatched rows.
-_SLOPE, _EVEN_AT = 2.0, 5.0
+_SLOPE, _EVEN_AT = 1.5, 7.0
 _MOST_FITTED, _CHUNK_ROWS = 20_000, 2**14
 
 
@@ -65,21 +65,22 @@ def odd_rows(
         fit(np.union1d(kept if is_log else kept[spread_over(len(kept), _MOST_FITTED, rng)], np.flatnonzero(accepted)))
         return detector.judge(rows, {}) if is_log else _judged(rows, detector, step)
 
-    screen, levels = None, list[Array]()
+    screen, remote = None, None
     if gross is None:
-        screen, levels = _screened(rows, rng)
+        screen, remote = _screened(rows, rng)
         gross = screen.faults & ~accepted
-    first = judged_without(gross | _highest(np.sum(levels, axis=0), ~gross, _REMOTE * bool(levels)), "Ranking rows")
-    doubts = _highest(_strength(first, "number") if levels else first.scores, ~gross, _REMOTE if is_log else _DOUBTFUL)
+    first = judged_without(gross if remote is None else gross | _highest(remote, ~gross, _REMOTE), "Ranking rows")
+    doubts = _highest(first.scores, ~gross, _REMOTE * is_log)
     for ratios in (_strength(first, name) for name in _RATIOS):
         doubts |= _highest(ratios, ~gross, _MISMATCHED) & (ratios > 0)
     first_scores, doubts = first.scores, _at_most_a_third(doubts | _resembling(first), first.scores)
+    first_odds = _fault_odds(first)
     del first
     second = judged_without(gross | doubts, "Checking rows")
 
     odds = _fault_odds(second)
     flagged = (_strength(second, "number") > _WRONG_NUMBER) | (odds > _LEAST_ODDS)
-    if not levels:
+    if remote is None:
         flagged |= stand_apart(np.log(detector.magnitudes(second.scores) + 1e-9))
     flagged = gross | (flagged & ~screen.of_a_kind(flagged, in_part=True) if screen else flagged)
     if detector.alarm_.calibrator:
@@ -87,8 +88,8 @@ def odd_rows(
         flagged = (flagged & (is_strange | ~accepted.any())) | (_resembling(second) & is_strange)
     # The user's word on some rows says more than any measure of remoteness.
     has_feedback = accepted.any() or second.resembles is not None
-    oddness = sum(levels, standardised(first_scores)) if levels and not has_feedback else second.scores
-    scores = np.logaddexp(_SLOPE * (standardised(oddness, ~gross) - _EVEN_AT), odds)
+    oddness = second.scores if remote is None or has_feedback else remote + 2 * standardised(first_scores)
+    scores = np.logaddexp(_SLOPE * (standardised(oddness, ~gross) - _EVEN_AT), (first_odds + odds) / 2)
     kind = screen.kind & ~flagged if screen else np.zeros(len(rows), bool)
     return OddRows(scores, flagged & ~accepted, kind & ~accepted, second)
 
@@ -98,8 +99,8 @@ def without_cell_checks(rows: Rows) -> Rows:
     return Rows(replace(rows.records, kinds={}), rows.views)
 
 
-def _screened(rows: Rows, rng: np.random.Generator) -> tuple[GrossScreen, list[Array]]:
-    """Return the gross faults and, if every view is a table, the levels of each measure of remoteness."""
+def _screened(rows: Rows, rng: np.random.Generator) -> tuple[GrossScreen, Array | None]:
+    """Return the gross faults and, if every view is a table, how remote each row is."""
     views = rows.views
     features = Features(views[spread_over(len(views), _MOST_FITTED, rng)], tabular=True)
     screen = GrossScreen(features.cells(views), rng)
@@ -110,7 +111,7 @@ def _screened(rows: Rows, rng: np.random.Generator) -> tuple[GrossScreen, list[A
         # Words and the like are compared by direction, which says nothing of a row of noise.
         if not view.is_table and view.has_whole and view.name not in views.fields:
             screen.add(np.sqrt(ops.squared_lengths(view.whole_of(views))))
-    return screen, measures.levels if is_table else []
+    return screen, measures.level if is_table else None
 
 
 def _judged(rows: Rows, detector: BaseDetector, step: str) -> Judgement:

@@ -17,55 +17,46 @@ from manyview.detect.tables.scaler import ColumnScaler
 _SAMPLE_ROWS, _SCOUTS, _NEIGHBOURS = 4000, 500, 5
 # A clump with less than this share of the rows cannot vouch for itself.
 _COMPANY = 0.1
-# The shares of the rows that are the core, for distances and for a covariance.
-_CORE, _WIDE_CORE = 0.5, 0.7
-_RIDGE, _STEPS = 3e-3, 2
+_TREES = 50
 # Views that are wider than their part of this many columns are projected at random, which keeps distances.
 _WIDEST, _NARROWEST_VIEW = 192, 8
 
 
 @dataclass
 class Remoteness:
-    """Three measures per row.
+    """Two measures per row.
 
     Attributes:
         distance: Its mean distance to the nearest rows of the core.
-        mahalanobis: Its distance from the core's mean, where columns that move together count as one.
         rarity: The sum over its cells of minus the log of the share of rows that lie as far out.
     """
 
     distance: Array
-    mahalanobis: Array
     rarity: Array
 
     @property
-    def levels(self) -> list[Array]:
-        """The measures' logarithms, in deviations."""
-        return [standardised(np.log(own + 0.3 * np.median(own) + 1e-3)) for own in vars(self).values()]
+    def level(self) -> Array:
+        """Both measures as one, in which the distance counts twice."""
+        return 2 * _level(self.distance) + _level(self.rarity)
 
 
 def remoteness(views: Views, features: Features, trusted: Array, rng: np.random.Generator) -> Remoteness:
     """Measure all rows against a core that is drawn from those of the mask `trusted`."""
     sample = np.flatnonzero(trusted)[spread_over(int(trusted.sum()), _SAMPLE_ROWS, rng)]
-    place = _Points(some := views[sample], features, rng)
+    some = views[sample]
+    # On a logarithmic scale, faults that are too large would pass for a part of the core.
+    core, place = _core(_Points(some, features, False, rng)(some), rng), _Points(some, features, True, rng)
     points = place(some)
-    tails, scouts = np.sort(points.T, axis=1), points[spread_over(len(points), _SCOUTS, rng)]
-    company = NeighbourIndex(scouts, on_grid=False).nearest(points, max(int(_COMPANY * len(scouts)), 3))
-    order = np.argsort(
-        standardised(np.log(np.sqrt(company.squared).mean(1) + 1e-3)) + standardised(_rarity(points, tails))
-    )
-    core = np.sort(order[: int(_CORE * len(order))])
-    index = NeighbourIndex(points[core], on_grid=False)
-    centre, matrix = whitener(points, order[: int(_WIDE_CORE * len(order))], _STEPS)
-    measures = np.empty((3, len(views)))
+    tails, index = np.sort(points.T, axis=1), NeighbourIndex(points[core], on_grid=False)
+    measures = np.empty((2, len(views)))
     for rows in ops.row_chunks(len(views), max(views.dense_width, 256)):
-        own, positions = place(views[rows]), np.arange(len(views))[rows]
+        own, positions = place(views[rows]), np.arange(*rows.indices(len(views)))
         # One neighbour more, since a row of the core finds itself.
         near = index.nearest(own, _NEIGHBOURS + 1)
         is_itself = sample[core][near.positions] == positions[:, None]
         is_itself[:, -1] |= ~is_itself.any(1)
         distance = (np.sqrt(near.squared) * ~is_itself).sum(1) / _NEIGHBOURS
-        measures[:, rows] = distance, np.linalg.norm((own - centre) @ matrix, axis=1), _rarity(own, tails)
+        measures[:, rows] = distance, _rarity(own, tails)
     return Remoteness(*measures)
 
 
@@ -81,24 +72,30 @@ def _rarity(points: Array, tails: Array) -> Array:
     return total
 
 
-def whitener(points: Array, core: Array, steps: int) -> tuple[Array, Array]:
-    """Return the mean and the whitening matrix of a core, which is drawn tighter as for a minimum determinant."""
-    for _ in range(steps):
-        centre, (variances, axes) = points[core].mean(0), np.linalg.eigh(np.atleast_2d(np.cov(points[core].T)))
-        # Few rows understate the variance along some of many axes.
-        matrix = axes / np.sqrt(variances.clip(0) + _RIDGE + (points.shape[1] / len(core)) ** 2 * variances.mean())
-        core = np.argsort(ops.squared_lengths((points - centre) @ matrix))[: len(core)]
-    return centre, matrix
+def _core(points: Array, rng: np.random.Generator) -> Array:
+    """Return the positions of the half of the points that have the most company, and are hardest to isolate."""
+    from sklearn.ensemble import IsolationForest  # Slow to import, and `fit` and `score` do without it.
+
+    scouts = NeighbourIndex(points[spread_over(len(points), _SCOUTS, rng)], on_grid=False)
+    company = np.sqrt(scouts.nearest(points, max(int(_COMPANY * scouts.count), 3)).squared).mean(1)
+    forest = IsolationForest(n_estimators=_TREES, random_state=int(rng.integers(2**31))).fit(points)
+    levels = _level(company) - standardised(forest.score_samples(points))
+    return np.sort(np.argsort(levels)[: len(points) // 2 + 1])
+
+
+def _level(sizes: Array) -> Array:
+    """The logarithm, in deviations. Sizes far below the usual one are all alike."""
+    return standardised(np.log(sizes + 0.3 * np.median(sizes) + 1e-3))
 
 
 class _Points:
     """Turns rows into points of bounded width: scaled numbers, their gaps, common categories, and wide views."""
 
-    def __init__(self, sample: Views, features: Features, rng: np.random.Generator):
+    def __init__(self, sample: Views, features: Features, logarithmic: bool, rng: np.random.Generator):
         self.features = features
         self.indicators = Indicators(features.cells(sample).codes, features.categories)
         width = max(_WIDEST // len(features.views), _NARROWEST_VIEW)
-        self.views = [_ViewPoints(sample, view, width, rng) for view in features.views if view.has_whole]
+        self.views = [_ViewPoints(sample, view, width, logarithmic, rng) for view in features.views if view.has_whole]
 
     def __call__(self, views: Views) -> Array:
         indicators = self.indicators(self.features.cells(views).codes)
@@ -106,12 +103,12 @@ class _Points:
 
 
 class _ViewPoints:
-    """A table's numbers are compared on a logarithmic scale. Any other view has a spread of one per column."""
+    """A table's numbers are scaled one by one. Any other view is projected, to a spread of one per column."""
 
-    def __init__(self, sample: Views, view: ViewFeatures, width: int, rng: np.random.Generator):
+    def __init__(self, sample: Views, view: ViewFeatures, width: int, logarithmic: bool, rng: np.random.Generator):
         self.view, block = view, view.whole_of(sample)
         if view.is_table:
-            self.scaler = ColumnScaler(numbers := self._numbers(sample), logarithmic=True)
+            self.scaler = ColumnScaler(numbers := self._numbers(sample), logarithmic)
             self.gappy = np.flatnonzero(np.isnan(numbers).any(0))
         else:
             self.wide_scaler = Scaler(block, "auto")
