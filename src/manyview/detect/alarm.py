@@ -19,8 +19,8 @@ _SEVERE, _STEP_UP, _TAIL = 5.0, 1.0, 0.3
 _DEEPEST, _SEVERE_COST, _SEVERE_TIME_COST = 1.5, 0.6, 0.25
 # A budget allows this share of the time in alarm. Flags that come close together are one event.
 _MOST_FLAGGED, _BUDGET_GAP_ROWS, _TABLE_GAP_ROWS = 0.08, 48, 16
-# Its threshold is high, so two rows above it are enough.
-_BUDGET_LEAST_ROWS = 2
+# Its threshold is high, so two rows above it are enough. A few unflagged rows are no pause yet.
+_BUDGET_LEAST_ROWS, _PAUSE_ROWS = 2, 3
 # Single rows may use this share of a budget.
 _SPIKE_SHARE = 0.25
 # Fewer events than this say too little of their own rate.
@@ -139,7 +139,7 @@ class Alarm:
             return self.flags(scores)
         flagged, kept = np.zeros(len(scores), bool), memory.setdefault("alarm", {})
         for key, rows in sequences().items():
-            state = kept.setdefault(key, {"rows": 0, "raised": 0.0, "at": 0, "runs": []})
+            state = kept.setdefault(key, {"rows": 0, "raised": 0.0, "own": 0.0, "at": 0, "runs": []})
             flagged[rows] = self._within_budget(scores[rows], state)
         return flagged
 
@@ -153,12 +153,15 @@ class Alarm:
         for row in np.flatnonzero(scores > self.limit - _DEEPEST * step_up).tolist():
             step, score = state["rows"] + row, float(scores[row])
             raised = max(state["raised"] - self.budget * (step - state["at"]), -_DEEPEST)
-            if score > (threshold := self.limit + raised * step_up):
+            # An event does not hide its own rows: what it cost counts once they have paused.
+            own = state["own"] * (step - state["at"] <= _PAUSE_ROWS)
+            if score > (threshold := self.limit + max(raised - own, -_DEEPEST) * step_up):
                 rule.expire(state["runs"], step)
-                cost = float(rule.add(state["runs"], step, score)[1] is not None)
-                cost += self.budget / _MOST_FLAGGED * (_SEVERE_TIME_COST if score > rule.severe else 1)
-                raised += cost * (_SEVERE_COST if score > threshold + rule.much_higher else 1)
-                flagged[row], state["raised"], state["at"] = True, raised, step
+                weight = _SEVERE_COST if score > threshold + rule.much_higher else 1
+                opening = weight * (rule.add(state["runs"], step, score)[1] is not None)
+                time = weight * self.budget / _MOST_FLAGGED * (_SEVERE_TIME_COST if score > rule.severe else 1)
+                flagged[row] = True
+                state.update(raised=raised + opening + time, at=step, own=own + opening)
         state["rows"] += len(scores)
         return flagged
 
