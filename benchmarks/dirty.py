@@ -1,6 +1,10 @@
-"""The figures in docs/dirty-data.md. Run with MANYVIEW_DATA set to the folder of public data sets."""
+"""The figures in docs/dirty-data.md. Run with MANYVIEW_DATA set to the folder of public data sets.
+
+With the argument `scan`, only the first table is made.
+"""
 
 import os
+import sys
 from itertools import pairwise
 from pathlib import Path
 
@@ -69,5 +73,7 @@ if __name__ == "__main__":
             shuffled = np.random.default_rng(1).permutation(len(file["y"]))
             sets[path.stem] = pd.DataFrame(file["X"][shuffled]).add_prefix("x"), file["y"][shuffled] == 1
     show("One dirty file", {name: scanned(*data) for name, data in sets.items()})
+    if sys.argv[1:] == ["scan"]:
+        sys.exit()
     show("Ten known faults", {name: taught(*data) for name, data in sets.items() if data[1].sum() >= 3 * KNOWN})
     show("AUROC on kinds that were not shown", {name: other_kinds(name) for name in FEATURE_SETS})
