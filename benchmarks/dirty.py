@@ -1,4 +1,4 @@
-"""The figures in docs/dirty-data.md. Run with MANYVIEW_DATA set to the folder of public data sets.
+"""The figures in docs/reference/dirty-data.md. MANYVIEW_DATA names the folder of public data sets.
 
 With the argument `scan`, only the first table is made.
 """
