@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from command_line import run
 from scipy import sparse
 
 import manyview as mv
@@ -307,3 +308,11 @@ def test_a_row_in_which_no_one_cell_is_wrong_names_the_columns_that_set_it_apart
         assert finding.value in row
         assert not finding.low <= finding.value <= finding.high
         assert "the most similar normal rows have" in str(finding)
+
+
+def test_views_are_found_when_asked_for_and_shown_by_inspect(shop, tmp_path):
+    expected = [{"product", "department", "price", "amount"}, {"city", "country"}]
+    assert [set(group) for group in shop.found_views_] == expected
+    assert fit(np.random.default_rng(0).normal(size=(60, 8))).found_views_ == []
+    orders(600).to_csv(data := tmp_path / "orders.csv", index=False)
+    assert "Found view 2" in run("inspect", data).out
