@@ -88,7 +88,7 @@ def test_a_log_gives_events(tmp_path, monkeypatch):
     [
         (["-o", "s.xlsx"], ".csv or .parquet"),
         (["-o", "absent/s.csv"], "folder does not exist"),
-        (["--annotate", "a.mp4"], "model of video"),
+        (["--annotate", "a.mp4"], "of pictures or of video"),
         (["--false-alarm-rate", "0.1", "--false-discovery-rate", "0.1"], "not both"),
         (["--view", "a=flow"], "--view"),
         (["absent.csv"], "no file or folder absent.csv"),

@@ -81,7 +81,7 @@ def test_a_methods_options_are_nested_parameters(tmp_path):
     assert detector.get_params()["method__fusion__rank"] == 16
     changed = clone(detector).set_params(method__fusion__rank=2).fit(X := related(40, 1))
     assert detector.method.fusion.rank == 16
-    assert changed.scorer_.weights["own.factors.weight"].shape == (3, 6, 2 * 6)
+    assert changed.scorer_.checks[0].network.weights["own.factors.weight"].shape == (3, 6, 2 * 6)
     expected = changed.anomaly_score(X)
     mv.save(changed.set_params(method__fusion__rank=5, latent=9), tmp_path / "model.mv")
     np.testing.assert_array_equal(mv.load(tmp_path / "model.mv").anomaly_score(X), expected)

@@ -198,7 +198,7 @@ def test_any_inputs_and_outputs_of_eq_27():
 @pytest.mark.parametrize(("rule", "join"), [("mean", np.mean), ("min", np.max), ("max", np.min)])
 def test_scores_are_eq_24_over_the_dimension_then_late_fusion(rule, join):
     detector = DeepDetector("dae", epochs=1, scaling="none", calibration=None, late_fusion=rule, device="cpu").fit(X)
-    network = detector.scorer_.network
+    network = detector.scorer_.checks[0].network.network
     errors = np.array([((decode(network, v, encode(network, v)) - X[v]) ** 2).mean(1) for v in range(V)]).T
     np.testing.assert_allclose(detector.view_errors(X), errors)
     np.testing.assert_allclose(detector.anomaly_score(X), join(errors, axis=1))
@@ -207,6 +207,6 @@ def test_scores_are_eq_24_over_the_dimension_then_late_fusion(rule, join):
 def test_dsv_scores_are_eq_26_around_the_mean_code():
     options = {"epochs": 1, "learning_rate": 1e-12, "scaling": "none", "calibration": None, "device": "cpu"}
     detector = DeepDetector(deep.DeepSVDD(pretrain_epochs=0), batch_size=5, **options).fit(X)
-    codes = np.array([encode(detector.scorer_.network, v) for v in range(V)])
+    codes = np.array([encode(detector.scorer_.checks[0].network.network, v) for v in range(V)])
     expected = ((codes - codes.mean(1, keepdims=True)) ** 2).mean(2).T
     np.testing.assert_allclose(detector.view_errors(X), expected, rtol=1e-4)

@@ -76,7 +76,7 @@ def test_adam_is_pytorchs_with_the_weight_decay_of_eq_23():
 def test_images_of_any_size_get_convolutions(shape):
     images = np.random.default_rng(0).random((9, *shape))
     detector = small().fit([images])
-    assert any(weights.ndim == 4 for weights in detector.scorer_.weights.values())
+    assert any(weights.ndim == 4 for weights in detector.scorer_.checks[0].network.weights.values())
     assert np.isfinite(detector.explain([images]).anomaly_score).all()
 
 

@@ -104,7 +104,7 @@ def test_refusals_say_why_and_change_nothing(plant, client):
 
 def test_the_description_has_the_models_columns_and_none_of_its_values(client):
     schema = client.get("/openapi.json").json()["components"]["schemas"]["Row"]
-    assert set(schema["required"]) == {"machine", "flow", "head", "mode"} == set(schema["properties"]) - {"time"}
+    assert set(schema["required"]) == {"machine", "flow", "head", "mode"} == set(schema["properties"]) - {"time", "id"}
     page = client.get("/docs").text
     assert "<code>flow</code>" in page and "rinse" not in page + client.get("/openapi.json").text
 

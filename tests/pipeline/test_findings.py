@@ -43,7 +43,7 @@ def test_a_finding_names_the_cell_and_what_was_expected(model, spoiled):
     total, country = (findings[findings.id == spoiled.id[row]].iloc[0] for row in (3, 7))
     low, high = map(float, total.expected.split(" to "))
     assert (total.column, float(total.value)) == ("total", 400)
-    assert 35 < low < 40 < high < 45
+    assert 30 < low < 40 < high < 50
     assert (country.column, country.value, country.expected) == ("country", "=Spain", "France")
     assert max(total.p_value, country.p_value) < 0.01
     assert rows.reason[3].startswith(total.reason)

@@ -48,7 +48,7 @@ def test_a_range_skips_labels_and_counters_but_a_name_insists(table):
         ({"view": "a=born"}, "no column to learn from"),
         ({"view": ["a=2", "a=3"]}, "given twice"),
         ({"label": "Accel*"}, "takes one column"),
-        ({"lable": "class"}, "did you mean 'label'"),
+        ({"labl": "class"}, "did you mean 'label'"),
         ({"window": 1}, "from 2 to"),
     ],
 )

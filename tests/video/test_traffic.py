@@ -6,7 +6,7 @@ from scipy.special import ndtri
 from video.scenes import BLOCK, HEIGHT, scene, table, texture, write_folder, write_video
 
 import manyview as mv
-from manyview.model import video_calibration
+from manyview.detect.video import objects
 from manyview.model.video import VideoModel
 from manyview.options.video import VideoOptions
 
@@ -43,15 +43,15 @@ def test_the_same_scene_scores_alike_at_any_frame_rate(camera, tmp_path):
 
 
 def test_whole_clips_are_held_out(tmp_path, monkeypatch):
-    folds, real = [], video_calibration.held_out_folds
-    monkeypatch.setattr(video_calibration, "held_out_folds", lambda *given: folds.extend(real(*given)) or folds)
+    folds, real = [], objects.held_out_folds
+    monkeypatch.setattr(objects, "held_out_folds", lambda *given: folds.extend(real(*given)) or folds)
     mv.fit([write_video(tmp_path / f"{count}.mp4", scene(count, seed=count)) for count in (40, 60)])
     assert [np.flatnonzero(fold).tolist() for fold in folds] == [list(range(20)), list(range(20, 50))]
 
 
 def test_a_short_recording_gets_a_wider_margin():
     scores = ndtri(np.arange(1, 100) / 100)
-    short, long = (video_calibration.widened(scores, seconds) for seconds in (20, 3600))
+    short, long = (objects.widened(scores, seconds) for seconds in (20, 3600))
     assert short[94] > 2 * scores[94]
     assert long == pytest.approx(scores, abs=0.05)
 

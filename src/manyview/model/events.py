@@ -133,7 +133,8 @@ class EventTracker:
         view, score = str(results["top_view"][row]), float(results["anomaly_score"][row])
         run["views"][view] = run["views"].get(view, 0) + 1
         run.update(end=end, last_row=self.state["rows"] + row)
-        if score > run.get("peak_score", -np.inf):
+        # Equal rows' scores differ by rounding, which depends on how they were batched.
+        if score > run.get("peak_score", -np.inf) + 1e-9:
             run.update(peak_score=score, peak_row=run["last_row"])
             if "reason" in results:
                 run["reason"] = str(results["reason"][row])
