@@ -17,6 +17,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from real_tables import halves, other_kinds, wild_tables, with_wrong_cells, wrong_numbers
 from sensors import monitored_logs, skab
 from simulated_logs import CASES
 from sklearn.datasets import load_breast_cancer
@@ -57,36 +58,6 @@ SPECIAL_CASES = {
 }
 
 
-def wild_tables(every):
-    """Yield shuffled tables, and the column that tells each one's kinds of row, if any. A third is left for testing."""
-    folder = DATA / "tables" / "wild"
-    index = pd.read_csv(folder / "index.csv", keep_default_na=False)
-    for name, kind in index[index.index % 3 != 2][::every][["name", "kind_column"]].to_numpy():
-        table = pd.read_csv(folder / f"{name}.csv.gz").sample(frac=1, random_state=1)[:2000].reset_index(drop=True)
-        yield table[[c for c in table if table[c].dtype.kind in "if" or table[c].nunique() <= 250]], kind
-
-
-def halves(table, is_anomaly):
-    train = ~is_anomaly & (np.arange(len(table)) % 2 == 0)
-    return table[train], table[~train], is_anomaly[~train]
-
-
-def with_wrong_cells(table, columns, spoil):
-    """Train on 60% of the rows. Of the others, the first hundred each get one wrong cell."""
-    train, test = table[: len(table) * 3 // 5], table[len(table) * 3 // 5 :].reset_index(drop=True)
-    changed, rng = (
-        test.astype({name: float for name in columns if test[name].dtype.kind == "i"}),
-        np.random.default_rng(1),
-    )
-    for row, name in enumerate(rng.choice(columns, 100)):
-        changed.loc[row, name] = spoil(test[name], row, rng)
-    return train, changed, ((changed[columns] != test[columns]) & test[columns].notna()).any(axis=1).to_numpy()
-
-
-def slipped(column, row, rng):
-    return column[row] * rng.choice([10, 0.1, -1])
-
-
 def another_rows(column, row, rng):
     return rng.choice(column[column != column[row]].dropna().to_numpy())
 
@@ -97,11 +68,10 @@ def table_tasks(every):
         with np.load(path) as file:
             order = np.random.default_rng(1).permutation(len(file["y"]))[:5000]
             yield "ADBench", *halves(file["X"][order], file["y"][order] == 1)
-    for table, kind in wild_tables(every):
-        if kind in table and table[kind].notna().all():
-            yield "Other kinds", *halves(table.drop(columns=kind), (table[kind] != table[kind].mode()[0]).to_numpy())
-        if numbers := [name for name in table.select_dtypes("number") if table[name].nunique() > 20]:
-            yield "Wrong number", *with_wrong_cells(table, numbers, slipped)
+    # A third of the tables is left for testing.
+    for table, kind in [own for place, own in enumerate(wild_tables()) if place % 3 != 2][::every]:
+        yield from (("Other kinds", *task) for task in other_kinds(table, kind))
+        yield from (("Wrong number", *task) for task in wrong_numbers(table))
     taxis = pd.read_csv(DATA / "tables" / "taxis.csv").drop(columns=["pickup", "dropoff"]).sample(3000, random_state=1)
     yield "Wrong category", *with_wrong_cells(taxis, ["pickup_borough", "dropoff_borough"], another_rows)
     tumours = load_breast_cancer()
