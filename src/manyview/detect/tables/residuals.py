@@ -131,13 +131,16 @@ class ResidualModel:
         return self._index.nearest(points, k, None if stretch is None else (stretch, self.stretch))
 
     def _filled(self, points: Array) -> Array:
-        """A reference's gaps take its neighbours' mean."""
+        """A reference's gaps take the mean of its neighbours within its stretch.
+
+        A row of another stretch would lend its value, and then be vouched for by it when held out.
+        """
         gaps, filled = np.isnan(points), np.nan_to_num(points)
-        if len(rows := np.flatnonzero(gaps.any(1))):
-            apart = self.stretch[rows], self.stretch
-            near = NeighbourIndex(filled, self.weights).nearest(points[rows], _NEIGHBOURS, apart)
-            known = near.mean(filled) / np.maximum(near.mean((~gaps).astype(float)), 1e-9)
-            filled[rows] = np.where(gaps[rows], known, filled[rows])
+        for stretch in np.unique(self.stretch[gaps.any(1)]):
+            own = np.flatnonzero(self.stretch == stretch)
+            near = NeighbourIndex(filled[own], self.weights).nearest(points[own], min(_NEIGHBOURS, len(own)))
+            known = near.mean(filled[own]) / np.maximum(near.mean((~gaps[own]).astype(float)), 0.5)
+            filled[own] = np.where(gaps[own], known, filled[own])
         return filled.astype(np.float32)
 
     def _by_run(self, offsets: Array) -> list[Array]:
