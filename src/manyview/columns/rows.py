@@ -132,6 +132,7 @@ class RecordReader:
             files=np.full(n, self._index),
             positions=positions,
             active=np.all(masks, axis=0) if masks else None,
+            time_columns=columns.time,
             kinds=columns.types,
             written=part.cells if part.names == self._names else part.cells.rename_columns(self._names),
             unread=marks,

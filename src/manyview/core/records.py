@@ -71,6 +71,7 @@ class Records(Samples):
     and the source's own types from others. It is None for what is no table. `unread` has, for each column in which
     some cell is not of the column's type, a mask of those cells. They are empty in `columns`.
     `dates` has each column of dates as rows x 2: seconds since 1970, NaN for none, and the zone as in `zones`.
+    A time that is spread over several `time_columns` goes by the name of the first.
     `kinds` says what each column holds whose cells are to be checked: see `CellKind`.
     """
 
@@ -84,6 +85,7 @@ class Records(Samples):
     written: "pa.Table | None" = None
     unread: dict[str, Array] = field(default_factory=dict)
     dates: dict[str, Array] = field(default_factory=dict)
+    time_columns: Sequence[str] = ()
     kinds: dict[str, CellKind] = field(default_factory=dict)
 
     def __getitem__(self, rows: Any) -> Self:

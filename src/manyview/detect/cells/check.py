@@ -26,6 +26,7 @@ TRAINING_DIRT = 0.005
 # A wrong cell is a fact and no matter of degree, so it flags its row at any usual false-alarm rate.
 SURPRISE = 16.0
 _MOST_LISTED = 5
+_OFTEN_ABSENT = 0.1
 
 
 @stored("cells.check", only_types=bool, kinds={str: str}, views=[[str]], rules={str: [Rule]}, keys=[str])
@@ -106,8 +107,15 @@ def _rules(column: Column) -> list[Rule]:
 
 
 def columns_by_view(rows: Rows) -> list[list[str]]:
-    """Return the names of the columns that each view is made of."""
-    return [[field.name for field in rows.views.fields.get(view, ())] for view in rows.views.names]
+    """Return the names of the columns that each view is made of; none if it is often absent.
+
+    The rows without such a view show which blanks go with it, so it excuses no others.
+    """
+    views, is_often_absent = rows.views, (~rows.views.present).mean(0) > _OFTEN_ABSENT
+    return [
+        [] if often else [field.name for field in views.fields.get(view, ())]
+        for view, often in zip(views.names, is_often_absent, strict=True)
+    ]
 
 
 def columns_of(records: Records, kinds: Mapping[str, CellKind]) -> dict[str, Column]:

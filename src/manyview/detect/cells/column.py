@@ -1,7 +1,7 @@
 """One column of a table, as the rules for cells see it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
@@ -69,6 +69,12 @@ class Column:
         return self.records.written is not None and self.records.written.schema.get_field_index(self.name) >= 0
 
     @property
+    def parts(self) -> Sequence[str]:
+        """The columns of a time that takes several, such as year, month and day. Any of them may be at fault."""
+        names = self.records.time_columns
+        return names if len(names) > 1 and self.name == names[0] else ()
+
+    @property
     def codes(self) -> Array:
         return self._coded[0]
 
@@ -111,6 +117,11 @@ class Column:
 
     def spelled(self, rows: Array) -> list[str]:
         """Return some cells as the file spells them."""
+        if self.parts:
+            return [
+                " ".join(cell or "?" for cell in cells)
+                for cells in zip(*map(self.records[rows].texts, self.parts), strict=True)
+            ]
         if not self._is_written:
             return [value if isinstance(value, str) else "" for value in self.values[self.codes[rows]]]
         return list(arrow.texts_of(arrow.taken(self._written(), rows)))
@@ -124,7 +135,7 @@ class Column:
         return dict(zip(rows.tolist(), map(findings.__getitem__, self.codes[rows].tolist()), strict=True))
 
     def finding(self, kind: str, text: str, why: str, p_value: float, expected: str = "") -> Finding:
-        words = f"{self.name} is {quoted(text)}{why}"
+        words = f"{', '.join(self.parts) or self.name} is {quoted(text)}{why}"
         return Finding(self.name, text, expected=expected, kind=kind, words=words, p_value=float(p_value))
 
     @cached_property

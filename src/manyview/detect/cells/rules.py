@@ -27,6 +27,7 @@ _VALUES_PER_SHAPE = 8
 _MOST_FIXED_LENGTHS, _MORE_DIGITS = 3, 3
 # Where lengths vary, a text must be this many times as long or as short as nearly all.
 _LENGTH_FACTOR = 4
+_AT_A_CAP = 50
 # A moving column may lie so many of its training spans behind, and ahead by one span per step taken, up to so many.
 _SPANS_BEHIND, _MOST_SPANS_AHEAD = 3, 30
 
@@ -77,10 +78,8 @@ class Filled(Rule):
         filled = f"{percent(1 - self.blanks / self.cells)} of" if self.blanks else "all"
         why, texts = f"; it is filled in {filled} {counted(self.cells, 'row')}", column.spelled(rows)
         p_value = share_of(self.blanks, self.cells)
-        findings = {
-            text: column.finding("blank", text, ", which means blank" * bool(text) + why, p_value)
-            for text in set(texts)
-        }
+        meaning = ", of which a part is blank" if column.parts else ", which means blank"
+        findings = {text: column.finding("blank", text, meaning * bool(text) + why, p_value) for text in set(texts)}
         return {row: findings[text] for row, text in zip(rows.tolist(), texts, strict=True)}
 
 
@@ -188,6 +187,8 @@ class Lengths(Rule):
         else:
             low, high = np.cumsum(counts).searchsorted([min(dirt, 0.5) * cells, (1 - min(dirt, 0.5)) * cells])
             shortest, longest = low // _LENGTH_FACTOR, high * _LENGTH_FACTOR
+            if not is_free and _is_cap(lengths[1:][column.counts[1:] > 0], high):
+                longest = high + _MORE_DIGITS * counts_rows
         vouched = lengths[1:][column.accepted[1:]]
         shortest, longest = int(vouched.min(initial=shortest)), int(vouched.max(initial=longest))
         return cls(shortest, longest, share_of(cells - counts[shortest : longest + 1].sum(), cells))
@@ -204,6 +205,11 @@ class Lengths(Rule):
                 self.p_value,
             ),
         )
+
+
+def _is_cap(lengths: Array, length: int) -> bool:
+    """Whether the distinct values' lengths stop dead at this one, as those of codes do, and do not tail off."""
+    return bool(np.sum(lengths == length) > _AT_A_CAP * (1 + np.sum(lengths > length)))
 
 
 def _lengths(column: Column) -> Array:

@@ -175,7 +175,7 @@ class _Head:
         whole_above_fractions = not (names % 1).any() and np.mean(values % 1 > 0) > 0.5
         alone_even = _evenly_spaced(names)[0] and not _evenly_spaced(values).any()
         counts_columns = len(at) >= 5 and names[0, 0] in (0, 1) and names[0, 1] == names[0, 0] + 1
-        if alone_even and (far or whole_above_fractions or counts_columns):
+        if alone_even and (far or whole_above_fractions or counts_columns or len(at) >= 8):
             return True
         if far and len(at) >= 8 and _in_order(values).mean() < 0.5:
             return True
