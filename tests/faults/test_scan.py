@@ -225,3 +225,11 @@ def test_rows_like_accepted_ones_are_not_flagged(source, tmp_path):
     run("scan", data, "--accept", tmp_path / "fine.csv", "-o", tmp_path / "odd.csv")
     found = pd.read_csv(tmp_path / "odd.csv").is_anomaly
     assert len(found) == 1000 and found[high].mean() < 0.2 and found[broken]
+
+
+def test_a_remark_that_only_the_odd_rows_have_does_not_stop_a_scan():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 3)), columns=["a", "b", "c"]).assign(remark="")
+    table.loc[:7, ["a", "b"]] += 40
+    table.loc[:7, "remark"] = [f"gauge {word} was seen to read far too high this morning" for word in "abcdefgh"]
+    assert mv.scan(table).columns["is_anomaly"][:8].all()

@@ -62,7 +62,11 @@ def odd_rows(
 
     def judged_without(suspects: Array, step: str) -> Judgement:
         kept = np.flatnonzero(~suspects)
-        fit(np.union1d(kept if is_log else kept[spread_over(len(kept), _MOST_FITTED, rng)], np.flatnonzero(accepted)))
+        kept = kept if is_log else kept[spread_over(len(kept), _MOST_FITTED, rng)]
+        # A rare view, such as a remark, makes its rows remote, but no detector can be fitted without some of them.
+        present = rows.views.present
+        rare = present[:, ~present[kept].any(0)].any(1)
+        fit(np.union1d(kept, np.flatnonzero(accepted | rare)))
         return detector.judge(rows, {}) if is_log else _judged(rows, detector, step)
 
     screen, remote = None, None
