@@ -44,8 +44,8 @@ for position, (name, summary) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 2 for a mistake that the user can fix, and 1 if the system fails."""
-    # Collecting the libraries' objects on the way out would take a fifth of a short run.
-    atexit.register(gc.freeze)
+    # Collecting the libraries' objects on the way out would take a fifth of a short run. Triton reports them as leaks.
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     try:
         with messages_to_stderr(), stop_cleanly_when_terminated(), privacy_scope():
             status = app(sys.argv[1:] if arguments is None else list(arguments))
