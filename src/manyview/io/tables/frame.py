@@ -124,7 +124,7 @@ def _values(column: Any) -> Any:
     """Return a frame's column as Arrow's, or else as Python's objects."""
     dtype = column.dtype
     if dtype in (nw.Int128, nw.UInt128):  # Arrow has no such type, and as floats ids would lose their last digits.
-        return column.cast(nw.String).to_arrow()
+        return pa.array([None if value is None else str(value) for value in column.to_list()], pa.string())
     if not (dtype.is_nested() or dtype in (nw.Object, nw.Unknown)):
         with suppress(*_ARROW_REFUSES):
             return column.to_arrow()
