@@ -49,6 +49,8 @@ class GrossScreen:
 
     def add(self, sizes: Array) -> None:
         """Take the rows that stand apart in one measure, whose tail may fall as slowly as a power."""
+        if np.isnan(sizes).all():
+            return
         usual = np.nanmedian(sizes)
         apart = stand_apart(np.log(sizes + usual + 1e-9))
         if apart.any() and np.median(sizes[apart]) - usual > _FARTHER * (np.nanmax(sizes[~apart]) - usual):
