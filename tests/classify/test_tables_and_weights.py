@@ -33,8 +33,7 @@ def test_kept_trees_predict_as_scikit_learns_do(classes):
     y = np.digitize(X[:, 0] + X[:, 1] ** 2, [0.5, 2][: classes - 1])
     X[rng.random(300) < 0.2, 0] = X[250:, 1] = np.nan
     trees = Trees(mv.Views({"t": X[:200]}), ["t"], y[:200], None, rng)
-    boosting = HistGradientBoostingClassifier(learning_rate=0.5, max_iter=20, max_leaf_nodes=12, l2_regularization=1)
-    expected = boosting.fit(X[:200], y[:200]).predict_proba(X)
+    expected = HistGradientBoostingClassifier(l2_regularization=1).fit(X[:200], y[:200]).predict_proba(X)
     np.testing.assert_allclose(np.exp(trees.log_probabilities(mv.Views({"t": X}))), expected, atol=1e-9)
 
 

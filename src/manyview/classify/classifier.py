@@ -29,7 +29,6 @@ from manyview.errors import InputError
 from manyview.scikit_learn import ScikitEstimator
 
 _ENOUGH_HELD_OUT = 500
-_FEWEST_LANDMARKS = 400
 # Distance in the embedding says more about an unknown class than distance in the views does.
 _TERM_WEIGHTS = np.array([1.0, 0.5])
 
@@ -103,8 +102,6 @@ class Classifier(ClassifierMixin, TransformerMixin, ScikitEstimator):
         self.categories_: Categories | None = Categories()
         given, views = views, self.categories_.fit_transform(views, self.codes_, groups, rng)
         tabular = tabular_views(given, views, len(self.classes_)) if self.trees and not self._votes else []
-        if tabular and self.metric is None:
-            self.metric_.set_params(n_landmarks=_landmarks_beside_trees(*given.shape))
         views = Views.trusted({k: compact(v) if v.ndim == 2 else v for k, v in views.blocks.items()}, views.columns)
         folds = self._folds(groups)
         without_first = self._fit_metric(views, folds[0])
@@ -279,11 +276,6 @@ class Classifier(ClassifierMixin, TransformerMixin, ScikitEstimator):
             support = embedding
             in_embedding = np.linalg.norm(embedding - np.eye(embedding.shape[1])[embedding.argmax(1)], axis=1)
         return support, np.column_stack([in_embedding, *in_views])
-
-
-def _landmarks_beside_trees(n_rows: int, n_columns: int) -> int:
-    """The trees find a narrow table's fine detail, so the kernel needs fewer landmarks there."""
-    return min(max(n_rows // 5, 20 * n_columns, _FEWEST_LANDMARKS), KernelRidgeMetric.n_landmarks)
 
 
 def _fitted(metric: MetricLearner, views: Views, codes: Array, weights: Array | None) -> MetricLearner:

@@ -59,15 +59,9 @@ class Trees:
 
         table = _table(views, names)
         table[:, np.isnan(table).all(0)] = 0
-        # Few rows are fitted as well by a few long steps and small trees. From 10,000 on, these are the defaults.
-        steps, leaves = int(np.clip(len(table) // 100, 20, 100)), int(np.clip(len(table) // 160, 12, 31))
+        # Without the penalty, the steps for a rare class grow without bound.
         boosting = HistGradientBoostingClassifier(
-            learning_rate=10 / steps,
-            max_iter=steps,
-            max_leaf_nodes=leaves,
-            l2_regularization=1.0,  # Without it, the steps for a rare class grow without bound.
-            early_stopping=False,
-            random_state=int(rng.integers(2**31)),
+            l2_regularization=1.0, early_stopping=False, random_state=int(rng.integers(2**31))
         ).fit(table, codes, weights)
         # scikit-learn has no public way to these trees. A test compares the predictions.
         trees = [tree.nodes for step in boosting._predictors for tree in step]
