@@ -103,7 +103,9 @@ class Residuals(SeriesCheck):
         sense = np.where(self.charts.scales[0, GIVEN_OTHERS] > _WIDE_BAND, GIVEN_PAST, GIVEN_OTHERS)
         if (odd := strengths[0, :, :NOISE] > BAND).any():
             sense = np.where(odd.any(1) & ~odd[rows, sense, each], strengths[0, :, :NOISE].argmax(1), sense)
-        expected = series.readings[:, self.columns] - (found.errors - shift)[rows, sense, each] * units
+        readings, (low, high) = series.readings[:, self.columns], columns.ends[:, self.columns]
+        is_far = np.maximum(low - readings, readings - high) > high - low
+        expected = readings - (found.errors - shift)[rows, sense, each] * units
         reach = (BAND * self.charts.scales[0, :NOISE] * found.spreads + found.slack)[rows, sense, each] * units
 
         matters = self._matters(amount, chart == NOISE, columns)
@@ -113,7 +115,7 @@ class Residuals(SeriesCheck):
             largest = abs(own).max((2, 3))
             pattern = own[np.where(largest[0] > LARGEST, 0, largest.argmax(0)), np.arange(len(alarming))]
             suspicion = self._suspicion(pattern, found.regime[alarming])
-            strength[alarming] = self._blamed(strength[alarming], suspicion)
+            strength[alarming] = self._blamed(strength[alarming], suspicion, is_far[alarming])
         amount = np.where(chart == NOISE, np.nan, amount)
         by_calendar = np.zeros((n, count))
         by_calendar[:, self.predictor.calendar.sensors] = found.profiles
@@ -144,11 +146,14 @@ class Residuals(SeriesCheck):
         flat = [own.reshape(len(own), -1) for own in effects]
         return [(own / np.linalg.norm(own, axis=1, keepdims=True)).T for own in flat]
 
-    def _blamed(self, strength: Array, suspicion: Array) -> Array:
-        """Move the strength to the most suspect sensor, from those whose predictions it has spoiled."""
+    def _blamed(self, strength: Array, suspicion: Array, is_far: Array) -> Array:
+        """Move the strength to the most suspect sensor, from those whose predictions it has spoiled.
+
+        A spoiled prediction does not excuse a reading that `is_far` outside its own range.
+        """
         rows, sizes = np.arange(len(strength)), suspicion * (strength > BAND)
         culprit = sizes.argmax(1)
-        spoiled = self.predictor.predicts[culprit] & (sizes > 0)
+        spoiled = self.predictor.predicts[culprit] & (sizes > 0) & ~is_far
         strongest = np.maximum(strength[rows, culprit], (strength * spoiled).max(1))
         share = sizes / (sizes[rows, culprit][:, None] + 1e-9)
         strength = np.where(spoiled, np.minimum(strength, strongest[:, None] * share**4), strength)

@@ -35,7 +35,7 @@ class Inputs:
 def shares_of(codes: Array, size: int) -> Array:
     """Return each value's probability. Those without rows each get the share of values seen once (Good and Turing)."""
     counts = np.bincount(codes[codes >= 0], minlength=size).astype(float)
-    counts[counts == 0] = np.count_nonzero(counts == 1) / max(np.count_nonzero(counts == 0), 1) + 0.1
+    counts[counts == 0] = np.count_nonzero(counts == 1) / np.sum(counts == 0).clip(1) + 0.1
     return counts / counts.sum()
 
 
