@@ -27,6 +27,7 @@ _VALUES_PER_SHAPE = 8
 _MOST_FIXED_LENGTHS, _MORE_DIGITS = 3, 3
 # Where lengths vary, a text must be this many times as long or as short as nearly all.
 _LENGTH_FACTOR = 4
+# A length is a cap if this many distinct values have it for each that is longer.
 _AT_A_CAP = 50
 # A moving column may lie so many of its training spans behind, and ahead by one span per step taken, up to so many.
 _SPANS_BEHIND, _MOST_SPANS_AHEAD = 3, 30

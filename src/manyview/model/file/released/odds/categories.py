@@ -6,9 +6,9 @@ from manyview.core import blocks as ops
 from manyview.core.scaling import Scaler
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
+from manyview.detect.tables.features import Cells
 from manyview.detect.tables.scaler import ColumnScaler
 from manyview.model.file.released.odds.clues import CountClue, LinearClue, Sources
-from manyview.model.file.released.odds.layout import Cells
 
 
 @stored(

@@ -9,10 +9,11 @@ import numpy as np
 
 from manyview.core.types import Array, Block
 from manyview.detect.explanation import MOST_FINDINGS, Finding
+from manyview.detect.tables.features import Cells
 from manyview.model.file.released.odds.categories import Categories
 from manyview.model.file.released.odds.clues import CountClue
 from manyview.model.file.released.odds.culprits import culprits
-from manyview.model.file.released.odds.layout import Cells, Layout
+from manyview.model.file.released.odds.layout import Layout
 from manyview.model.file.released.odds.numbers import Numbers
 from manyview.model.file.released.odds.odds import Odds
 

@@ -1,6 +1,5 @@
 """Sort the features of the views into numbers, categories, and blocks that mean something only as a whole."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,18 +9,8 @@ from manyview.core.fields import Field
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
+from manyview.detect.tables.features import Cells
 from manyview.detect.tables.one_hot import codes_of
-
-
-@dataclass
-class Cells:
-    """Some rows as a table. In `codes`, -1 is a gap."""
-
-    numbers: Array
-    codes: Array
-
-    def __getitem__(self, rows: Array | slice) -> "Cells":
-        return Cells(self.numbers[rows], self.codes[rows])
 
 
 @stored(

@@ -6,10 +6,10 @@ import numpy as np
 
 from manyview.core.stored import stored
 from manyview.core.types import Array
+from manyview.detect.tables.features import Cells
 from manyview.model.file.released.odds.effects import Effects
 from manyview.model.file.released.odds.gauge import Gauge
 from manyview.model.file.released.odds.habits import Habits
-from manyview.model.file.released.odds.layout import Cells
 
 
 @stored(
