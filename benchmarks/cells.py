@@ -1,4 +1,4 @@
-"""The figures in docs/cells.md. Run with MANYVIEW_DATA set to the folder of public data sets.
+"""The figures in docs/reference/cells.md. Run with MANYVIEW_DATA set to the folder of public data sets.
 
 Arguments name some of the files in tables/wild to use in place of all.
 """

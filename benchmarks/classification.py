@@ -1,4 +1,4 @@
-"""The accuracy figures of docs/reference/classification.md and docs/metric-learning.md.
+"""The accuracy figures of docs/reference/classification.md and docs/reference/metric-learning.md.
 
 python benchmarks/classification.py default logistic svc     the default Classifier and scikit-learn
 python benchmarks/classification.py knn fish-cv lmnn --sets handwritten msrc football

@@ -1,4 +1,4 @@
-"""The figures of docs/results-images.md. MANYVIEW_DATA is a folder that has images/.
+"""The figures of docs/reference/images.md. MANYVIEW_DATA is a folder that has images/.
 
 python benchmarks/images.py [SET...] [--method manyview] [--method patchcore] [--backbone NAME]... [--most N]
     [--feedback]

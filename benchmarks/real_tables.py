@@ -1,4 +1,4 @@
-"""The default detector beside its peers on many real tables: docs/detector.md.
+"""The default detector beside its peers on many real tables: docs/reference/detector.md.
 
 Usage: MANYVIEW_DATA=... python benchmarks/real_tables.py
 """

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The commands behind docs/results.md:  MANYVIEW_DATA=DATA benchmarks/reproduce.sh OUT [PART...]
+# The commands behind docs/reference/results.md:  MANYVIEW_DATA=DATA benchmarks/reproduce.sh OUT [PART...]
 # Each part leaves a folder in OUT and resumes from it. JOBS is the number of processes. The peers need the peers extra.
 set -eu
 mkdir -p "${1:?Name a folder for the results}"

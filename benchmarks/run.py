@@ -1,7 +1,7 @@
 """Time each feature beside its peer, and print a table.
 
 Usage: python benchmarks/run.py [AREA[.CASE] ...]. The areas are the files in cases/, and the cases their functions.
-With none, it runs the first table of docs/speed.md.
+With none, it runs the first table of docs/reference/speed.md.
 """
 
 import importlib

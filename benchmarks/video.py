@@ -1,4 +1,4 @@
-"""The figures of docs/results-video.md. MANYVIEW_DATA is a folder that has video/ped1 and video/umn1.
+"""The figures of docs/reference/video.md. MANYVIEW_DATA is a folder that has video/ped1 and video/umn1.
 
 python benchmarks/video.py accuracy [--preset paper] [--method dsv]   normal and abnormal frames
 python benchmarks/video.py clips                                      false alarms on clips that training lacked

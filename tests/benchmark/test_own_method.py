@@ -16,7 +16,7 @@ from manyview.cli import main
 from manyview.core.stored import PARTS
 from manyview.detect.deep import METHODS, SumFusion
 
-GUIDE = (Path(__file__).parents[2] / "docs/adding-a-method.md").read_text("utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs/reference/adding-a-method.md").read_text("utf-8")
 ONCE = OneVsRest(repeats=1, max_classes=1)
 SMALL = {"epochs": 1, "hidden": (8,)}
 
