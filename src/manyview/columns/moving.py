@@ -18,18 +18,37 @@ _SAMPLE_ROWS = 2000
 _NEARLY_ALL = 0.95
 # The middle 98% of values span twice the middle half at an even pace, and 3.4 times for a sorted bell curve.
 _MOST_UNEVEN = 2.7
+# The most by which the share of the rows up to a value may differ from that at a steady pace.
+_MOST_AHEAD = 0.1
+# Measurements that are spread evenly, such as ages, percentages and scores, are mostly under this.
+_LARGE = 250
+# The lower quartile of the steps over their mean is 1 for a regular clock, and 0.29 for a sorted random sample.
+_REGULAR = 0.45
 
 
-def moves_on(values: Array) -> bool:
+def moves_on(values: Array, may_be_sorted: bool = True) -> bool:
     """Return whether a column's values are handed out one after another, and not measured.
 
-    `values` are in the file's order: floats with NaN for an empty cell, or strings such as `L007`.
+    `values` are floats with NaN for an empty cell, or strings such as `L007`. Where the rows `may_be_sorted` by a
+    measurement, it is not enough that numbers rise.
     """
-    numbers = values if values.dtype.kind in "fiu" else _numbers_of_one_series(values)
-    numbers = _finite(numbers).astype(float, copy=False)
+    is_text = values.dtype.kind not in "fiu"
+    numbers = _finite(_numbers_of_one_series(values) if is_text else values).astype(float, copy=False)
     if len(numbers) < max(_FEWEST_ROWS, len(values) / 2):
         return False
-    return keeps_pace(numbers) or _is_shuffled_serial(numbers)
+    if keeps_pace(numbers) and (is_text or not may_be_sorted or _is_counted(numbers)):
+        return True
+    return _is_shuffled_serial(numbers)
+
+
+def is_even(numbers: Array) -> bool:
+    """Return whether each part of the numbers' range holds about as many of them as any other."""
+    values, counts = np.unique(numbers, return_counts=True)
+    shares = (np.cumsum(counts) - counts / 2) / len(numbers)
+    inner = np.abs(shares - 0.5) < 0.49
+    values, shares = values[inner], shares[inner]
+    steady = np.interp(values, values[[0, -1]], shares[[0, -1]])
+    return bool(np.abs(shares - steady).max() < _MOST_AHEAD)
 
 
 def keeps_pace(numbers: Array) -> bool:
@@ -60,7 +79,7 @@ def _numbers_of_one_series(texts: Array) -> Array:
 
 
 def _rises(numbers: Array) -> bool:
-    """Whether they rise at about an even pace. A table that is sorted by a measurement does not."""
+    """Whether they rise at about an even pace. A sorted bell curve does not."""
     sample = numbers[evenly_spaced(len(numbers), _SAMPLE_ROWS)]
     n, whole = len(sample), not (sample % 1).any()
     # Whole numbers may be a little out of order. Fractions that are would be a measurement that drifts.
@@ -73,11 +92,28 @@ def _rises(numbers: Array) -> bool:
     return not is_classes and bool(high - low <= _MOST_UNEVEN * (third_quartile - first_quartile) + whole)
 
 
+def _is_counted(numbers: Array) -> bool:
+    """Whether numbers that are in order look more like a count than like a sorted measurement."""
+    first = evenly_spaced(len(numbers) - 1, _SAMPLE_ROWS)
+    sample, steps = numbers[first], np.abs(numbers[first + 1] - numbers[first])
+    low, high = np.quantile(sample, [0.01, 0.99], method="nearest")
+    if np.quantile(steps, 0.25) > _REGULAR * (high - low) / len(numbers):
+        return True
+    whole = not (sample % 1).any()
+    if whole and (low > 10 * (high - low) or np.mean(steps > 0) > _NEARLY_ALL):
+        return True
+    return bool(high > _LARGE or (whole and 0 <= sample.min() <= 1)) and is_even(sample)
+
+
 def _is_shuffled_serial(numbers: Array) -> bool:
-    """Whether they are whole, and lie so close that measurements would often repeat, yet hardly ever do."""
-    if numbers[0] % 1 or len(np.unique(numbers[:20])) < min(len(numbers), 19) or (numbers % 1).any():
+    """Whether they are whole, and have far fewer repeats, or far fewer gaps, than measurements would."""
+    if numbers[0] % 1 or len(np.unique(numbers[:20])) < min(len(numbers), 17) or (numbers % 1).any():
         return False
-    n, (first_quartile, third_quartile) = len(numbers), np.quantile(numbers, [0.25, 0.75])
+    values, n = np.unique(numbers), len(numbers)
+    low, first_quartile, third_quartile, high = np.quantile(numbers, [0.02, 0.25, 0.75, 0.98], method="nearest")
     slots = max(2 * (third_quartile - first_quartile), n)
     repeats_by_chance = n + slots * np.expm1(-n / slots)
-    return bool(n - len(np.unique(numbers)) + 1 <= repeats_by_chance / 10)
+    inner_slots = high - low + 1
+    gaps = inner_slots - np.count_nonzero((values >= low) & (values <= high))
+    gaps_by_chance = inner_slots * np.exp(-n / inner_slots)
+    return bool(n - len(values) + 1 <= repeats_by_chance / 10 or gaps + 1 <= gaps_by_chance / 5)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from manyview.columns.moving import is_even
 from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array
 from manyview.io.labels import label_text
@@ -18,6 +19,7 @@ from manyview.io.tables.stamps import MONTHS
 _CYCLES = {"month": 12, "quarter": 4, "week": 53, "day of year": 366, "day": 31}
 # With no month beside them, more years than this are a trait of the rows, as a house's or a wine's is.
 _MOST_YEARS = 10
+_YEARS = (1900, 2100)
 # Excel's numbers for the days from 1982 to 2064.
 _EXCEL_DAYS = (30_000, 60_000)
 _LEAST_COMPACT_PERIOD = 190001
@@ -40,11 +42,22 @@ def find_periods(names: Iterable[str], columns: Callable[[str], list[Array]]) ->
     parts = {name: looks.period_part(name) for name in names}
     found = set()
     for name, (owner, part) in parts.items():
-        if cells := _distinct(columns(name), is_named=part is not None):
+        if part is None and _holds_years(columns(name)) and not looks.is_trait_name(name):
+            found.add(name)
+        elif cells := _distinct(columns(name), is_named=part is not None):
             beside = {other for own, other in parts.values() if own == owner} - {part}
             if all(map(_WRITTEN_PERIOD.fullmatch, cells)) or _is_period(_numbered(cells), part, beside):
                 found.add(name)
     return found
+
+
+def _holds_years(files: list[Array]) -> bool:
+    """Whether the values alone show years: a few in a row, each with about as many rows."""
+    if files[0].dtype == object or not _YEARS[0] <= files[0][0] <= _YEARS[1]:
+        return False
+    values = np.concatenate([own[np.isfinite(own)] for own in files])
+    years = np.unique(values)
+    return 3 <= len(years) <= _MOST_YEARS and not years[0] % 1 and (np.diff(years) == 1).all() and is_even(values)
 
 
 def _distinct(files: list[Array], is_named: bool) -> set[str]:
@@ -78,7 +91,7 @@ def _is_period(numbers: list[int], part: str | None, beside: set[str | None]) ->
     if part == "date":
         return _EXCEL_DAYS[0] <= low and high <= _EXCEL_DAYS[1]
     if part == "year":
-        return low >= 1900 and high <= 2100 and (high - low < _MOST_YEARS or "month" in beside)
+        return low >= _YEARS[0] and high <= _YEARS[1] and (high - low < _MOST_YEARS or "month" in beside)
     if low < 1 or high > _CYCLES[part] or (part == "day" and "month" not in beside):
         return False
     # A cycle that training saw all of is a feature like any other. One unbroken stretch of it is a period.

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ from manyview.columns.join import Joined
 from manyview.columns.moving import moves_on
 from manyview.columns.periods import find_periods
 from manyview.columns.time_columns import TimeColumns
-from manyview.columns.times import column_times, has_date, joined_stamps, time_style
+from manyview.columns.times import column_times, has_date, joined_stamps, read_times, time_style
 from manyview.columns.types import learn_numbers
 from manyview.core.calibration import evenly_spaced
 from manyview.core.records import CellKind
@@ -37,6 +37,7 @@ Recognise: TypeAlias = Callable[[Array], str | None]
 MOST_CATEGORIES = 1000
 DEFAULT_VIEW = "table"
 _SAMPLE_ROWS = 2000
+_FEWEST_TIMES = 8
 _CHECKED_AS: dict[str, CellKind] = {
     "number": "number",
     "category": "category",
@@ -248,7 +249,33 @@ class Roles:
             files = [table.numbers(name, self._formats[name]).values for table in self.tables]
         else:
             files = self._texts(name)
-        return all(map(moves_on, files)) or (len(files) > 1 and moves_on(np.concatenate(files)))
+        is_code = name in self.layout.carried or name == self.layout.id
+        if all(moves_on(values, may_be_sorted=not is_code) for values in files):
+            return True
+        values = np.concatenate(files) if len(files) > 1 else files[0]
+        if len(files) > 1 and moves_on(values, may_be_sorted=not is_code):
+            return True
+        rows, by_time = self._order_of_arrival
+        return len(rows) > 0 and moves_on(values[rows], may_be_sorted=not by_time)
+
+    @cached_property
+    def _order_of_arrival(self) -> tuple[Array, bool]:
+        """Return some rows in the order of their time, and True; or else in that of a number that names them."""
+        rows = evenly_spaced(sum(map(len, self.tables)), _SAMPLE_ROWS)
+        names = self.layout.time or list(self._date_styles)[:1]
+        ids = [name for name in self._formats if self._has_id_name(name)]
+        keys = np.empty(0)
+        if names and all(name in table.names for name in names for table in self.tables):
+            with suppress(InputError):
+                cells = {name: np.concatenate(self._texts(name))[rows] for name in names}
+                stamps = np.asarray(joined_stamps(cells))
+                keys = read_times(stamps, self.options.date_format, ordered=False).seconds
+        elif ids:
+            keys = np.concatenate([table.numbers(ids[0], self._formats[ids[0]]).values for table in self.tables])[rows]
+        # Rows that share a time keep the file's order, which must not pass for that of the times.
+        if len(np.unique(keys)) < _FEWEST_TIMES or not (names or (np.diff(keys) < 0).any()):
+            return rows[:0], False
+        return rows[np.argsort(keys, kind="stable")], bool(names)
 
     def _kind_of_feature(self, name: str) -> str | None:
         """Return which encoder takes a column, or None if it is no feature."""

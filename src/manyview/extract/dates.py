@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from manyview.columns.moving import moves_on
+from manyview.columns.moving import keeps_pace
 from manyview.columns.times import CLOCK, DAY, HOUR, read_times
 from manyview.core.calibration import evenly_spaced
 from manyview.core.fields import Field
@@ -62,7 +62,7 @@ class Dates(Encoder):
         }
         seconds = {name: values for name, values in seconds.items() if not np.isnan(values).all()}
         # A clock that follows the rows would be new in every later one.
-        steady = [["clock", name] for name in clocks if name in seconds and not moves_on(seconds[name])]
+        steady = [["clock", name] for name in clocks if name in seconds and not keeps_pace(seconds[name])]
         seconds = {name: values for name, values in seconds.items() if name not in clocks}
         intervals = _intervals(dict(list(seconds.items())[:_MOST_PAIRED]))
         # A later date's hour follows from its interval, and would seem to jump in each row that spans midnight.

@@ -134,6 +134,10 @@ def period_part(name: str) -> tuple[str, str | None]:
     return " ".join(owners), part if len(owners) <= 1 and _TRAIT_WORDS.isdisjoint(owners) else None
 
 
+def is_trait_name(name: str) -> bool:
+    return not _TRAIT_WORDS.isdisjoint(_words(name))
+
+
 def hints_at_time(name: str) -> bool:
     """Such a name is not enough by itself: `cycle_time` is a duration."""
     return is_time_name(name) or not _TIME_WORDS.isdisjoint(_words(name))
