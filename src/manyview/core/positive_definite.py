@@ -24,16 +24,36 @@ def inverse_factor(covariance: Array) -> Array:
     return factor
 
 
-def solved(matrix: Array, targets: Array) -> Array:
-    """Return the inverse of the matrix times the targets. Only the lower triangle is read, and it is overwritten."""
-    strips, roots, found = [slice(i, i + _STRIP) for i in range(0, len(matrix), _STRIP)], [], targets.astype(float)
-    # Cholesky's factor takes the matrix's place, a strip of columns at a time.
-    for own in strips:
-        done = matrix[own.start :, : own.start]
-        rest = matrix[own.start :, own] - done @ done[:_STRIP].T
-        roots.append(inverse_factor(rest[:_STRIP]))
-        matrix[own.stop :, own] = rest[_STRIP:] @ roots[-1]
-        found[own] = roots[-1].T @ (found[own] - done[:_STRIP] @ found[: own.start])
-    for own, root in zip(strips[::-1], roots[::-1], strict=True):
-        found[own] = root @ (found[own] - matrix[own.stop :, own].T @ found[own.stop :])
-    return found
+class Cholesky:
+    """A matrix as L L', in its own precision. Only its lower triangle is read, and L takes its place."""
+
+    def __init__(self, matrix: Array):
+        self.lower = matrix
+        # Each strip of columns, and the transposed inverse of its part of L's diagonal.
+        self.strips: list[tuple[slice, Array]] = []
+        for start in range(0, len(matrix), _STRIP):
+            own, done = slice(start, start + _STRIP), matrix[start:, :start]
+            rest = matrix[start:, own] - done @ done[:_STRIP].T
+            root = inverse_factor(rest[:_STRIP])
+            matrix[own.stop :, own] = rest[_STRIP:] @ root
+            self.strips.append((own, root))
+
+    def solve(self, targets: Array) -> Array:
+        """Return the inverse of the matrix times the targets."""
+        found = self._forward(targets.astype(self.lower.dtype), 0)
+        for own, root in self.strips[::-1]:
+            found[own] = root @ (found[own] - self.lower[own.stop :, own].T @ found[own.stop :])
+        return found.astype(float, copy=False)
+
+    def inverse_among(self, rows: Array) -> Array:
+        """Return these rows and columns of the inverse. The later they stand, the less it costs."""
+        start, units = rows.min() // _STRIP * _STRIP, np.zeros((len(self.lower), len(rows)), self.lower.dtype)
+        units[rows, np.arange(len(rows))] = 1
+        half = self._forward(units, start)[start:]
+        return half.T @ half
+
+    def _forward(self, found: Array, start: int) -> Array:
+        """Multiply by the inverse of L, in place. The rows before `start` are zeros."""
+        for own, root in self.strips[start // _STRIP :]:
+            found[own] = root.T @ (found[own] - self.lower[own, start : own.start] @ found[start : own.start])
+        return found

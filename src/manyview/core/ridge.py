@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from manyview.core.positive_definite import solved
+from manyview.core.positive_definite import Cholesky
 from manyview.core.types import Array, Block
 
 _WIDEST_SOLVED = 1024
@@ -13,7 +13,7 @@ _STEPS = 12
 def solve_ridge(lower: Array, ridge: Array | float, targets: Array) -> Array:
     """Solve with a symmetric matrix, given by its lower triangle and overwritten, plus `ridge` on the diagonal."""
     lower[np.diag_indices_from(lower)] += ridge
-    return solved(lower, targets)
+    return Cholesky(lower).solve(targets)
 
 
 def ridge_regression(block: Block, targets: Array, ridge: float) -> tuple[Array, Array]:
