@@ -139,13 +139,42 @@ def test_in_a_log_a_word_is_flagged_and_so_is_the_start_of_a_run_of_blanks():
 
 
 @pytest.mark.parametrize("sensor_log", [False, True])
-def test_a_row_whose_only_cell_cannot_be_read_is_flagged(orders, sensor_log):
+@pytest.mark.parametrize(("cell", "reason"), [("see note", "'see note'"), ("", "amount is blank")])
+def test_a_row_whose_only_cell_is_blank_or_cannot_be_read_is_flagged(orders, sensor_log, cell, reason):
     _, train, later = orders
     rows = mv.fit(train[["amount"]], sensor_log=sensor_log).score(
-        later[["amount"]][:20].assign(amount=["see note", *later.amount[1:20]])
+        later[["amount"]][:20].assign(amount=[cell, *later.amount[1:20]])
     )
     assert rows.columns["is_anomaly"][0] == 1
-    assert "'see note'" in rows.columns["reason"][0]
+    assert reason in rows.columns["reason"][0]
+
+
+def test_an_only_feature_may_be_blank_if_it_was_so_in_training(orders):
+    _, train, later = orders
+    gappy = train[["id", "amount"]].assign(amount=train.amount.mask(np.arange(len(train)) % 10 == 0, ""))
+    assert np.isnan(mv.fit(gappy).score(later[["id"]][:2].assign(amount=["", "20"])).columns["is_anomaly"][0])
+
+
+@pytest.mark.parametrize("column", ["note", "amount"])
+def test_a_blank_is_flagged_in_a_text_and_beside_one(orders, column):
+    _, train, later = orders
+    rows = mv.fit(train[["amount", "note"]]).score(later[["amount", "note"]][:5].assign(**{column: ""})).to_frame()
+    assert rows.is_anomaly.all()
+    assert rows.reason.str.startswith(f"{column} is blank").all()
+
+
+def test_a_new_scheme_of_ids_flags_its_first_row_and_is_one_event(orders):
+    model, _, later = orders
+    renamed = later.assign(id=[*later.id[:50], *(f"2025/{n:x}/x" for n in range(150))])
+    usual, results = model.score(later).columns["is_anomaly"], model.score(renamed)
+    assert np.flatnonzero(results.columns["is_anomaly"] != usual).tolist() == [50]
+    assert results.events()[["column", "kind"]].to_numpy().tolist() == [["id", "keys"]]
+    stream = model.stream()
+    live = np.concatenate([stream.score(renamed[row : row + 5]).columns["is_anomaly"] for row in range(0, 200, 5)])
+    assert live[80:].tolist() == usual[80:].tolist()
+    assert stream.score(later[:1]).columns["is_anomaly"][0] == usual[0]
+    assert stream.score(renamed[-1:]).columns["is_anomaly"][0] == 1
+    assert mv.update(model, accept=renamed[50:100]).score(renamed[100:]).events().empty
 
 
 def test_a_clock_may_be_written_in_any_way_but_must_be_a_number():

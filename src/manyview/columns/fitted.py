@@ -41,6 +41,7 @@ FILE_KINDS = ("image", "sound")
     types=Added({str: str}, {}),
     formats=Added(({str: NumberFormat}, None), None),
     date_styles=Added({str: [(str, None)]}, {}),
+    has_one_filled=Added(bool, False),
 )
 @dataclass(kw_only=True)
 class Columns:
@@ -75,6 +76,8 @@ class Columns:
     types: dict[str, CellKind] = field(default_factory=dict)
     formats: dict[str, NumberFormat] | None = field(default_factory=dict)
     date_styles: dict[str, tuple[str | None, str]] = field(default_factory=dict)
+    # There is only one feature, and every training row had it.
+    has_one_filled: bool = False
 
     @property
     def features(self) -> list[str]:

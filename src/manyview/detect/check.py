@@ -12,6 +12,9 @@ from manyview.core.types import Array
 from manyview.detect.explanation import Finding
 from manyview.extract.base import Memory
 
+# The key, among the details of evidence, of the column whose new scheme of ids begins in each row, or "".
+NEW_SCHEME = "new scheme"
+
 
 @dataclass
 class Evidence:

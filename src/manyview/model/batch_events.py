@@ -15,6 +15,7 @@ from manyview.detect.batches.change import Change
 from manyview.detect.batches.directions import FITTED_ON, directions_of
 from manyview.detect.batches.measures import FILE, Kind, Measures
 from manyview.detect.batches.summary import Summary, texts_in
+from manyview.detect.check import NEW_SCHEME
 from manyview.io.selection import name_key
 from manyview.model.events import Event
 from manyview.model.scores import Scores
@@ -74,6 +75,7 @@ class BatchTracker:
             summary.add(matrix, texts)
             new = _new_columns(summary.measures, self.source, batch.samples)
             summary.new_columns = list(dict.fromkeys(summary.new_columns + new))
+            summary.new_schemes |= _new_schemes(batch)
         return [], []
 
     def finish(self) -> list[Event]:
@@ -201,6 +203,12 @@ def _time_among(dates: dict[str, Array]) -> str | None:
     spans = {name: np.ptp(np.quantile(own, [0.01, 0.99])) for name, own in filled.items()}
     limit = min(2 * min(spans.values(), default=0), _LONGEST_TRAINING)
     return next((name for name, span in spans.items() if span <= limit), None)
+
+
+def _new_schemes(batch: Scores) -> set[str]:
+    """Return the columns whose ids have taken another form."""
+    details = [own.details for own in batch.judgement.evidence] if batch.judgement else []
+    return {name for own in details if NEW_SCHEME in own for name in own[NEW_SCHEME][own[NEW_SCHEME] != ""]}
 
 
 def _new_columns(measures: Measures, source: Source, samples: Samples) -> list[str]:

@@ -253,9 +253,10 @@ class Model:
     def score_views(self, records: Records, views: Views, memory: Memory) -> Scores:
         """Score records whose views are at hand."""
         scored = np.asarray(views.present.any(1))
-        if records.unread and not self.classifies and any(check.certain for check in self.estimator.scorer_.checks):
-            # A row whose only cell cannot be read has no view, but it has a fault.
-            scored = scored | np.any([*records.unread.values()], axis=0) & (records.active is None or records.active)
+        if not (scored.all() or self.classifies) and any(check.certain for check in self.estimator.scorer_.checks):
+            # A row with no view has a fault if a cell cannot be read, or if its only feature is blank.
+            faulty = np.any([*records.unread.values()], axis=0) | self.source.flags_empty_rows
+            scored = scored | faulty & (records.active is None or records.active)
         rows = Rows(records, views) if scored.all() else Rows(records, views)[scored]
         judgement, findings = None, None
         if self.classifies:

@@ -136,6 +136,7 @@ class Baseline:
             batch, changes = distinct, repeats + changes
         groups = _Groups(self.profiles, batch)
         changes += [change for relation in self.relations for change in relation.changes(groups, batch, level)]
+        changes += [Change(name, "keys", f"{quoted(name)} has ids of a new form") for name in sorted(batch.new_schemes)]
         new = [name for name in batch.new_columns if f"column {name}" not in self.vouches_for]
         return changes + [Change(name, "column", f"The column {quoted(name)} is new") for name in new]
 

@@ -46,6 +46,7 @@ class Summary:
         texts: The categories in the sample, by their hashes.
         rows, keys: The distinct rows, and the distinct values of each key within its file.
         new_columns: Those that the training table lacked.
+        new_schemes: The columns whose ids have taken another form.
         is_stretch: Whether the rows may differ from training as its stretches do, and not only as a random sample.
     """
 
@@ -56,6 +57,7 @@ class Summary:
         self.rows, self.keys = Distinct(), {name: Distinct() for name in measures.of_kind("key")}
         self.files, self.is_stretch = 0, True
         self.new_columns: list[str] = []
+        self.new_schemes: set[str] = set()
 
     def __len__(self) -> int:
         return self.rows.total

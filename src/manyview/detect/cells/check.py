@@ -1,7 +1,7 @@
 """The check that judges each cell by the rules of its own column."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from manyview.detect.cells import keys
 from manyview.detect.cells.column import Column, Faults
 from manyview.detect.cells.rules import Filled, Lengths, Pace, Rule, Shapes, unread
 from manyview.detect.cells.spelling import Vocabulary
-from manyview.detect.check import Check, Evidence, Split
+from manyview.detect.check import NEW_SCHEME, Check, Evidence, Split
 from manyview.detect.explanation import Finding
 from manyview.extract.base import Memory
 
@@ -34,6 +34,7 @@ class CellCheck(Check):
     """Flags a row with a cell of the wrong type, shape, length or spelling, or a blank where there never is one.
 
     A repeated key is a finding too, but flags nothing, since a row's score must not depend on the other rows.
+    The one exception is a new scheme of ids, which flags only its first row.
 
     Args:
         only_types: Check no more than that numbers and dates can be read, as suits a log with its own checks.
@@ -63,30 +64,37 @@ class CellCheck(Check):
             self.rules = {name: _rules(column) for name, column in columns.items()}
             self.keys = [name for name, column in columns.items() if keys.is_key(column)]
         # The reader has listed the cells of a wrong type.
-        _tell_set_aside([one for faults in self._faults(columns) for one in faults.values() if one.kind != "type"])
+        _tell_set_aside([one for own in self._faults(columns).values() for one in own.values() if one.kind != "type"])
         # Those cells are errors, which must not raise the threshold, and no other breaks a rule.
         return Evidence({"cells": np.zeros(len(split.held_out))})
 
     def evidence(self, rows: Rows, memory: Memory) -> Evidence:
         columns, strengths = columns_of(rows.records, self.kinds), np.zeros(len(rows))
-        for faults in self._faults(columns):
+        found, new_scheme = self._faults(columns), np.full(len(rows), "", object)
+        runs = {name: run for kept in memory.values() for name, run in kept.pop(NEW_SCHEME, {}).items()}
+        for name, faults in found.items():
+            if name in self.keys or self.kinds[name] in ("id", "moving"):
+                faults = keys.outside_new_scheme(columns[name], faults, runs.get(name, 0), new_scheme, memory)
             strengths[list(faults)] = SURPRISE
         again = np.zeros((len(rows), len(self.keys)), bool)
         for place, name in enumerate(self.keys):
             if name in columns:
                 again[:, place] = keys.repeated_lately(columns[name], memory)
-        return Evidence({"cells": strengths}, noted=np.asarray(again.any(1)), details={"again": again})
+        details = {"again": again, NEW_SCHEME: new_scheme}
+        return Evidence({"cells": strengths}, noted=np.asarray(again.any(1)), details=details)
 
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
         columns, findings = columns_of(rows.records, self.kinds), [list[Finding]() for _ in range(len(rows))]
         pairs = zip(self.keys, evidence.details["again"].T, strict=True)
-        for faults in (*self._faults(columns), *(keys.repeats(columns[k], again) for k, again in pairs if again.any())):
+        repeats = [keys.repeats(columns[name], again) for name, again in pairs if again.any()]
+        for faults in (*self._faults(columns).values(), *repeats):
             for row, finding in faults.items():
                 findings[row].append(finding)
         return findings
 
-    def _faults(self, columns: dict[str, Column]) -> Iterator[Faults]:
-        """Yield the faults of each column that has any."""
+    def _faults(self, columns: dict[str, Column]) -> dict[str, Faults]:
+        """Return the faults of each column that has any."""
+        found = {}
         for name, column in columns.items():
             faults: Faults = {}
             rules = self.rules.get(name, ())
@@ -99,7 +107,8 @@ class CellCheck(Check):
                     broken = without(broken, known.knows(column)[column.codes])
                 faults = broken | faults
             if faults := faults | unread(column):
-                yield faults
+                found[name] = faults
+        return found
 
 
 def _rules(column: Column) -> list[Rule]:
@@ -109,12 +118,13 @@ def _rules(column: Column) -> list[Rule]:
 def columns_by_view(rows: Rows) -> list[list[str]]:
     """Return the names of the columns that each view is made of; none if it is often absent.
 
-    The rows without such a view show which blanks go with it, so it excuses no others.
+    The rows without such a view show which blanks go with it, so it excuses no others. A text is one cell, and no view.
     """
     views, is_often_absent = rows.views, (~rows.views.present).mean(0) > _OFTEN_ABSENT
     return [
         [] if often else [field.name for field in views.fields.get(view, ())]
         for view, often in zip(views.names, is_often_absent, strict=True)
+        if not any(field.kind == "text" for field in views.fields.get(view, ()))
     ]
 
 

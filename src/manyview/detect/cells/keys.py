@@ -9,6 +9,7 @@ from manyview.core.calibration import evenly_spaced
 from manyview.core.types import Array
 from manyview.detect.cells.column import Column, Faults
 from manyview.detect.cells.rarity import chance_wrong, share_of
+from manyview.detect.check import NEW_SCHEME
 from manyview.extract.base import Memory
 
 # About this share of a key's cells may repeat by error.
@@ -17,6 +18,8 @@ _FEWEST_CELLS = 20
 _SAMPLE_VALUES = 500
 # How many rows back a repeat is noticed when scoring, so that memory stays bounded.
 REMEMBERED = 2**15
+# So many ids in a row that are all out of form are no slips.
+_IDS_OF_A_SCHEME = 30
 
 
 def is_key(column: Column) -> bool:
@@ -55,6 +58,27 @@ def repeated_lately(column: Column, memory: Memory) -> Array:
         repeats = places[1:][(np.diff(both[places]) == 0) & (np.diff(places) <= REMEMBERED)] - len(earlier)
         again[rows[repeats[repeats >= 0]]], kept[column.name] = True, both[-REMEMBERED:]
     return np.asarray(again & (column.codes > 0))
+
+
+def outside_new_scheme(column: Column, faults: Faults, before: int, begins: Array, memory: Memory) -> Faults:
+    """Return a column's faults less those in long runs of ids of another form, but for each run's first.
+
+    That row is marked in `begins`. `before` is the length of the run that ended the earlier rows, and `memory`
+    gets that of the run that ends these.
+    """
+    rows = np.array(sorted(row for row, one in faults.items() if one.kind in ("shape", "length", "pace")), int)
+    excused: set[int] = set()
+    for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else ():
+        earlier = 0 if run[0] else before
+        if (count := earlier + len(set(column.codes[run].tolist()))) >= _IDS_OF_A_SCHEME:
+            is_new = earlier < _IDS_OF_A_SCHEME
+            excused.update(run[int(is_new) :].tolist())
+            if is_new:
+                begins[run[0]] = column.name
+        if run[-1] == len(column) - 1:
+            kept = memory.setdefault(next(iter(column.records[-1:].sequences())), {})
+            kept.setdefault(NEW_SCHEME, {})[column.name] = min(count, _IDS_OF_A_SCHEME)
+    return {row: one for row, one in faults.items() if row not in excused}
 
 
 def repeats(column: Column, again: Array, p_value: float = float("nan")) -> Faults:

@@ -67,8 +67,8 @@ class Filled(Rule):
     @classmethod
     def learn(cls, column: Column, dirt: float) -> Self | None:
         accepted = column.records.accepted
-        if column.kind == "text" or (accepted is not None and column.blank[accepted].any()):
-            return None  # A text is a view of its own, and a view may be absent.
+        if accepted is not None and column.blank[accepted].any():
+            return None
         blanks = int(column.blank.sum())
         return cls(blanks, len(column)) if chance_wrong(blanks / len(column), _BLANKS_PER_DIRT * dirt) >= 0.5 else None
 

@@ -127,6 +127,11 @@ class Source(ABC):
         """Whether rows follow one another, so that a run of flagged rows is an event."""
         return False
 
+    @property
+    def flags_empty_rows(self) -> bool:
+        """Whether a row with no values is a fault, and not a row that cannot be scored."""
+        return False
+
     def looks_like_log(self, records: Records) -> bool:
         """Return whether these rows, which are in time order, are readings and not separate events."""
         return True

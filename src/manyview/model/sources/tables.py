@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from manyview.columns.fitted import Columns
@@ -49,6 +50,9 @@ class TableSource(Source):
     def read_training(self, data: Any, normal: Sequence[str] = (), classes: bool = False) -> Records:
         self.layout_, tables = find_layout(table_inputs(data, self.options), self.options, recognise)
         records = read_training(tables, self.layout_, self.options, lambda rows: self.preview_log(rows) is not None)
+        if len(features := self.layout_.features) == 1:
+            cells = records.columns[features[0]]
+            self.layout_.has_one_filled = bool(np.all(cells != "" if cells.dtype == object else cells == cells))
         # A file of labels is for these rows only, and so is a query. A label's position is for this file only.
         self.options = replace(self.options, labels=None, table=None, query=None, label=self.layout_.label)
         return records
@@ -127,6 +131,10 @@ class TableSource(Source):
     @property
     def in_time_order(self) -> bool:
         return bool(self.layout_.time or self.options.window or self.options.sensor_log)
+
+    @property
+    def flags_empty_rows(self) -> bool:
+        return self.layout_.has_one_filled
 
     def looks_like_log(self, records: Records) -> bool:
         return wants_log_model(records, self.layout_, self.options, PlainDetector())
