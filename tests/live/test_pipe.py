@@ -66,7 +66,7 @@ def test_a_pipe_takes_the_usual_forms(plant, piped, form):
 
 def test_a_quoted_field_is_not_cut():
     pipe = Trickle(b"x" * 320 + b'\n1,"two\nlines, long"\n2,5" nail\n')
-    assert [lines.data[-3:] for lines in pipe_lines(pipe, "")] == [b"xx\n", b"il\n"]
+    assert [lines.data[-3:] for lines in pipe_lines(pipe, "", 1)] == [b"xx\n", b"il\n"]
 
 
 def test_bad_lines_are_named_and_the_rest_is_scored(plant, piped):

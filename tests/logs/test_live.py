@@ -2,10 +2,11 @@
 
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 from command_line import attempt, refusal, run
-from machines import DAY, shop
+from machines import DAY, shop, timed
 
 import manyview as mv
 from manyview.model import event_rows
@@ -56,6 +57,24 @@ def test_a_running_job_goes_on_and_its_accepted_event_ends(folder):
     scores = pd.read_csv("scores.csv")
     assert len(scores) == len(log) and scores.standing[2 * DAY :].isna().all()
     assert scores.is_anomaly[2 * DAY :].mean() < 0.03
+
+
+def test_a_change_stays_standing_when_the_model_is_updated():
+    model, log = mv.fit(shop(14), false_events="1/week", settle="2400rows"), upgraded(14)
+    stream = model.stream()
+    stream.score(log[: 11 * DAY])
+    (event,) = (own for own in stream.open_events if own["standing"] == "memory")
+    stream = mv.update(model, accept=shop(1, 3)).stream(stream.state)
+    rows = stream.score(log[11 * DAY :]).to_frame()
+    assert (rows.standing == "memory").all() and rows.is_anomaly.mean() < 0.02
+    assert [own["event"] for own in stream.open_events if "memory" in own["reason"]] == [event["event"]]
+
+
+def test_an_event_is_accepted_where_every_sensor_wanders():
+    rng = np.random.default_rng(0)
+    log = timed(pd.DataFrame(rng.normal(size=(1500, 2)).cumsum(0), columns=["flow", "heat"]))
+    model, later = mv.fit(log[:1200]), log[1200:].assign(heat=log.heat + 200)
+    assert mv.update(model, accept=later).score(later).columns["is_anomaly"].mean() < 0.1
 
 
 def test_only_the_last_events_are_kept(folder, monkeypatch):

@@ -24,12 +24,16 @@ def model(tmp_path_factory):
     return path
 
 
-def test_following_a_log_that_has_stopped_gives_an_event(model, tmp_path):
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_log_or_a_pipe_that_has_stopped_gives_an_event(model, tmp_path, is_piped):
     ten_a_second(3, "2024-01-02").to_csv(tmp_path / "log.csv", index=False)
     events = tmp_path / "events.jsonl"
-    command = ["score", model, tmp_path / "log.csv", "--follow", "-o", tmp_path / "scores.csv", "--events", events]
-    with subprocess.Popen([sys.executable, "-m", "manyview", *command]) as job:
+    source = ["-"] if is_piped else [tmp_path / "log.csv", "--follow"]
+    command = ["score", model, *source, "-o", tmp_path / "scores.csv", "--events", events]
+    with subprocess.Popen([sys.executable, "-m", "manyview", *command], stdin=subprocess.PIPE) as job:
         try:
+            job.stdin.write((tmp_path / "log.csv").read_bytes())
+            job.stdin.flush()
             wait_until(lambda: events.exists() and "no row has come" in events.read_text())
         finally:
             job.terminate()

@@ -281,10 +281,13 @@ class LiveTables:
         is_standard = path == STANDARD_STREAM
         with nullcontext(cast(BufferedIOBase, sys.stdin.buffer)) if is_standard else path.open("rb") as pipe:
             try:
-                for lines in pipe_lines(pipe, "Standard input" if is_standard else str(path)):
+                for lines in pipe_lines(pipe, "Standard input" if is_standard else str(path), POLL_SECONDS):
                     with uninterrupted():
-                        self._score_lines(lines, parser, reading)
-                        self._run.checkpoint(now=not has_more(pipe))
+                        if lines:
+                            self._score_lines(lines, parser, reading)
+                            self._run.checkpoint(now=not has_more(pipe))
+                        else:
+                            self._run.wait()
             except InputError:
                 self._run.checkpoint(now=True)  # A pipe's rows do not come again, so the held results are written.
                 raise

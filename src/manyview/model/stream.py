@@ -20,7 +20,7 @@ from manyview.model.events import Event
 from manyview.model.file.codec import encode
 from manyview.model.file.container import checksum
 from manyview.model.live_input import TableRows, reader_for
-from manyview.model.recent_rows import as_records, with_batch
+from manyview.model.recent_rows import memory_from, with_batch
 from manyview.model.scores import Scores, concatenate_columns
 from manyview.model.silence import silence_of
 
@@ -159,7 +159,7 @@ class Stream:
             raise OtherColumnsError("The state is another model's, with other columns of groups or times.")
         self._memory, self._recent = {}, self._recent if self._keeps_rows and same("kinds") else []
         if self._recent:
-            self.model.score_records(as_records(self._recent), self._memory)
+            self._memory = memory_from(self._recent, self.model, self._tracker)
             known = self._clocks.state
             self._memory = {part: {k: own[k] for k in own if k in known} for part, own in self._memory.items()}
 

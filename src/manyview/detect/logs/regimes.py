@@ -53,6 +53,8 @@ class Regimes:
             self.axes = np.ascontiguousarray(basis[:, : np.count_nonzero(sizes > 1e-6)])
         points = values @ self.axes
         q = points.shape[1]
+        if not q:  # Nothing could tell one regime from another.
+            accepted, visits = np.zeros_like(accepted), visits[:, :0]
         floor = (self.axes.T * (0.3 * jitter**2 + 1e-4)) @ self.axes
         rows = evenly_spaced(len(points), _ROWS)
         rows = np.concatenate([rows, *(np.resize(np.flatnonzero(own), len(rows) // 10) for own in visits.T)])

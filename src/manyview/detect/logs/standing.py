@@ -15,6 +15,8 @@ _MOVED, _NOISIER = 5.5, 1.3
 # A change that comes and goes, as one by day only does, must show in this many blocks.
 _FEWEST_OFF = 4
 _RECENT_ROWS, _LONG_MEAN = 8, 128
+# While a sequence's memory has a number under this key, a change is standing after at most so many rows.
+SETTLE_SOONER = "settle sooner"
 
 
 def given_standing(name: str, errors: Array, past: Past, settle: float, usual: Array) -> tuple[Array, Array | None]:
@@ -28,7 +30,7 @@ def given_standing(name: str, errors: Array, past: Past, settle: float, usual: A
     """
     if not np.isfinite(settle):
         return errors, None
-    length = max(round(settle / _BLOCKS), 1)
+    length = max(round(min(settle, past.memory.get(SETTLE_SOONER, settle)) / _BLOCKS), 1)
     edges = past.blocks(f"{name} rows", length)
     changes = _Changes(past.memory.setdefault(name, {}), length, usual)
     recent = past.windows(f"{name} recent", errors, _RECENT_ROWS - 1)

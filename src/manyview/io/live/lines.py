@@ -3,6 +3,7 @@
 import re
 import select
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,10 +38,15 @@ def has_more(pipe: Any) -> bool:
         return False
 
 
-def pipe_lines(pipe: Any, name: str) -> Iterator[Lines]:
-    """Yield whatever whole lines have come, without waiting for more."""
+def pipe_lines(pipe: Any, name: str, patience: float) -> Iterator[Lines | None]:
+    """Yield whatever whole lines have come, without waiting for more, and None after `patience` seconds of quiet."""
     held, line = b"", 1
-    while data := pipe.read1(CHUNK_BYTES):
+    while True:
+        with suppress(OSError, ValueError):  # Windows cannot wait for a pipe.
+            while not select.select([pipe], [], [], patience)[0]:
+                yield None
+        if not (data := pipe.read1(CHUNK_BYTES)):
+            break
         held += with_line_feeds(data)
         if end := end_of_rows(held, name):
             yield Lines(name, held[:end], line)
