@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import manyview as mv
 from manyview.detect.sound.recordings import RecordingTest
+from manyview.detect.surprise import SurpriseScale
 
 SEGMENT = 0.125
 
@@ -77,6 +78,17 @@ def test_the_rate_holds_over_recordings_however_alike_their_segments_are(shared,
     p_values = np.array([test.p_values(-log_ndtr(-own)).min() for test in tests for own in scores(30, length)])
     assert 0 < np.mean(p_values <= 0.05) <= 0.07
     assert tests[0].p_values(-log_ndtr(-scores(1, length)[0] - 5)).min() < 0.01
+
+
+def test_the_rate_holds_with_three_training_recordings_and_a_clear_fault_is_flagged():
+    rng, p_values, faulty = np.random.default_rng(0), [], []
+    for _ in range(60):
+        held_out, later = np.split(rng.normal(size=(13, 1)) + 0.7 * rng.normal(size=(13, 32)), [3])
+        test, scale = RecordingTest([held_out.ravel()], np.arange(3).repeat(32)), SurpriseScale(held_out.ravel())
+        p_values += [test.p_values(scale(own)).min() for own in later]
+        faulty.append(test.p_values(scale(later[0] + 20)).min())
+    assert np.mean(np.array(p_values) <= 0.05) <= 0.07
+    assert max(faulty) <= 0.05
 
 
 def test_a_change_of_gain_is_said_once_or_ignored(root, tmp_path):

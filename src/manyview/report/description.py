@@ -146,6 +146,8 @@ def _view_facts(shapes: dict[str, Any], columns: dict[str, list[str]], shares: d
     # The checks of sound and video do not weigh views, and their shares come out equal.
     facts, shares = {}, shares if shares and len(set(shares.values())) > 1 else None
     for name, shape in shapes.items():
+        if columns.get(name, [])[-1:] == [f"{name} (empty)"]:  # A log's count of empty cells is none of its sensors.
+            shape, columns = (shape[0] - 1,), columns | {name: columns[name][:-1]}
         share = f", {shares[name]:.0%} of the score" if shares and name in shares and len(shapes) > 1 else ""
         names = f": {listing(columns[name], 4)}" if name in columns else ""
         facts[f"View {name}"] = f"{' x '.join(map(str, shape))} feature{'s' * (shape != (1,))}{share}{names}"

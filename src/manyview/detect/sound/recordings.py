@@ -32,14 +32,18 @@ class RecordingTest:
         ranks = (np.nan_to_num(own).argsort().argsort() for own in strengths)
         runs = runs_of(recordings)
         scores = scipy.special.ndtri((np.column_stack(list(ranks)) + 0.5) / count)
+        between = max(np.mean([scores[run].mean(0) ** 2 for run in runs], axis=0).max(), 1e-9)
         found, length = [(1, 1.0, float(count))], 2
         while length < 2 * max(map(len, runs)):
             # A recording that is shorter than the stretch stands for one all the same, which errs on the safe side.
             means = [_running_means(scores[run], min(length, len(run))) ** 2 for run in runs]
             weights = [max(len(run) / length, 1) for run in runs]
             if sum(weights) >= _FEWEST_STRETCHES:
-                variances = np.average([own.mean(0) for own in means], 0, weights)
-                found.append((length, float(np.sqrt(max(variances.max(), 1 / length))), sum(weights)))
+                variance = max(np.average([own.mean(0) for own in means], 0, weights).max(), 1 / length)
+                # What a recording's stretches share is seen only once per recording (Satterthwaite's approximation).
+                apart = 1 + (len(runs) - 1) * max(variance / between, 1) ** 2
+                seen = np.clip(apart, _FEWEST_STRETCHES, sum(weights))
+                found.append((length, float(np.sqrt(variance * seen / (seen - 1))), float(seen)))
             length *= 2
         self.lengths, self.spreads, self.counts = map(np.array, zip(*found, strict=True))
 

@@ -52,7 +52,7 @@ _SPELLINGS: dict[str, Callable[[Path], str]] = {
     "file": lambda path: path.name,
     "name": lambda path: path.stem,
 }
-_ENOUGH_RECORDINGS = 10
+_ENOUGH_RECORDINGS = 3
 _EVENT_GAP, _EVENT_SEGMENTS = 2, 2
 
 
@@ -205,7 +205,7 @@ def _recording_test(check: Spectra, records: Records, views: Views) -> Recording
     if (count := len(set(rows.records.carried[SOURCE]))) < _ENOUGH_RECORDINGS:
         log.info(
             f"With {counted(count, 'training recording')}, more healthy recordings than the rate allows may be "
-            f"flagged: it takes about {_ENOUGH_RECORDINGS} to show how much they differ."
+            f"flagged: it takes {_ENOUGH_RECORDINGS} to show how much they differ."
         )
     split = Split(np.arange(len(rows)), stretches(len(rows), groups), groups, np.random.default_rng(0))
     return RecordingTest(copy(check).fit(rows, split).strengths.values(), groups)
