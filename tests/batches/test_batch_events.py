@@ -83,6 +83,7 @@ BROKEN = {
     "volume high": (day(20, 900), "", "has 900 rows"),
     "freshness": (changed(time=TODAY.time - pd.DateOffset(years=50)), "time", "as old as 1974"),
     "freshness within training": (changed(time=TODAY.time - pd.Timedelta(days=15)), "time", "ends on 2024-03-06"),
+    "freshness by days": (changed(time=TODAY.time - pd.Timedelta(days=7)), "time", "ends on 2024-03-14"),
     "replay": (day(3), "", "100% of rows were in the training data"),
 }
 
@@ -186,6 +187,35 @@ def test_rows_in_no_order_are_judged_by_their_dates():
     assert found(model, with_end(TODAY)) == []
     assert found(model, with_end(BROKEN["lost"][0])) == [("colour", "lost")]
     assert found(model, with_end(BROKEN["volume"][0])) == [("", "volume")]
+
+
+@pytest.mark.parametrize(("order", "fault"), [("distance", "unit"), ("heat", "level"), ("colour", "lost")])
+def test_an_undated_file_that_is_sorted_hides_no_change(order, fault):
+    model = mv.fit(TRAINING.drop(columns=["id", "time"]).sort_values(order))
+    assert found(model, TRAINING.sample(frac=1, random_state=0).drop(columns=["id", "time"])) == []
+    assert (order, fault) in found(model, BROKEN[fault][0].drop(columns=["id", "time"]))
+
+
+def test_undated_training_rows_are_a_replay_unless_the_whole_table_comes_again():
+    training = TRAINING.drop(columns="time")
+    model = mv.fit(training)
+    assert found(model, day(3).drop(columns="time")) == [("", "replay")]
+    assert found(model, pd.concat([training, TODAY.drop(columns="time")])) == []
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_with_a_state_a_batch_that_is_sent_again_is_an_event(model, tmp_path, order):
+    def check(name, batch=None):
+        if batch is not None:
+            batch.to_csv(tmp_path / name, index=False)
+        options = "--state", tmp_path / "job.state", "-o", tmp_path / "scores.csv", "--fail-on-event"
+        return attempt("score", tmp_path / "model.mv", tmp_path / name, *options)
+
+    mv.save(model, tmp_path / "model.mv")
+    assert [check("monday.csv", TODAY).status, check("monday.csv").status] == [0, 0]
+    again = check("tuesday.csv", TODAY[::order])
+    assert again.status == 3 and "tuesday.csv was scored before" in again.err
+    assert check("wednesday.csv", day(22)).status == 0
 
 
 def test_a_text_that_takes_over_is_an_event():

@@ -108,6 +108,13 @@ class LiveRun:
             self._report(event_changes(opened, []))
         self.flush()
 
+    def note_replay(self, path: Path) -> None:
+        """Report a batch that was sent again, as an event that is over at once."""
+        events = self.stream.notice_replay(path.name)
+        self.events += len(events)
+        self._report(event_changes(events, events))
+        self.checkpoint(now=True)
+
     def leave_out(self, place: str, why: str) -> None:
         """Name a line that cannot be read. The run goes on, and `check_complete` fails."""
         self._bad_lines += 1

@@ -83,12 +83,17 @@ class LiveTables:
         elif self._layout and self._layout.reads_together and not pipes:
             self._read_together(data_files(paths, self._model.options))
         else:
+            is_batch = len(paths) == 1 and paths[0].is_file() and not self._bookmarks.has_read(paths[0])
             for path in paths:
                 if path in pipes:
                     self._read_pipe(path)
                 else:
                     self._read_files(data_files([path], self._model.options))
             self._report_losses()
+            mark = self._bookmarks.at(paths[0]) if is_batch and not self._run.rows else None
+            if mark and mark.rows and mark.signature and not mark.is_log:
+                with uninterrupted():
+                    self._run.note_replay(paths[0])
 
     def _read_files(self, files: list[Path]) -> None:
         for file in files:

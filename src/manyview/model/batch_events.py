@@ -7,6 +7,7 @@ import numpy as np
 
 from manyview.columns.fitted import Columns
 from manyview.columns.times import COUNTER
+from manyview.core.calibration import evenly_spaced
 from manyview.core.records import Records, Samples
 from manyview.core.rows import Rows
 from manyview.core.types import Array
@@ -28,6 +29,7 @@ _FALSE_EVENTS_A_LOOK = FALSE_EVENTS / 20
 _QUIET_LOOKS = 2
 # In seconds. Dates that span more, such as those of birth, describe a row and do not say when it came.
 _LONGEST_TRAINING = 10 * 365 * 86_400
+_ROWS_FOR_ORDER, _FEWEST_IN_ORDER, _MOST_OF_ONE_VALUE = 2000, 30, 0.9
 _COLUMNS = ("column", "kind", "reason")
 
 
@@ -131,6 +133,10 @@ class WindowTracker(BatchTracker):
         closed, self.state["open"] = closed + self.open, []
         return closed
 
+    def about_input(self, kind: str, reason: str) -> Event:
+        """Return an event that no row belongs to."""
+        return _event(Change("", kind, reason)) | dict.fromkeys(["first_row", "last_row"], self.state["rows"] - 1)
+
     def _look(self, opened: list[Event], closed: list[Event], to_come: Array) -> None:
         state, measures = self.state, self.baseline.measures
         window = np.concatenate(state["window"] + state["waiting"])[-WINDOW_ROWS:]
@@ -174,8 +180,32 @@ def _summary_of_all(measures: Measures, rows: Rows, time: str | None = None, is_
     matrix = measures.matrix(rows.records, rows.views, None, texts)
     for places in measures.view_places().values() if is_training else ():
         matrix[FITTED_ON, places.start : places.stop] = np.nan
-    summary.add(matrix[np.lexsort([matrix[:, measures.places[time]], matrix[:, FILE]])] if time else matrix, texts)
+    keys = [matrix[:, measures.places[time]], matrix[:, FILE]] if time else [matrix[:, FILE]]
+    order = np.lexsort(keys)
+    if _is_sorted(matrix, order, keys, measures):
+        order = np.lexsort([np.random.default_rng(0).random(len(matrix)), *keys])
+    summary.add(matrix[order] if (np.diff(order) < 0).any() else matrix, texts)
     return summary
+
+
+def _is_sorted(matrix: Array, order: Array, keys: list[Array], measures: Measures) -> bool:
+    """Return whether rows of equal `keys` are sorted by a feature, so that their order is not that of their coming."""
+    rows = order[evenly_spaced(len(order), _ROWS_FOR_ORDER)]
+    run = np.cumsum(np.r_[0, np.any([np.diff(key[rows]) != 0 for key in keys], axis=0)])
+    for name in (*measures.of_kind("number"), *measures.of_kind("category")):
+        cells = matrix[rows, measures.places[name]]
+        cells, runs = cells[known := np.isfinite(cells)], run[known]
+        steps = np.diff(cells)[np.diff(runs) == 0]
+        # In so many pairs of neighbours, chance does not put a column in order.
+        if len(steps) < max(len(rows) / 2, _FEWEST_IN_ORDER) or not steps.any():
+            continue
+        if measures.kinds[name] == "number":
+            is_in_order = (steps >= 0).all() or (steps <= 0).all()
+        else:
+            is_in_order = np.count_nonzero(steps) == len(np.unique(cells + 1j * runs)) - len(np.unique(runs))
+        if is_in_order and np.unique(cells, return_counts=True)[1].max() < _MOST_OF_ONE_VALUE * len(cells):
+            return True
+    return False
 
 
 def _kinds(layout: Columns, records: Records) -> tuple[dict[str, Kind], str | None]:

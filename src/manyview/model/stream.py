@@ -133,6 +133,12 @@ class Stream:
         """Open and return an event for each machine of a log whose rows are overdue. Call it often, with the time."""
         return self._silence.events(now) if self._silence else []
 
+    def notice_replay(self, name: str) -> list[Event]:
+        """Return the event for an input that brought no new row. A log has none: its exports may overlap."""
+        if not isinstance(self._tracker, WindowTracker):
+            return []
+        return [self._tracker.about_input("replay", f"Every row of {name} was scored before")]
+
     def close(self) -> list[Event]:
         """End the open events, since no more rows will come, and return them."""
         return self._tracker.finish() if self._tracker else []

@@ -75,8 +75,7 @@ class Baseline:
         places = measures.view_places().items()
         profiles += [Shift.fit(name, training) for name, own in places if np.isfinite(training.sample[:, own]).any()]
         profiles.append(Repeats.fit(training))
-        if time or training.files > 1:
-            profiles.append(Replay.fit(training))
+        profiles.append(Replay.fit(training, has_batches=bool(time) or training.files > 1))
         if is_whole:
             profiles += filter(None, [Files.fit(training, time), Pace.fit(time, training) if time else None])
         return cls(
@@ -118,7 +117,8 @@ class Baseline:
         """Without one, what little the stretches seem to differ is noise, and would only hide changes."""
         judged = [one.usual for one in self.profiles if isinstance(one, Blanks | Categories | Numbers)]
         judged += [own for one in self.profiles if isinstance(one, Shift) for own in one.usual]
-        return any(isinstance(one, Replay) for one in self.profiles) or not all(own.is_steady for own in judged)
+        has_batches = any(isinstance(one, Replay) and one.has_batches for one in self.profiles)
+        return has_batches or not all(own.is_steady for own in judged)
 
     def _level(self, false_events: float = FALSE_EVENTS) -> float:
         return false_events / (2 * len(self.profiles) + len(self.relations))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.detect.batches.change import Change, Profile, in_rows, quoted, share_text
 from manyview.detect.batches.measures import ROW_HASH
@@ -60,26 +60,31 @@ class Repeats(Profile):
                 yield Change(name, "keys", f"{quoted(name)} repeats {in_rows(own.repeated, then)}", own.repeated)
 
 
-@stored("batches.replay", smallest="float[_]", limit=float, by_chance=float, count=int)
+@stored("batches.replay", smallest="float[_]", limit=float, by_chance=float, count=int, has_batches=Added(bool, True))
 @dataclass
 class Replay(Profile):
-    """Knows the training rows whose hashes are below `limit`. `by_chance` is the share that had a twin in training."""
+    """Knows the training rows whose hashes are below `limit`. `by_chance` is the share that had a twin in training.
+
+    Unless dates or files show that training `has_batches`, it may be a table that is exported whole every time.
+    """
 
     smallest: Array
     limit: float
     by_chance: float
     count: int
+    has_batches: bool
 
     @classmethod
-    def fit(cls, training: Summary) -> "Replay":
+    def fit(cls, training: Summary, has_batches: bool) -> "Replay":
         hashes, counts = np.unique(training.sample[:, ROW_HASH], return_counts=True)
         limit = float(hashes[_MOST_REMEMBERED]) if len(hashes) > _MOST_REMEMBERED else 1.0
-        return cls(
-            hashes[:_MOST_REMEMBERED].copy(), limit, float(counts[counts > 1].sum() / len(training)), len(training)
-        )
+        by_chance = float(counts[counts > 1].sum() / len(training))
+        return cls(hashes[:_MOST_REMEMBERED].copy(), limit, by_chance, len(training), has_batches)
 
     def changes(self, batch: Summary, level: float) -> Iterator[Change]:
         known = np.isin(batch.rows.smallest[batch.rows.smallest < self.limit], self.smallest)
+        if not self.has_batches and known.sum() > len(self.smallest) / 2:
+            return
         if len(known) and _is_more(self.by_chance, self.count, known.mean(), len(known), level):
             yield Change("", "replay", f"{share_text(known.mean())} of rows were in the training data already")
 

@@ -65,7 +65,8 @@ class Dates(Profile):
                 reason = f"{name} is as {word} as {example} in {share_text(outside.mean())} of rows; {trained}"
                 yield Change(self.column, "freshness", reason, outside.mean() + self.is_time, shares)
                 return
-        if self.is_time and times[-1] < self.quantiles[85] and tail(0.15, self.count, 0, len(times)) < level:
+        later = np.mean(self.quantiles[:-1] > times[-1])
+        if self.is_time and later >= _SHARE_OUTSIDE and tail(later, self.count, 0, len(times)) < level:
             yield Change(self.column, "freshness", f"{name} ends on {_day(times[-1])}; {trained}", 1, shares)
 
 
