@@ -21,11 +21,10 @@ def test_a_gap_is_left_out_of_the_distance():
     assert (found.positions[:, 0] == cdist(points[:, :3], references[:, :3]).argmin(1)).all()
 
 
-def test_a_row_sees_neither_its_own_label_nor_later_rows():
+def test_a_row_sees_no_reference_with_its_own_label():
     rows, labels = np.random.default_rng(0).normal(size=(100, 3)), np.arange(100) // 10
     index = NeighbourIndex(rows)
     assert (labels[index.nearest(rows, 5, apart=(labels, labels)).positions] != labels[:, None]).all()
-    assert (index.nearest(rows, 5, before=np.arange(100)).positions[1:] < np.arange(1, 100)[:, None]).all()
 
 
 def test_ties_fall_the_same_way_in_any_batch():
@@ -33,6 +32,18 @@ def test_ties_fall_the_same_way_in_any_batch():
     index = NeighbourIndex(rows[:900])
     alone = [index.nearest(row[None], 10).positions[0] for row in rows[900:]]
     assert (index.nearest(rows[900:], 10).positions == alone).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [7, 200, 1024, 5000])
+def test_the_smallest_are_those_of_a_sort_among_ties_zeros_and_infinities(dtype, width):
+    rng = np.random.default_rng(width)
+    distances = (rng.integers(-20, 200, (50, width)) / 7).astype(dtype)
+    distances[25:] = distances[25:].clip(0)
+    distances[::2, 6:] = np.inf
+    positions, values = smallest(distances, 5)
+    assert (values == np.sort(distances)[:, :5]).all()
+    assert (np.diff(np.sort(positions)) > 0).all()
 
 
 def test_no_rows_have_no_neighbours():

@@ -45,7 +45,7 @@ def _dense_sums(block: Array) -> tuple[Array, ...]:
         if gaps:
             chunk[absent] = 0
         count += len(chunk) - absent.sum(0)
-        nonzero += np.count_nonzero(block[rows], axis=0) - absent.sum(0)
+        nonzero += (block[rows] != 0).sum(0, dtype=np.int32) - absent.sum(0)
         total += chunk.sum(0)
         squares += np.einsum("ij,ij->j", chunk, chunk)
     offset = total / np.maximum(count, 1)
@@ -69,7 +69,7 @@ def _sparse_sums(block: Block) -> tuple[Array, ...]:
 
 def quantiles(block: Block, levels: Sequence[float], most_rows: int) -> Array:
     """Levels x columns, from an even sample of the rows. Each is a value that occurs, rounded away from the median."""
-    sample = ops.flat(block[evenly_spaced(block.shape[0], most_rows)])
+    sample = ops.flat(block if block.shape[0] <= most_rows else block[evenly_spaced(block.shape[0], most_rows)])
     sample = sample.tocsc() if sparse.issparse(sample) else sample
     found, wanted = np.empty((len(levels), sample.shape[1])), np.array(levels)
     for columns in ops.row_chunks(sample.shape[1], sample.shape[0]):

@@ -10,6 +10,8 @@ from manyview.core.types import Array
 def fill_gaps(values: Array, precision: Array) -> Array:
     """Return the rows with each NaN at the value that the rest of its row makes likeliest."""
     gaps = np.isnan(values)
+    if not gaps.any():
+        return values
     filled = np.where(gaps, 0, values)
     for rows, absent, gain in gap_patterns(gaps, precision):
         filled[rows[:, None], absent] = -filled[rows] @ gain.T

@@ -1,20 +1,20 @@
 """Find each row's nearest reference rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
+from manyview.core.threads import in_threads
 from manyview.core.types import Array, Block
 
 _FINE_GRID = 2.0**-16
 # Wider rows lie far enough apart for a coarser grid, on which single precision is exact and takes half the time.
 _WIDEST_IN_DOUBLE = 48
-# Narrow rows' distances should stay in the processor's cache. Wide rows gain more from long products.
-_CHUNK_CELLS = {np.float64: 2**17, np.float32: 2**19}
-_BUNDLE = 16
+_CHUNK_CELLS = 2**20
+_BUNDLE, _WIDEST_SORTED = 16, 128
 _MOST_GATHERED = 20_000
 _FAR = 1e30
 # This many neighbours count in full in a mean. Those beyond count for less, the further off they are.
@@ -60,69 +60,96 @@ class NeighbourIndex:
         self.dtype = np.float32 if is_coarse else np.float64
         self.grid = 2.0 ** np.ceil(np.log2(width) / 2 - 10) if is_coarse else _FINE_GRID if on_grid else None
         self._factors = np.asarray(weights / (self.grid or 1), self.dtype)
+        # This table, times a row with a 1 appended, gives its squared distances less its own squared length.
+        self._table: Array = np.zeros((-(-self.count // _BUNDLE) * _BUNDLE, width + 1), self.dtype)
+        self._table[:, -1] = _FAR
         points = self._placed(references)
-        # A row with a 1 appended, times this table, gives its squared distances less its own squared length.
-        self._table: Array = np.zeros((width + 1, -(-self.count // _BUNDLE) * _BUNDLE), self.dtype)
-        self._table[:-1, : self.count] = -2 * points.T
-        self._table[-1] = _FAR
-        self._table[-1, : self.count] = ops.squared_lengths(points)
+        self._table[: self.count, :-1], self._table[: self.count, -1] = -2 * points, ops.squared_lengths(points)
 
-    def nearest(
-        self, points: Array, k: int, apart: tuple[Array, Array] | None = None, before: Array | None = None
-    ) -> Neighbours:
+    def nearest(self, points: Array, k: int, apart: tuple[Array, Array] | None = None) -> Neighbours:
         """Return each row's k nearest references. If it may see fewer, its nearest is repeated, or else is at zero.
 
         Args:
             points: The rows to look up.
             k: How many to find, at most as many as there are references.
             apart: A label per row, and one per reference. A row does not see the references with its own label.
-            before: A position per row. It sees only the references before that.
         """
         n, k = len(points), min(k, self.count)
-        padded = np.ones((n, len(self._table)), self.dtype)
-        padded[:, :-1] = self._placed(points)
-        gaps = np.isnan(padded)
-        if has_gaps := gaps.any():
-            padded[gaps] = 0
         positions, squared = np.empty((n, k), int), np.empty((n, k))
         order = None if apart is None else np.argsort(apart[0], kind="stable")
-        for chunk in ops.row_chunks(n, self._table.shape[1], cells=_CHUNK_CELLS[self.dtype]):
+
+        def search(chunk: slice) -> None:
             rows = chunk if order is None else order[chunk]
-            distances = padded[rows] @ self._table
-            if has_gaps:
-                gapped, columns = gaps[rows].any(1), np.flatnonzero(gaps[rows].any(0))
-                distances[gapped] -= gaps[rows][gapped][:, columns] @ (self._table[columns] ** 2 / 4)
+            distances, lengths = self._distances(points[rows])
             if apart is not None:
                 labels, starts = np.unique(apart[0][rows], return_index=True)
-                for label, part in zip(labels, np.split(distances, starts[1:]), strict=True):
-                    part[:, np.flatnonzero(apart[1] == label)] = _FAR
-            if before is not None:
-                first = max(int(before[rows].min()), 0)
-                distances[:, first:][np.arange(first, distances.shape[1]) >= before[rows, None]] = _FAR
-            positions[rows], squared[rows] = smallest(distances, k)
-        squared = np.maximum(squared + ops.squared_lengths(padded[:, :-1])[:, None], 0)
-        if apart is not None or before is not None:
+                for label, part in zip(labels, np.split(distances, starts[1:], axis=1), strict=True):
+                    part[np.flatnonzero(apart[1] == label)] = _FAR
+            positions[rows], found = smallest(distances.T, k)
+            squared[rows] = np.maximum(found.astype(float) + lengths[:, None], 0)
+
+        in_threads(search, ops.row_chunks(n, max(self._table.shape), _CHUNK_CELLS))
+        if apart is not None:
             lacking = squared > _FAR / 2
             positions = np.minimum(np.where(lacking, positions[:, :1], positions), self.count - 1)
             squared = np.where(lacking, np.where(lacking[:, :1], 0, squared[:, :1]), squared)
         return Neighbours(positions, squared)
 
+    def _distances(self, points: Array) -> tuple[Array, Array]:
+        """Return references x rows of squared distances less the rows' own squared lengths, and those lengths."""
+        padded = np.empty((len(points), self._table.shape[1]), self.dtype)
+        padded[:, :-1], padded[:, -1] = self._placed(points), 1
+        lengths = ops.squared_lengths(padded[:, :-1])
+        if not np.isnan(lengths.sum()):
+            return self._table @ padded.T, lengths
+        gaps = np.isnan(padded)
+        padded[gaps], columns = 0, np.flatnonzero(gaps.any(0))
+        # Further columns take the references' squares out again where a row has a gap.
+        table = np.hstack([self._table, self._table[:, columns] ** 2 / -4])
+        return table @ np.hstack([padded, gaps[:, columns]]).T, ops.squared_lengths(padded[:, :-1])
+
     def _placed(self, points: Block) -> Array:
         scaled = points * self._factors
-        return scaled if self.grid is None else np.rint(scaled) * self.dtype(self.grid)
+        if self.grid is not None:
+            np.multiply(np.rint(scaled, out=scaled), self.dtype(self.grid), out=scaled)
+        return scaled
 
 
 def smallest(distances: Array, k: int) -> tuple[Array, Array]:
-    """Return the positions and the values of each row's k smallest distances, the smallest first."""
+    """Return the positions and the values of each row's k smallest distances, the smallest first.
+
+    It is quickest where each column is contiguous.
+    """
     (n, width), bundles = distances.shape, distances.shape[1] // _BUNDLE
-    rows = np.arange(n)[:, None]
-    if bundles > 4 * k and width % _BUNDLE == 0:
+    cells, rows = np.ascontiguousarray(distances.T), np.arange(n)[:, None]
+    if bundles > 2 * k and width % _BUNDLE == 0:
         # The k smallest lie in the k bundles with the smallest minima, and minima are far cheaper than a partition.
-        best = distances.reshape(n, _BUNDLE, bundles).min(1).argpartition(k - 1, axis=1)[:, :k]
-        candidates = (best[:, None, :] + bundles * np.arange(_BUNDLE)[:, None]).reshape(n, k * _BUNDLE)
-        few = distances.take(candidates + rows * width)
-        positions = candidates[rows, few.argpartition(k - 1, axis=1)[:, :k]]
+        best = _least(cells.reshape(_BUNDLE, bundles, n).min(0).T, np.arange(bundles), bundles, k)
+        candidates = best.repeat(_BUNDLE, axis=1) + _bundle_steps(k, bundles)
+        positions = _least(cells.take(candidates * n + rows), candidates, width, k)
     else:
-        positions = distances.argpartition(k - 1, axis=1)[:, :k]
-    positions = positions[rows, distances[rows, positions].argsort(1)]
-    return positions, distances[rows, positions]
+        positions = _least(distances, np.arange(width), width, k)
+    return positions, cells.take(positions * n + rows)
+
+
+@lru_cache(maxsize=64)
+def _bundle_steps(k: int, bundles: int) -> Array:
+    return np.arange(k * _BUNDLE) % _BUNDLE * bundles
+
+
+def _least(values: Array, positions: Array, count: int, k: int) -> Array:
+    """Return the `positions`, which are below `count`, of each row's k least values.
+
+    Each is written into its value's last bits, since sorting values is several times as fast as sorting indices.
+    """
+    # With such bits, zero would be subnormal and infinity NaN, and a sort may change either.
+    keys, mask = np.add(values, 2.0**-900, dtype=float, order="C"), (1 << count.bit_length()) - 1
+    bits = np.fmin(keys, 2.0**900, out=keys).view(np.int64)
+    if values.dtype != np.float32:
+        bits &= ~mask
+    bits |= positions
+    if keys.shape[1] > _WIDEST_SORTED:
+        keys.partition(k - 1, axis=1)
+        keys = keys[:, :k]
+    keys.sort(axis=1)
+    return keys[:, :k].view(np.int64) & mask

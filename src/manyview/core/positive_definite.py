@@ -57,3 +57,16 @@ class Cholesky:
         for own, root in self.strips[start // _STRIP :]:
             found[own] = root.T @ (found[own] - self.lower[own, start : own.start] @ found[start : own.start])
         return found
+
+
+def inverse(matrix: Array) -> Array:
+    """Return the inverse by halves, which is mostly products. Rounding may have left the matrix a little indefinite."""
+    half = len(matrix) // 2
+    if half < _SMALLEST_HALF:
+        return np.linalg.inv(matrix)
+    found, first = np.empty_like(matrix), inverse(matrix[:half, :half])
+    link = first @ matrix[:half, half:]
+    second = found[half:, half:] = inverse(matrix[half:, half:] - matrix[half:, :half] @ link)
+    across = found[:half, half:] = -link @ second
+    found[half:, :half], found[:half, :half] = across.T, first - across @ link.T
+    return found

@@ -81,6 +81,8 @@ class Check(ABC):
 
     # Whether a row's evidence depends on the rows before it. All training rows are then held out, in their order.
     remembers: ClassVar[bool] = False
+    # Whether it uses no memory and changes nothing but itself, so that it may be fitted and used in several threads.
+    is_thread_safe: ClassVar[bool] = False
     # Whether its findings are facts, such as a word among numbers. They then lead a row's reason.
     certain: ClassVar[bool] = False
     # For strengths that are log odds of a fault, or surprises, already: by how much their surprise may exceed them.

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from manyview.core import blocks as ops
 from manyview.core.rows import Rows
 from manyview.core.stored import stored
+from manyview.core.threads import in_threads
 from manyview.core.types import Array
 from manyview.detect.check import Check, Evidence, Split
 from manyview.detect.explanation import Finding
 from manyview.detect.surprise import SurpriseScale
 from manyview.extract.base import Memory
 
-_CHUNK_CELLS, _CHUNK_ROWS = 2**23, 2**14
+# The most cells and rows of a chunk. A thread's should stay near the processor.
+_CHUNK_CELLS, _CHUNK_ROWS, _ROWS_PER_THREAD = 2**22, 2**14, 2**11
 # A check that is not a row's strongest still names its findings where its share over its p-value is this high.
 _WORTH_NAMING = np.log(3)
 _NO_ODDS = -20
@@ -95,7 +96,10 @@ class Scorer:
 
     def fit(self, rows: Rows, split: Split) -> Judgement:
         """Fit the checks on normal rows, and return the judgement of `rows[split.held_out]` as unseen rows."""
-        evidence = [check.fit(rows, split) for check in self.checks]
+        # Each has random numbers of its own, so that it does not matter which is first.
+        splits = [replace(split, rng=np.random.default_rng(split.rng.integers(2**63))) for _ in self._thread_safe]
+        fitted = iter(in_threads(lambda pair: pair[0].fit(rows, pair[1]), zip(self._thread_safe, splits, strict=True)))
+        evidence = [next(fitted) if check.is_thread_safe else check.fit(rows, split) for check in self.checks]
         if sum(len(own.strengths) for own in evidence) > 1:
             self.scales = [{name: SurpriseScale(held) for name, held in own.strengths.items()} for own in evidence]
         judgement = self.joined(evidence)
@@ -105,16 +109,18 @@ class Scorer:
 
     def judge(self, rows: Rows, memory: Memory) -> Judgement:
         """Score new rows. `memory` holds what the checks keep of earlier rows, and is updated."""
-        chunks = list(ops.row_chunks(len(rows), max(rows.views.dense_width, _CHUNK_CELLS // _CHUNK_ROWS), _CHUNK_CELLS))
-        parts = [rows] if len(chunks) == 1 else [rows[chunk] for chunk in chunks]
-        memories = [memory.setdefault(f"check {number}", {}) for number in range(len(self.checks))]
-        # A check that remembers goes group by group, and chunks of rows would cut each group's work into small pieces.
-        return self.joined(
-            [
-                Evidence.concatenate([check.evidence(part, own) for part in ([rows] if check.remembers else parts)])
-                for check, own in zip(self.checks, memories, strict=True)
-            ]
-        )
+        safe, evidence = self._thread_safe, []
+        parts = _chunks(rows, _ROWS_PER_THREAD) if safe else []
+        by_check = zip(*in_threads(lambda part: [check.evidence(part, {}) for check in safe], parts), strict=True)
+        for number, check in enumerate(self.checks):
+            own = memory.setdefault(f"check {number}", {})
+            if check.is_thread_safe:
+                evidence.append(Evidence.concatenate(next(by_check)))
+            else:
+                # A check that remembers goes group by group, and chunks would cut each group's work into small pieces.
+                parts = [rows] if check.remembers else _chunks(rows, _CHUNK_ROWS)
+                evidence.append(Evidence.concatenate([check.evidence(part, own) for part in parts]))
+        return self.joined(evidence)
 
     def joined(self, evidence: list[Evidence]) -> Judgement:
         """Return the judgement that follows from each check's evidence."""
@@ -174,12 +180,23 @@ class Scorer:
                 odds[place] = np.logaddexp(odds[place], surprise + shares[name])
         return odds
 
+    @property
+    def _thread_safe(self) -> list[Check]:
+        return [check for check in self.checks if check.is_thread_safe]
+
     @cached_property
     def _log_shares(self) -> list[dict[str, float]]:
         pairs = zip(self.checks, self.scales, strict=True)
         shares = [{name: check.shares[name] for name in scales} for check, scales in pairs]
         total = sum(sum(own.values()) for check, own in zip(self.checks, shares, strict=True) if not check.certain) or 1
         return [{name: float(np.log(share / total)) for name, share in own.items()} for own in shares]
+
+
+def _chunks(rows: Rows, most_rows: int) -> list[Rows]:
+    """Return the rows in equal parts."""
+    n = len(rows)
+    count = min(-(-n // most_rows) + n * rows.views.dense_width // _CHUNK_CELLS, n) if n > 1 else 1
+    return [rows] if count == 1 else [rows[part * n // count : (part + 1) * n // count] for part in range(count)]
 
 
 def _drawn_in(log_odds: Array) -> Array:

@@ -11,6 +11,7 @@ from manyview.core import blocks as ops
 from manyview.core.rows import Rows
 from manyview.core.scaling import Scaler
 from manyview.core.stored import stored
+from manyview.core.threads import in_threads
 from manyview.core.types import Array
 from manyview.core.views import Views
 from manyview.detect.check import Check, Evidence, Split
@@ -49,6 +50,7 @@ class CategoryCheck(Check):
     picture predicts is a label, and often all that can be checked closely, so labels have a share of their own.
     """
 
+    is_thread_safe = True
     most_above_odds = MappingProxyType({"category": 3.0})
 
     def __init__(self, features: Features, share: float, label_share: float):
@@ -72,7 +74,7 @@ class CategoryCheck(Check):
         fields, inputs, fold = self.features.categories, self._inputs(views), folds_of(split)[pool]
         self.models = [CategoryModel(column) for column, field in enumerate(fields) if not field.context]
         n_wide = len(self.directions)
-        odds = [model.fit_held_out(fields[model.column], inputs, n_wide, fold, scored) for model in self.models]
+        odds = in_threads(lambda one: one.fit_held_out(fields[one.column], inputs, n_wide, fold, scored), self.models)
         gains = np.array([model.gain * model.reads(n_wide) for model in self.models])
         self.is_label = gains > max(_LEAST_GAIN_OF_A_LABEL, gains.max() / 2)
         evidence = self._evidence(np.array(odds).T)

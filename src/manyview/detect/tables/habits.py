@@ -23,6 +23,8 @@ _FEWEST_WHOLE = 100
 class HabitCheck(Check):
     """A break of habit is as surprising as it was rare in training. A constant's is more so, the further it moves."""
 
+    is_thread_safe = True
+
     def __init__(self, features: Features, columns: NumberColumns, share: float):
         self.features, self.columns, self.share = features, columns, share
 
@@ -69,8 +71,8 @@ class HabitCheck(Check):
             tenths = 10 * (values[:, whole] % 1)
             has_slipped = (np.abs(tenths - np.rint(tenths)) < 1e-3) & (tenths > 0.5) & (tenths < 9.5)
             surprises[:, whole] = has_slipped * _rarity(np.zeros(1), columns.count[whole])
-        rows, signed = ((values < 0) & self._signed).nonzero()
-        if len(rows):
+        if (negative := (values < 0) & self._signed).any():
+            rows, signed = negative.nonzero()
             surprises[rows, signed] = _rarity(columns.negatives[signed] - counted, columns.count[signed])
         return surprises
 

@@ -46,4 +46,6 @@ class MainAxis:
 
 
 def _bounded(points: Array) -> Array:
-    return np.where(points == points, points.clip(-_FARTHEST, _FARTHEST), 0)
+    bounded = points.clip(-_FARTHEST, _FARTHEST)
+    bounded[bounded != bounded] = 0
+    return bounded

@@ -9,6 +9,7 @@ import numpy as np
 from manyview.core.calibration import evenly_spaced
 from manyview.core.rows import Rows
 from manyview.core.stored import stored
+from manyview.core.threads import in_threads
 from manyview.core.types import Array
 from manyview.detect.check import Check, Evidence, Split
 from manyview.detect.explanation import Finding
@@ -61,6 +62,7 @@ class NeighbourCheck(Check):
         n_references: How many training rows to keep.
     """
 
+    is_thread_safe = True
     most_above_odds = MappingProxyType({"row": 1.0, "rare values": 1.0})
 
     def __init__(
@@ -84,7 +86,7 @@ class NeighbourCheck(Check):
         self.log_priors = np.log(np.clip(n_values / _MANY_VALUES, _LEAST_PRIOR, 1), dtype=np.float32)
         points = space.fit_held_out(self.features, cells, sample)
         self.models = [ResidualModel(space.weights, len(space.judged), space.n_compared) for _ in points]
-        comparisons = [model.fit_held_out(own, sample) for model, own in zip(self.models, points, strict=True)]
+        comparisons = in_threads(lambda i: self.models[i].fit_held_out(points[i], sample), range(len(points)))
 
         fine_share = np.sum(n_values > _FEW_VALUES) / (len(n_values) + cells.codes.shape[1])
         self.novelty = RowNovelty(self.models, comparisons, fair, fine_share) if "row" in kinds else None

@@ -41,5 +41,5 @@ def _surprises(counts: Array) -> Array:
 
 def _places(points: Array) -> Array:
     """Each cell's position among the bins of all the columns."""
-    bins = np.rint(2 * np.maximum(np.minimum(points, _FARTHEST), -_FARTHEST)) + 2 * _FARTHEST
+    bins = np.rint(2 * points.clip(-_FARTHEST, _FARTHEST)) + 2 * _FARTHEST
     return np.fmin(bins, _BINS - 1).astype(np.intp) + _BINS * np.arange(points.shape[1])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyview.core.gaussian import fill_gaps, gap_patterns
+from manyview.core.positive_definite import inverse
 from manyview.core.stored import stored
 from manyview.core.types import Array
 
@@ -40,27 +41,29 @@ class Regression:
         """
         n, d = values.shape
         seen = ~np.isnan(values)
-        size = np.abs(np.where(seen, values, 0))
-        size = np.minimum(size, 10 * size.mean(0))
-        unit = np.sqrt((size**2).sum(0) / np.maximum(seen.sum(0), 1))
+        filled = values if seen.all() else np.where(seen, values, 0)
+        size = np.abs(filled)
+        np.minimum(size, 10 * size.mean(0), out=size)
+        unit = np.sqrt(np.einsum("ij,ij->j", size, size) / np.maximum(seen.sum(0), 1))
         self.unit = (unit + 0.01 * unit.mean() + least + 1e-6).astype(np.float32)
         values = values / self.unit
-        inverse = partial(_inverse, ridge=_LEAST_RIDGE + (d / n) ** 2, noise=(least / self.unit) ** 2)
-        weighted = np.where(seen, values, 0).clip(-10, 10)
+        precision_of = partial(_precision, ridge=_LEAST_RIDGE + (d / n) ** 2, noise=(least / self.unit) ** 2)
+        weighted = (filled / self.unit).clip(-10, 10)
         for _ in range(_ROUNDS):
-            precision = inverse(weighted.T @ weighted / n)
+            precision = precision_of(weighted.T @ weighted / n)
             filled = fill_gaps(values, precision)
             lengths = np.einsum("ij,ij->i", filled, filled @ precision)
             usual = lengths.mean() if np.median(lengths) <= 0 else np.median(lengths)
             weights = np.minimum((1 + _FREEDOM) / (_FREEDOM + lengths / (usual + 1e-12)), 1)
             weighted = filled * np.sqrt(weights)[:, None]
-        total = weighted.T @ weighted
-        self.precision = inverse(total / n)
+        folds = [np.flatnonzero(fold == label) for label in np.unique(fold)]
+        products = [part.T @ part for part in map(weighted.__getitem__, folds)]
+        total = np.sum(products, axis=0)
+        self.precision = precision_of(total / n)
         sizes = np.empty((n, self.judged), np.float32)
         found = Residuals(sizes, np.empty(n), None if seen.all() else np.ones_like(sizes))
-        for label in np.unique(fold):
-            own = fold == label
-            precision = inverse((total - weighted[own].T @ weighted[own]) / max(n - own.sum(), 1))
+        for own, product in zip(folds, products, strict=True):
+            precision = precision_of((total - product) / max(n - len(own), 1))
             residuals = self._residuals(values[own], precision, _marginal(precision, self.context))
             for whole, part in zip(found, residuals, strict=True):
                 if whole is not None and part is not None:
@@ -121,8 +124,7 @@ def _conditioned(values: Array, precision: Array) -> tuple[Array, Array]:
     return filled, np.maximum(certainty, 1e-6 * precision.diagonal())
 
 
-def _inverse(covariance: Array, ridge: float, noise: Array) -> Array:
+def _precision(covariance: Array, ridge: float, noise: Array) -> Array:
     """The ridge follows each column's own variance, so that a row that is left out has no part in its scale."""
-    return np.linalg.inv(covariance + np.diag(ridge * (covariance.diagonal().clip(0) + 0.01) + noise)).astype(
-        np.float32
-    )
+    diagonal = ridge * (covariance.diagonal().clip(0) + 0.01) + noise
+    return inverse(covariance + np.diag(diagonal.astype(float))).astype(np.float32)

@@ -64,7 +64,8 @@ def _rows_to_keep(views: Views, split: Split, features: Features, most: int) -> 
         return np.arange(len(views))
     rng, pool = split.rng, pooled_rows(views, split)
     lonely = pool[_lonely_rows(features.numbers(views if len(pool) == len(views) else views[pool]), rng)]
-    lonely = lonely[spread_over(len(lonely), most // 8, rng)]
+    if len(lonely) > most // 8:  # Ever fewer of the less lonely: the furthest mode may be small, and others follow it.
+        lonely = lonely[np.unique(np.geomspace(1, len(lonely), most // 8).astype(int)) - 1]
     others = np.setdiff1d(split.held_out if len(split.held_out) >= most else pool, lonely, assume_unique=True)
     kept = np.union1d(lonely, others[spread_over(len(others), most - len(lonely), rng)])
     for present in views.present.T:
@@ -75,13 +76,14 @@ def _rows_to_keep(views: Views, split: Split, features: Features, most: int) -> 
 
 
 def _lonely_rows(numbers: Array, rng: np.random.Generator) -> Array:
-    """The rows that are furthest from the second nearest of a few scouts: one scout may have hit a rare mode."""
+    """The rows that are furthest from the second nearest of a few scouts, in that order. One may be in a rare mode."""
     scouts = numbers[spread_over(len(numbers), _SCOUTS, rng)]
     varies = np.fmax.reduce(scouts, axis=0) > np.fmin.reduce(scouts, axis=0)
     if not varies.any() or len(numbers) < 3 * _SCOUTS:
         return np.empty(0, int)
     numbers, scouts = (numbers, scouts) if varies.all() else (numbers[:, varies], scouts[:, varies])
     centre, spread = np.nanmean(scouts, axis=0), np.nanstd(scouts, axis=0)
-    index = NeighbourIndex(np.nan_to_num((scouts - centre) / spread))
-    distances = index.nearest(((numbers - centre) / spread).clip(-1e4, 1e4), 2).squared[:, 1]
-    return np.sort(np.argsort(distances)[-int(_LONELY_SHARE * len(numbers)) :])
+    index, points = NeighbourIndex(np.nan_to_num((scouts - centre) / spread)), numbers - centre
+    points /= spread
+    distances = index.nearest(points.clip(-1e4, 1e4, out=points), 2).squared[:, 1]
+    return np.argsort(-distances)[: int(_LONELY_SHARE * len(numbers))]

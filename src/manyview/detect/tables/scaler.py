@@ -57,7 +57,7 @@ class ColumnScaler:
         points = self._bend(values)
         points -= self.centre
         points /= self.unit
-        return np.minimum(np.maximum(points, -_FARTHEST, out=points), _FARTHEST, out=points).astype(np.float32)
+        return points.clip(-_FARTHEST, _FARTHEST, out=points).astype(np.float32)
 
     def invert(self, points: Array, columns: Array) -> Array:
         """Return the values that these points stand for, each in the column given beside it."""

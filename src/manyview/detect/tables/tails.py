@@ -27,7 +27,8 @@ class ErrorTails:
 
         No column's errors are taken to be smaller than Gaussian ones with the deviation of its `rounding`.
         """
-        ordered = np.sort(-sizes.T, axis=1)  # NaN sorts last.
+        ordered = np.negative(sizes.T, order="C")
+        ordered.sort(axis=1)  # NaN sorts last.
         count, columns = np.count_nonzero(ordered == ordered, axis=1).clip(1), np.arange(len(ordered))
         first = np.maximum(count / 10, np.minimum(count / 2, 20)).clip(1)
         ranks = np.geomspace(first, np.minimum(_LAST_RANK, first), _KNOTS).round().astype(int)
@@ -50,11 +51,9 @@ class ErrorTails:
         cells = np.flatnonzero(sizes > self.knots[0])
         if len(cells):
             large, columns = sizes.take(cells), cells % sizes.shape[1]
-            starts, widths, rises = self._pieces.take(columns, axis=2)
-            first, end, power, weight = self._ends.take(columns, axis=1)
-            within = first + (np.minimum(np.maximum(large - starts, 0) / widths, 1) * rises).sum(0)
-            beyond = np.maximum(large / end, 1) ** power - 1
-            surprises.put(cells, within + weight * beyond)
+            pieces = (large > self.knots[1:].take(columns, axis=1)).sum(0, dtype=np.uint8)
+            start, first, factor, power = self._pieces.take(_KNOTS * columns + pieces, axis=0).T
+            surprises.put(cells, first + factor * ((large / start) ** power - 1))
         return surprises
 
     @cached_property
@@ -63,8 +62,8 @@ class ErrorTails:
 
     @cached_property
     def _pieces(self) -> Array:
-        return np.array([self.knots[:-1], np.diff(self.knots, axis=0).clip(_SMALLEST), np.diff(self.surprises, axis=0)])
-
-    @cached_property
-    def _ends(self) -> Array:
-        return np.array([self.surprises[0], self.knots[-1], self.powers, self.caution * self.surprises[-1]])
+        """A row for each column and knot, from which the surprise rises by a power: 1 up to the last knot."""
+        slopes = np.diff(self.surprises, axis=0) / np.diff(self.knots, axis=0).clip(_SMALLEST)
+        factors = np.vstack([slopes * self.knots[:-1], self.caution * self.surprises[-1]])
+        powers = np.vstack([np.ones_like(slopes), self.powers])
+        return np.array([self.knots, self.surprises, factors, powers]).T.reshape(-1, 4)

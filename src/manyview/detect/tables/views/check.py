@@ -11,6 +11,7 @@ from scipy import sparse
 from manyview.core import blocks as ops
 from manyview.core.rows import Rows
 from manyview.core.stored import stored
+from manyview.core.threads import in_threads
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.detect.check import Check, Evidence, Split
@@ -34,7 +35,7 @@ _SECOND_CHOICE_WEIGHT = 0.2
 _GAP_DISCOUNT = 3
 # Single views of normal rows have heavy tails, so beyond this surprise one view counts only by its logarithm.
 _HEAVY_TAIL = 3
-_CHUNK_ROWS, _PAIRS_AT_ONCE, _MOST_PAIRS_FITTED = 1024, 2**19, 2**21
+_PAIRS_AT_ONCE, _MOST_PAIRS_FITTED = 2**19, 2**21
 
 
 @stored(
@@ -61,6 +62,7 @@ class ViewCheck(Check):
     A view has a model for each way in which its rows are compared. Its main one also guesses the other views.
     """
 
+    is_thread_safe = True
     most_above_odds = MappingProxyType({"mismatch": 1.0, "new views": 1.0})
 
     def __init__(self, features: Features, n_landmarks: int, scaling: str, shares: Mapping[str, float]):
@@ -99,11 +101,8 @@ class ViewCheck(Check):
         return evidence[sample.held_out]
 
     def evidence(self, rows: Rows, memory: Memory) -> Evidence:
-        blocks, chunks = self._blocks(rows.views), list(ops.row_chunks(len(rows), 1, _CHUNK_ROWS))
-        parts = [blocks] if len(chunks) == 1 else ([block[chunk] for block in blocks] for chunk in chunks)
-        return self.own_rows.recall(
-            rows, Evidence.concatenate([self._evidence(*self._scored(own), own) for own in parts])
-        )
+        blocks = self._blocks(rows.views)
+        return self.own_rows.recall(rows, self._evidence(*self._scored(blocks), blocks))
 
     def findings(self, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
         """The view that does not fit, or else the newest. In a view of numbers, other checks name the cells."""
@@ -161,13 +160,13 @@ class ViewCheck(Check):
         return [(ops.as_sparse if is_sparse else ops.dense)(view.whole_of(views)) for view, is_sparse in pairs]
 
     def _scored(self, blocks: list[Block]) -> tuple[Array, list[Array]]:
-        """Return rows x models of novelties, and what each view guesses of all the views."""
+        """Return rows x models of novelties, and what each view guesses of all the views, as components x rows."""
         guessers, novelties, guesses = dict(zip(self.main_models, self.guessers, strict=True)), [], []
         for i, model in enumerate(self.models):
             novelty, kernel = model.score(blocks[model.view])
             novelties.append(novelty)
             if i in guessers:
-                guesses.append(kernel @ guessers[i])
+                guesses.append(guessers[i].T @ kernel.T)
         return self._where_present(novelties, blocks), guesses
 
     def _fit_guessers(self, blocks: list[Block], sample: Sample, rng: np.random.Generator) -> tuple[Array, list[Array]]:
@@ -177,30 +176,36 @@ class ViewCheck(Check):
         if len(blocks) > 1:
             for model in (self.models[i] for i in self.main_models):
                 targets[model.members, model.view] = leading_components(model.process.gram, count, rng)
-        each, guesses, self.guessers = [], [], []
-        for i, model in enumerate(self.models):
+
+        def held_out(i: int) -> tuple[Array, ...]:
+            model = self.models[i]
             novelty, weights = model.held_out(blocks[model.view], sample)
-            each.append(novelty)
-            if i in self.main_models:
-                known = ops.flat(targets[model.members])
-                guesses.append(weights @ known)
-                self.guessers.append(model.process.regression(known))
-        novelties = self._where_present(each, blocks)
+            if i not in self.main_models:
+                return (novelty,)
+            known = ops.flat(targets[model.members])
+            return novelty, known.T @ weights.T, model.process.regression(known)
+
+        found = in_threads(held_out, range(len(self.models)))
+        guesses, self.guessers = ([found[i][part] for i in self.main_models] for part in (1, 2))
+        novelties = self._where_present([own[0] for own in found], blocks)
         placed = novelties[:, self.main_models] > 0
         if len(blocks) > 1 and len(novelties) >= 2 * len(sample.kept):
             self._guess_from_all_rows(guesses, placed, blocks, sample.fold)
         rows = sample.held_out[:: len(sample.held_out) * len(blocks) ** 2 // _MOST_PAIRS_FITTED + 1]
-        self.agreement = Agreement(_stacked(guesses, rows), placed[rows], rng)
+        self.agreement = Agreement(_stacked(guesses, rows), placed[rows].T, rng)
         return novelties, guesses
 
     def _guess_from_all_rows(self, guesses: list[Array], placed: Array, blocks: list[Block], fold: Array) -> None:
         """Learn the other views again from the whole sample, with the landmarks as a basis. Changes the guesses."""
-        owner = np.arange(guesses[0].shape[1]) * len(guesses) // guesses[0].shape[1]
-        targets = np.hstack([guess[:, owner == view] * placed[:, [view]] for view, guess in enumerate(guesses)])
-        for view, model in enumerate(self.models[i] for i in self.main_models):
-            points, others = model.points(blocks[view]), owner != view
-            found = model.process.regression_on(points, targets[:, others], placed[:, view], fold)
-            self.guessers[view][:, others], guesses[view][:, others] = found
+        owner = np.arange(len(guesses[0])) * len(guesses) // len(guesses[0])
+        targets = np.hstack([guess[owner == view].T * placed[:, [view]] for view, guess in enumerate(guesses)])
+
+        def learn(view: int) -> None:
+            model, others = self.models[self.main_models[view]], owner != view
+            weights, found = model.process.regression_on(model.points(blocks[view]), targets, placed[:, view], fold)
+            self.guessers[view][:, others], guesses[view][others] = weights[:, others], found.T[others]
+
+        in_threads(learn, range(len(guesses)))
 
     def _where_present(self, novelties: list[Array], blocks: list[Block]) -> Array:
         present = np.array([ops.present_rows(block) for block in blocks])
@@ -225,7 +230,7 @@ class ViewCheck(Check):
         """Return the log odds that each view came from another sample."""
         main = novelties[:, self.main_models]
         chunks = ops.row_chunks(len(main), len(guesses) ** 2, _PAIRS_AT_ONCE)
-        odds = np.concatenate([self.agreement(_stacked(guesses, rows), main[rows] > 0) for rows in chunks])
+        odds = np.hstack(in_threads(lambda rows: self.agreement(_stacked(guesses, rows), main[rows].T > 0), chunks)).T
         if any(map(ops.has_nan, blocks)):
             known = np.array([1 - ops.count_per_row(block, np.isnan) / block.shape[1] for block in blocks]).T
             odds = np.minimum(odds, odds * np.where(np.isnan(main), 1, known).min(1, keepdims=True) ** _GAP_DISCOUNT)
@@ -238,5 +243,5 @@ class ViewCheck(Check):
 
 
 def _stacked(guesses: list[Array], rows: Array | slice) -> Array:
-    stacked = np.stack([guess[rows] for guess in guesses], axis=1)
-    return stacked.reshape(len(stacked), len(guesses), len(guesses), -1)
+    stacked = np.array([guess[:, rows] for guess in guesses])
+    return stacked.reshape(len(guesses), len(guesses), -1, stacked.shape[2])

@@ -35,7 +35,7 @@ def choose_geometries(
             if len(blocks) > 1 and block.shape[1] < ops.WIDE_SPARSE:  # A text's encoder has weighed its words.
                 chosen[-1].insert(0, RarityGeometry(own, chosen[-1][0].columns))
         else:
-            chosen.append([Geometry(own, "standard")])
+            chosen.append([Geometry(own, "standard", stats=stats if own is block else None)])
             if len(blocks) > 1 and (direction := direction_of_dense_view(own, stats)):
                 directions[view] = direction
     if directions:

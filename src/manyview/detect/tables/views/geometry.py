@@ -20,10 +20,10 @@ class Geometry:
     # Of the Gaussian process, where its own does not suit.
     noise: float | None = None
 
-    def __init__(self, block: Block, scaling: str, columns: Array | None = None):
+    def __init__(self, block: Block, scaling: str, columns: Array | None = None, stats: ColumnStats | None = None):
         self.columns = None if columns is None or len(columns) == block.shape[1] else columns
-        block = self.take(block)
-        self.scaler = Scaler(_without_glitches(ops.dense(block)) if scaling == "standard" else block, scaling)
+        usable = _without_glitches(ops.dense(self.take(block))) if scaling == "standard" else self.take(block)
+        self.scaler = Scaler(usable, scaling, stats if usable is block else None)
 
     @property
     def kind(self) -> str:
@@ -101,4 +101,4 @@ def direction_of_dense_view(block: Block, stats: ColumnStats) -> Geometry | None
     same_unit = np.flatnonzero(size <= 30 * np.median(size))
     variance = stats.std[same_unit] ** 2
     share = variance / max(variance.sum(), 1e-300)
-    return Geometry(block, "unit", same_unit) if 0 < share @ share < 1 / 8 else None
+    return Geometry(block, "unit", same_unit, stats) if 0 < share @ share < 1 / 8 else None

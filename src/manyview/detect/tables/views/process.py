@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from manyview.core import blocks as ops
-from manyview.core.positive_definite import inverse_factor
+from manyview.core.positive_definite import Cholesky, inverse_factor
 from manyview.core.stored import stored
 from manyview.core.types import Array, Block
 
@@ -70,7 +70,9 @@ class GaussianProcess:
         parts = [(features[rows[usable[rows]]], targets[rows[usable[rows]]]) for rows in folds]
         grams, products = np.array([own.T @ own for own, _ in parts], float), np.array([a.T @ b for a, b in parts])
         gram, product = grams.sum(0) + self.noise * np.eye(features.shape[1]), products.sum(0)
-        weights = np.linalg.solve(gram - grams, product - products).astype(features.dtype)
+        weights = np.array(
+            [Cholesky(gram - a).solve(product - b) for a, b in zip(grams, products, strict=True)], features.dtype
+        )
         predictions = np.empty_like(targets)
         for rows, own in zip(folds, weights, strict=True):
             predictions[rows] = features[rows] @ own
