@@ -16,7 +16,7 @@ _WIDEST_IN_DOUBLE = 48
 _CHUNK_CELLS = 2**20
 _BUNDLE, _WIDEST_SORTED = 16, 128
 _MOST_GATHERED = 20_000
-_FAR = 1e30
+_FAR = 1e37
 # This many neighbours count in full in a mean. Those beyond count for less, the further off they are.
 _QUORUM = 3
 
@@ -60,11 +60,11 @@ class NeighbourIndex:
         self.dtype = np.float32 if is_coarse else np.float64
         self.grid = 2.0 ** np.ceil(np.log2(width) / 2 - 10) if is_coarse else _FINE_GRID if on_grid else None
         self._factors = np.asarray(weights / (self.grid or 1), self.dtype)
-        # This table, times a row with a 1 appended, gives its squared distances less its own squared length.
-        self._table: Array = np.zeros((-(-self.count // _BUNDLE) * _BUNDLE, width + 1), self.dtype)
-        self._table[:, -1] = _FAR
-        points = self._placed(references)
-        self._table[: self.count, :-1], self._table[: self.count, -1] = -2 * points, ops.squared_lengths(points)
+        # The points in steps of the grid, and their squared lengths. The rows beyond them fill the last bundle.
+        self._table: Array = np.empty((-(-self.count // _BUNDLE) * _BUNDLE, width + 1), self.dtype)
+        points = self._table[: self.count, :-1] = self._placed(references)
+        self._table[: self.count, -1] = ops.squared_lengths(points)
+        self._table[self.count :, :-1], self._table[self.count :, -1] = 0, _FAR
 
     def nearest(self, points: Array, k: int, apart: tuple[Array, Array] | None = None) -> Neighbours:
         """Return each row's k nearest references. If it may see fewer, its nearest is repeated, or else is at zero.
@@ -93,26 +93,23 @@ class NeighbourIndex:
             lacking = squared > _FAR / 2
             positions = np.minimum(np.where(lacking, positions[:, :1], positions), self.count - 1)
             squared = np.where(lacking, np.where(lacking[:, :1], 0, squared[:, :1]), squared)
-        return Neighbours(positions, squared)
+        return Neighbours(positions, squared * (self.grid or 1) ** 2)
 
     def _distances(self, points: Array) -> tuple[Array, Array]:
         """Return references x rows of squared distances less the rows' own squared lengths, and those lengths."""
-        padded = np.empty((len(points), self._table.shape[1]), self.dtype)
-        padded[:, :-1], padded[:, -1] = self._placed(points), 1
-        lengths = ops.squared_lengths(padded[:, :-1])
+        placed, padded = self._placed(points), np.empty((len(points), self._table.shape[1]), self.dtype)
+        padded[:, :-1], padded[:, -1], lengths = -2 * placed, 1, ops.squared_lengths(placed)
         if not np.isnan(lengths.sum()):
             return self._table @ padded.T, lengths
         gaps = np.isnan(padded)
         padded[gaps], columns = 0, np.flatnonzero(gaps.any(0))
         # Further columns take the references' squares out again where a row has a gap.
-        table = np.hstack([self._table, self._table[:, columns] ** 2 / -4])
-        return table @ np.hstack([padded, gaps[:, columns]]).T, ops.squared_lengths(padded[:, :-1])
+        table = np.hstack([self._table, -(self._table[:, columns] ** 2)])
+        return table @ np.hstack([padded, gaps[:, columns]]).T, ops.squared_lengths(padded[:, :-1]) / 4
 
     def _placed(self, points: Block) -> Array:
         scaled = points * self._factors
-        if self.grid is not None:
-            np.multiply(np.rint(scaled, out=scaled), self.dtype(self.grid), out=scaled)
-        return scaled
+        return scaled if self.grid is None else np.rint(scaled, out=scaled).astype(self.dtype, copy=False)
 
 
 def smallest(distances: Array, k: int) -> tuple[Array, Array]:

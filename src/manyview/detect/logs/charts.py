@@ -115,8 +115,8 @@ class Charts:
     def _sums(self, errors: Array, past: Past) -> Array:
         """Return windows x rows x series x sensors. Gross rows count only while they last, so alarms end with them."""
         known, first = errors == errors, self._recent[0]
-        errors = np.where(known, errors, 0)
-        clipped = np.minimum(np.maximum(errors, -LARGEST), LARGEST)
+        errors = errors if known.all() else np.where(known, errors, 0)
+        clipped = errors.clip(-LARGEST, LARGEST)
         noise = (abs(clipped[:, GIVEN_PAST:]) - self.usual_size) * known[:, GIVEN_PAST:]
         series = np.concatenate([clipped, noise], axis=1)
         if self.bridges:
@@ -125,12 +125,15 @@ class Charts:
             windows = past.windows("bridge", np.where(known, series, np.nan).reshape(len(series), -1), _BRIDGED)
             series = np.where(known, series, np.nan_to_num(windows.means(1, _BRIDGED)).reshape(series.shape))
         size = (abs(errors) / self.scales[0, :NOISE]).max(1, keepdims=True)
-        both = self._window_sums("short", np.stack([series, series * (size < LARGEST)], 1), 0, first, past)
-        sums = np.where(size > LARGEST / 2, both[:, :, 0], both[:, :, 1])
+        sums = np.empty((len(self.lengths), *series.shape), np.float32)
+        sums[0] = series
+        if first > 1:
+            both = self._window_sums("short", np.stack([series, series * (size < LARGEST)], 1), 1, first, past)
+            sums[1:first] = np.where(size > LARGEST / 2, both[:, :, 0], both[:, :, 1])
         if first < len(self.lengths):
             limits = _GROSS * self.scales[first - 1] * self._roots[first - 1]
-            mild = (abs(sums[-1]) <= limits).all(1, keepdims=True) & (size < 2 * LARGEST)
-            sums = np.concatenate([sums, self._window_sums("long", series * mild, first, None, past)])
+            mild = (abs(sums[first - 1]) <= limits).all(1, keepdims=True) & (size < 2 * LARGEST)
+            sums[first:] = self._window_sums("long", series * mild, first, None, past)
         sums /= self._roots
         sums[0, :, :NOISE] = errors
         return sums
@@ -142,18 +145,22 @@ class Charts:
 
     def _deviations(self, sums: Array) -> Array:
         """A long window's mean counts for no more than that of its last rows, so an alarm ends soon after its cause."""
-        sums[:, :, NOISE] = np.maximum(sums[:, :, NOISE], 0)
+        sums[:, :, NOISE] *= sums[:, :, NOISE] > 0
         first, recent, factors = self._recent
-        limits, scales = sums[recent] * factors, self.scales[recent, None]
-        leeway = _LEEWAY * np.where(scales < _OFF, scales, 2) * factors
-        sums[first:] = np.minimum(
-            np.maximum(sums[first:], np.minimum(limits - leeway, 0)), np.maximum(limits + leeway, 0)
-        )
-        return sums / self.scales[:, None]
+        limits = sums[recent] * factors
+        low, high = (limits - self._leeway).clip(-np.inf, 0), (limits + self._leeway).clip(0, np.inf)
+        np.minimum(np.maximum(sums[first:], low, out=low), high, out=sums[first:])
+        return np.divide(sums, self.scales[:, None].astype(sums.dtype), out=sums)
+
+    @cached_property
+    def _leeway(self) -> Array:
+        _, recent, factors = self._recent
+        scales = self.scales[recent, None]
+        return (_LEEWAY * np.where(scales < _OFF, scales, 2) * factors).astype(np.float32)
 
     @cached_property
     def _roots(self) -> Array:
-        return np.sqrt(self.lengths)[:, None, None, None]
+        return np.sqrt(self.lengths, dtype=np.float32)[:, None, None, None]
 
     @cached_property
     def _recent(self) -> tuple[int, Array, Array]:

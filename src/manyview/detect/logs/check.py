@@ -164,13 +164,13 @@ class LogCheck(Check):
         low, high, amount = np.full((3, *shape), np.nan)
         strength, speaker, length, claim = np.zeros((4, *shape), np.float32)
         for check, own in zip(machine.checks, signs, strict=True):
-            at, place = check.columns, self.kinds.index(check.kind)
-            found.strengths[check.kind][rows] = strongest = own.strength.max(1)
+            at, place, speaks_at_all = _as_slice(check.columns), self.kinds.index(check.kind), own.strength.any()
+            found.strengths[check.kind][rows] = own.strength.max(1) if speaks_at_all else 0
             if own.band:
                 low[:, at], high[:, at] = own.band
             if own.standing is not None:
-                standing[rows[:, None], at] |= own.standing
-            if strongest.any():
+                standing[rows[:, None], check.columns] |= own.standing
+            if speaks_at_all:
                 speaks = (own.strength > claim[:, at]) & (claim[:, at] < 3)
                 for detail, value in (speaker, place), (length, own.rows), (amount, own.amount), (claim, own.strength):
                     detail[:, at] = np.where(speaks, value, detail[:, at])
@@ -205,6 +205,12 @@ class LogCheck(Check):
 
 
 _SIGN_DETAILS = ("check", "reading", "low", "high", "rows", "amount")
+
+
+def _as_slice(positions: Array) -> Array | slice:
+    """Rising positions with none left out between them are far quicker to take as a slice."""
+    first, last = int(positions[0]), int(positions[-1])
+    return slice(first, last + 1) if last - first == len(positions) - 1 else positions
 
 
 def _sequences(rows: Rows) -> Iterator[tuple[str, str, Array]]:

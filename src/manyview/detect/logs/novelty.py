@@ -109,7 +109,7 @@ class Novelty(SeriesCheck):
         return distances, gaps
 
     def _signs(self, distances: Array, gaps: Array, series: Series) -> Signs:
-        parts = (np.nan_to_num(gaps) ** 2).reshape(len(gaps), -1, len(self.columns)).sum(1)
+        parts = np.fmax(gaps**2, 0).reshape(len(gaps), -1, len(self.columns)).sum(1)
         sums = series.past.windows("distances", np.column_stack([distances, parts]), _SMOOTHED - 1).sums(
             0, _SMOOTHED - 1
         )

@@ -5,6 +5,9 @@ import numpy as np
 from manyview.core.types import Array
 from manyview.extract.base import Memory
 
+_BLOCK = 16
+_UP_TO = np.tri(_BLOCK)
+
 
 class Windows:
     """Sums over the rows before each row of a batch. No window reaches back across a break."""
@@ -21,15 +24,15 @@ class Windows:
         Arrays of lags, shaped windows x 1, give windows x rows x columns.
         """
         first, stop = self._edges(nearest, farthest)
-        return self._sums[stop] - self._sums[first]
+        return _between(self._sums, first, stop)
 
     def means(self, nearest: int | Array, farthest: int | Array, whole: bool = False) -> Array:
         """Return the means of the windows of `sums`: NaN where one is empty, or is cut short and must be `whole`."""
         first, stop = self._edges(nearest, farthest)
         if whole:
             stop = np.where(first > self._positions - farthest, first, stop)
-        counts = (stop - first)[..., None] if self._counts is None else self._counts[stop] - self._counts[first]
-        return (self._sums[stop] - self._sums[first]) / np.where(counts > 0, counts, np.nan)
+        counts = (stop - first)[..., None] if self._counts is None else _between(self._counts, first, stop)
+        return _between(self._sums, first, stop) / np.where(counts > 0, counts, np.nan)
 
     def _edges(self, nearest: int | Array, farthest: int | Array) -> tuple[Array, Array]:
         first = np.maximum(self._positions - farthest, self._starts)
@@ -69,12 +72,16 @@ class Past:
 
     def counts(self, name: str, counted: Array, restarts: Array, start: float = 0) -> Array:
         """Return rows x columns: how many rows were `counted` since the last of the `restarts`, or from `start`."""
-        totals = np.concatenate([self.memory.get(name, np.full((1, counted.shape[1]), float(start))), counted]).cumsum(
-            0
-        )
-        counts = totals[1:] - np.maximum.accumulate(totals[1:] * restarts)
-        self.memory[name] = counts[-1:].copy()
-        return counts
+        unbroken, span = ~restarts, 1
+        counts = (counted & unbroken).astype(np.int32)
+        # Each turn looks twice as far back. Most runs are short, and NumPy's own running sums are slow.
+        while span < len(counts) and unbroken[span:].any():
+            counts[span:] += counts[:-span] * unbroken[span:]
+            unbroken[span:] &= unbroken[:-span].copy()
+            span *= 2
+        found = counts + unbroken * self.memory.get(name, float(start))
+        self.memory[name] = found[-1:].copy()
+        return found
 
     def runs(self, name: str, holds: Array) -> Array:
         """Return rows x columns: for how many rows on end, up to each row, a condition has held."""
@@ -94,7 +101,14 @@ def _latest(mask: Array) -> Array:
     return np.maximum.accumulate(mask * np.arange(len(mask))[:, None])
 
 
+def _between(totals: Array, first: Array, stop: Array) -> Array:
+    before = totals.take(first, axis=0)
+    return np.subtract(totals.take(stop, axis=0), before, out=before)
+
+
 def _running_total(values: Array) -> Array:
-    total = np.zeros((len(values) + 1, values.shape[1]))
-    np.cumsum(values, axis=0, dtype=float, out=total[1:])
-    return total
+    """Return the sum of the rows before each, and of all. A product sums a block several times as fast as `cumsum`."""
+    padded = np.zeros((len(values) // _BLOCK + 1, _BLOCK, values.shape[1]))
+    padded.reshape(len(padded) * _BLOCK, -1)[1 : len(values) + 1] = values
+    padded[1:, 0] += (_UP_TO[-1] @ padded[:-1]).cumsum(0)
+    return (_UP_TO @ padded).reshape(len(padded) * _BLOCK, -1)

@@ -37,7 +37,7 @@ class Regression:
     def residuals(self, features: Array, shares: Array) -> Array:
         """Return rows x targets, given each row's probability of being in each regime."""
         sums = (self._matrix @ features.T[: self._matrix.shape[1]]).reshape(*self.bias.shape, -1)
-        return np.einsum("ktn,nk->nt", sums, shares) - shares @ self.bias
+        return np.subtract(np.einsum("ktn,nk->nt", sums, shares), shares @ self.bias, order="C")
 
     def spreads(self, shares: Array) -> Array:
         """Return rows x targets, the residuals' usual sizes."""

@@ -93,20 +93,28 @@ class Residuals(SeriesCheck):
         shift: Array | float,
     ) -> Signs:
         units, (n, count) = columns.scale[self.columns], (len(series), len(self.columns))
-        rows, each = np.arange(n)[:, None], np.arange(count)
-        window, chart = np.divmod(strengths.swapaxes(0, 1).reshape(n, -1, count).argmax(1), strengths.shape[2])
-        strength, lengths = strengths[window, rows, chart, each], self.charts.lengths[window]
-        mean = deviations[window, rows, chart, each] * self.charts.scales[window, chart, each] / np.sqrt(lengths)
-        amount = mean * found.spreads[rows, np.minimum(chart, GIVEN_PAST), each] * units
+        strength, place = _highest(strengths)
+        each, (window, chart) = np.arange(count), np.divmod(place, strengths.shape[2])
+        # Flat positions, among rows x senses x sensors and among the deviations.
+        firsts, lengths = np.arange(n)[:, None] * NOISE * count + each, self.charts.lengths.take(window)
+        cells = (window * n + np.arange(n)[:, None]) * strengths[0, 0].size + chart * count + each
+        mean = deviations.take(cells) * self.charts.scales.take(place * count + each) / np.sqrt(lengths)
+        amount = mean * found.spreads.take(firsts + np.minimum(chart, GIVEN_PAST) * count) * units
 
         # The band is the one given the other sensors, unless only another sense finds the reading odd.
-        sense = np.where(self.charts.scales[0, GIVEN_OTHERS] > _WIDE_BAND, GIVEN_PAST, GIVEN_OTHERS)
-        if (odd := strengths[0, :, :NOISE] > BAND).any():
-            sense = np.where(odd.any(1) & ~odd[rows, sense, each], strengths[0, :, :NOISE].argmax(1), sense)
-        readings, (low, high) = series.readings[:, self.columns], columns.ends[:, self.columns]
-        is_far = np.maximum(low - readings, readings - high) > high - low
-        expected = readings - (found.errors - shift)[rows, sense, each] * units
-        reach = (BAND * self.charts.scales[0, :NOISE] * found.spreads + found.slack)[rows, sense, each] * units
+        usual = np.where(self.charts.scales[0, GIVEN_OTHERS] > _WIDE_BAND, GIVEN_PAST, GIVEN_OTHERS)
+        sense, single = np.tile(usual, (n, 1)), strengths[0, :, :NOISE]
+        if (odd := single.max(1) > BAND).any():
+            rows, sensors = odd.nonzero()
+            own = single[rows, :, sensors]
+            sense[odd] = np.where(own[np.arange(len(own)), usual[sensors]] > BAND, usual[sensors], own.argmax(1))
+        readings, (low, high), cells = (
+            series.readings[:, self.columns],
+            columns.ends[:, self.columns],
+            firsts + sense * count,
+        )
+        expected = readings - (found.errors - shift).take(cells) * units
+        reach = (BAND * self.charts.scales[0, :NOISE] * found.spreads + found.slack).take(cells) * units
 
         matters = self._matters(amount, chart == NOISE, columns)
         if len(alarming := np.flatnonzero((strength > BAND).any(1))):
@@ -115,7 +123,8 @@ class Residuals(SeriesCheck):
             largest = abs(own).max((2, 3))
             pattern = own[np.where(largest[0] > LARGEST, 0, largest.argmax(0)), np.arange(len(alarming))]
             suspicion = self._suspicion(pattern, found.regime[alarming])
-            strength[alarming] = self._blamed(strength[alarming], suspicion, is_far[alarming])
+            is_far = np.maximum(low - readings[alarming], readings[alarming] - high) > high - low
+            strength[alarming] = self._blamed(strength[alarming], suspicion, is_far)
         amount = np.where(chart == NOISE, np.nan, amount)
         by_calendar = np.zeros((n, count))
         by_calendar[:, self.predictor.calendar.sensors] = found.profiles
@@ -124,6 +133,8 @@ class Residuals(SeriesCheck):
     def _matters(self, amount: Array, is_noise: Array, columns: Columns) -> Array:
         """Return a mask of the changes that have the direction and the size that the user cares about."""
         settings = columns.settings
+        if not (settings.directions or settings.least_changes):
+            return np.array(True)
         direction, least = (
             settings.by_column(own)[self.columns] for own in (settings.directions, settings.least_changes)
         )
@@ -172,6 +183,17 @@ class Residuals(SeriesCheck):
         return np.repeat(changed & ~explained & matters.any(1), np.diff(firsts, append=len(changes)), axis=0)
 
 
+def _highest(strengths: Array) -> tuple[Array, Array]:
+    """Return, of windows x rows x series x sensors, each cell's highest and its first place among windows and series.
+
+    `argmax` would take several times as long.
+    """
+    highest, (windows, _, series, _) = strengths.max(0).max(1), strengths.shape
+    from_the_end = np.arange(windows * series, 0, -1, dtype=np.uint8).reshape(windows, 1, series, 1)
+    found = ((strengths == highest[:, None]) * from_the_end).max(0).max(1)
+    return highest.astype(float), windows * series - found.astype(np.intp)
+
+
 def _scaled(found: Predictions) -> Array:
     """Return the errors less their slack, in their usual sizes."""
-    return np.copysign(np.maximum(abs(found.errors) - found.slack, 0), found.errors) / found.spreads
+    return (found.errors - found.errors.clip(-found.slack, found.slack)) / found.spreads

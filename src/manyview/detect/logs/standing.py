@@ -35,12 +35,13 @@ def given_standing(name: str, errors: Array, past: Past, settle: float, usual: A
     changes = _Changes(past.memory.setdefault(name, {}), length, usual)
     recent = past.windows(f"{name} recent", errors, _RECENT_ROWS - 1)
     known = errors == errors
-    bounded = np.where(known, errors, 0)
-    moments = np.stack([known, bounded, bounded**2], axis=1)
+    bounded = errors if known.all() else np.where(known, errors, 0)
     references = []
     for block, (start, stop) in enumerate(pairwise(edges)):
         references.append(changes.state["reference"])
-        changes.add(moments[start:stop].sum(0), finished=block < len(edges) - 2)
+        own = bounded[start:stop]
+        moments = np.array([known[start:stop].sum(0), own.sum(0), np.einsum("ij,ij->j", own, own)])
+        changes.add(moments, finished=block < len(edges) - 2)
     reference = np.array(references)
     if not len(own := np.flatnonzero(reference[:, 2].any(0))):
         return errors, None

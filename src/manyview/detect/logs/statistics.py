@@ -103,7 +103,11 @@ def discounted(deviations: Array, freedom: Array | float) -> Array:
 
     A scale from few rows makes weak evidence, but never so weak that a gross fault does not count.
     """
-    return np.maximum(np.sqrt(freedom * np.log1p(deviations**2 / freedom)), np.minimum(abs(deviations) / 2, _GROSS))
+    squares, freedom = deviations**2, np.asarray(freedom, deviations.dtype)
+    found = np.divide(squares, freedom)
+    np.multiply(np.log1p(found, out=found), freedom, out=found)
+    squares *= 0.25
+    return np.sqrt(np.maximum(found, squares.clip(0, _GROSS**2, out=squares), out=found), out=found)
 
 
 def periods(values: Array, breaks: Array) -> Array:

@@ -43,8 +43,9 @@ def is_sensor_log(records: Records, numbers: list[str], categories: list[str]) -
 
 def _resembles_its_past(runs: Array) -> bool:
     """`runs` are lags x rows. Ranks see past wild values, and the values themselves show a stop in a steady log."""
-    known = np.sort(runs[runs == runs])
-    ranks = np.where(runs == runs, known.searchsorted(runs) + known.searchsorted(runs, side="right"), np.nan)
+    known, ranks = runs[runs == runs], np.full(runs.shape, np.nan)
+    _, levels, counts = np.unique(known, return_inverse=True, return_counts=True)
+    ranks[runs == runs] = (2 * counts.cumsum() - counts)[levels]
     for values in (ranks, runs.clip(*np.quantile(known, [0.02, 0.98]))):
         centred = np.nan_to_num(values - np.nanmean(values))
         centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-300
