@@ -60,8 +60,8 @@ class Calibrator:
 
     def p_values(self, scores: Array) -> Array:
         n = len(self.scores)
-        p_values = (n + 1 - np.searchsorted(self.scores, scores, side="left")) / (n + 1)
-        if not self.tail_scale:
+        p_values = (n + 1 - self.scores.searchsorted(scores)) / (n + 1)
+        if not (self.tail_scale and np.count_nonzero(scores > self.scores[-1])):
             return p_values
         excess = np.fmax(scores - self.scores[-1], 0) / self.tail_scale
         return np.maximum(p_values * (1 + self.tail_shape * excess) ** (-1 / self.tail_shape), 1e-300)

@@ -32,7 +32,8 @@ class Neighbours:
         """Return the neighbours' weighted mean of `values`, which has one row per reference."""
         n, k = self.positions.shape
         if n * k * values.size // len(values) < _MOST_GATHERED:
-            return (self.weights[:, None] @ values[self.positions].reshape(n, k, -1)).reshape(n, *values.shape[1:])
+            gathered = values.take(self.positions, axis=0).reshape(n, k, -1)
+            return (self.weights[:, None] @ gathered).reshape(n, *values.shape[1:])
         parts = self.weights.ravel(), self.positions.ravel(), np.arange(0, n * k + 1, k)
         return sparse.csr_array(parts, (n, len(values))) @ values
 

@@ -1,5 +1,7 @@
 """The one scale on which all evidence is compared."""
 
+from functools import cached_property
+
 import numpy as np
 
 from manyview.core.stored import stored
@@ -10,6 +12,7 @@ _KNOTS = 48
 _TAIL_SHARE, _FEWEST_IN_TAIL = 0.05, 10
 # Strengths are in deviations or log odds, so a tail that ends faster than this is made of ties and rounding.
 _STEEPEST_TAIL = 0.2
+_FAR = 1e100
 
 
 @stored("detect.surprise-scale", strengths="float[k]", surprises="float[k]", tail_scale=float)
@@ -36,5 +39,9 @@ class SurpriseScale:
         self.tail_scale = max(scale, _STEEPEST_TAIL) if scale else 1.0
 
     def __call__(self, strengths: Array) -> Array:
-        beyond = np.clip(strengths - self.strengths[-1], 0, 1e100) / self.tail_scale
-        return np.fmax(np.interp(strengths, self.strengths, self.surprises) + beyond, 0)
+        return np.fmax(np.interp(strengths, *self._line), 0)
+
+    @cached_property
+    def _line(self) -> tuple[Array, Array]:
+        """The knots, and one more that is far out in the tail."""
+        return np.append(self.strengths, self.strengths[-1] + _FAR), np.append(self.surprises, _FAR / self.tail_scale)

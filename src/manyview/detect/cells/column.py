@@ -97,6 +97,12 @@ class Column:
         shapes = shape_of("\0".join(self.values.tolist())).split("\0")
         return _numbered(shapes if len(shapes) == len(self.values) else list(map(shape_of, self.values)))
 
+    @property
+    def has_blank(self) -> bool:
+        if self.kind == "number" and not np.count_nonzero(np.isnan(self.records.columns[self.name])):
+            return False
+        return bool(self.blank.any())
+
     @cached_property
     def blank(self) -> Array:
         if self.kind == "number":

@@ -41,7 +41,7 @@ class FirstBlanks(Check):
     def evidence(self, rows: Rows, memory: Memory) -> Evidence:
         columns, blank = columns_of(rows.records, self.kinds), np.zeros((len(rows), len(self.kinds)), bool)
         for place, name in enumerate(self.kinds):
-            if name in columns and columns[name].blank.any():
+            if name in columns and columns[name].has_blank:
                 blank[:, place] = columns[name].blank & ~in_absent_view(name, columns, self.views)
         first = blank.copy()
         for sequence, own in rows.records.sequences().items() if blank.any() or memory else ():

@@ -73,7 +73,7 @@ class Filled(Rule):
         return cls(blanks, len(column)) if chance_wrong(blanks / len(column), _BLANKS_PER_DIRT * dirt) >= 0.5 else None
 
     def faults(self, column: Column) -> Faults:
-        if not column.blank.any():
+        if not column.has_blank:
             return {}
         rows = np.flatnonzero(column.blank)
         filled = f"{percent(1 - self.blanks / self.cells)} of" if self.blanks else "all"

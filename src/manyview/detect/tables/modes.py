@@ -3,6 +3,8 @@
 A rare mode, such as a machine that idles, is sparse and far from the centre, so all of its rows look a little new.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
@@ -47,7 +49,10 @@ class Modes:
 
     def lower(self, strengths: dict[str, Array], nearest: Array) -> None:
         """Change the strengths of rows whose nearest references these are."""
-        modes = self.mode[nearest]
-        for name, allowances in self.allowances.items():
-            excess, high = allowances[:, modes]
+        for name in self._lowered:
+            excess, high = self.allowances[name][:, self.mode[nearest]]
             strengths[name] = strengths[name] - excess * (strengths[name] / high).clip(0, 1)
+
+    @cached_property
+    def _lowered(self) -> list[str]:
+        return [name for name, (excess, _) in self.allowances.items() if excess.any()]

@@ -92,23 +92,24 @@ class ResidualModel:
 
         sizes = np.minimum(np.nan_to_num(residuals.sizes, nan=0.8), _LARGEST_SIZE)  # 0.8 is a Gaussian's mean size.
         self.sizes, self.usual_size = sizes[sample.kept].astype(np.float16), sizes.mean(0) + np.float32(1e-3)
-        local = near.mean(self._single_sizes) if self.judged else sizes
+        local = near.mean(self.sizes.astype(np.float32)) if self.judged else sizes
         self.local_weight = _sure_slope(local - self.usual_size, sizes - self.usual_size).clip(0, _MOST_LOCAL_WEIGHT)
-        novelties = self._novelties(points, distances, near, residuals)
+        novelties = self._novelties(points, distances, near.mean(self.reach), residuals)
         deviations = np.concatenate([regression.deviations for regression in self.regressions])
         rounding = _ROUNDING * steps[: self.judged] / deviations / self.usual_size
         self.tails = ErrorTails()
         return Comparison(
-            novelties, self.tails.fit_held_out(self._relative(residuals, near, novelties), rounding), near
+            novelties, self.tails.fit_held_out(self._relative(residuals, local, novelties), rounding), near
         )
 
     def __call__(self, points: Array, stretch: Array | None = None) -> Comparison:
         """Compare scaled rows with the references. A training row is not shown its own `stretch`."""
-        near = self._nearest(points, _NEIGHBOURS, stretch)
-        pairs = zip(self.regressions, self._by_run(points - near.mean(self.points)), strict=True)
+        near, width = self._nearest(points, _NEIGHBOURS, stretch), points.shape[1]
+        means = near.mean(self._of_references)
+        pairs = zip(self.regressions, self._by_run(points - means[:, :width]), strict=True)
         residuals = _joined([regression(offsets) for regression, offsets in pairs])
-        novelties = self._novelties(points, self._distances(points, near), near, residuals)
-        return Comparison(novelties, self.tails(self._relative(residuals, near, novelties)), near)
+        novelties = self._novelties(points, self._distances(points, near), means[:, -1], residuals)
+        return Comparison(novelties, self.tails(self._relative(residuals, means[:, width:-1], novelties)), near)
 
     def similar(self, points: Array, stretch: Array | None) -> Array:
         """Return rows x neighbours x columns: as many of the nearest references as a reason must rest on, and again."""
@@ -157,18 +158,18 @@ class ResidualModel:
             squared = squared / np.maximum(~gaps @ shares / shares.sum(), 1e-9)[:, None]
         return np.sqrt(squared)
 
-    def _novelties(self, points: Array, distances: Array, near: Neighbours, residuals: Residuals) -> Array:
+    def _novelties(self, points: Array, distances: Array, local_reach: Array, residuals: Residuals) -> Array:
         nearest = distances[:, :_NEIGHBOURS_FOR_REACH]
-        crowding = (nearest.sum(1) / nearest.shape[1] + self._slack) / (near.mean(self.reach) + self._slack)
+        crowding = (nearest.sum(1) / nearest.shape[1] + self._slack) / (local_reach + self._slack)
         known = self.context if residuals.own_shares is None else (~np.isnan(points[:, : self.context])).sum(1).clip(1)
         return np.array([distances.min(1), crowding, np.sqrt(np.maximum(residuals.lengths, 0) / known)]).T
 
-    def _relative(self, residuals: Residuals, near: Neighbours, novelties: Array) -> Array:
+    def _relative(self, residuals: Residuals, local_sizes: Array, novelties: Array) -> Array:
         """Return the errors in units of what is usual nearby."""
         if not self.judged:
             return residuals.sizes
         nearness = (_FAR_CROWDING / np.maximum(novelties[:, 1:2], _FAR_CROWDING)).astype(np.float32) ** 2
-        scale = self.usual_size + self.local_weight * nearness * (near.mean(self._single_sizes) - self.usual_size)
+        scale = self.usual_size + self.local_weight * nearness * (local_sizes - self.usual_size)
         if (own_shares := residuals.own_shares) is not None:
             # An exact sum has errors of nearly nothing, but not once one of its terms is missing.
             scale = np.sqrt(own_shares * scale**2 + (1 - own_shares) * np.maximum(scale, 1) ** 2)
@@ -180,8 +181,9 @@ class ResidualModel:
         return 0.1 * float(self.reach.mean()) + self.resolution + 1e-3
 
     @cached_property
-    def _single_sizes(self) -> Array:
-        return self.sizes.astype(np.float32)
+    def _of_references(self) -> Array:
+        """All that is averaged over a row's neighbours, side by side."""
+        return np.hstack([self.points, self.sizes, self.reach[:, None]], dtype=np.float32)
 
     @cached_property
     def _index(self) -> NeighbourIndex:

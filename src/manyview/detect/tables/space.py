@@ -70,7 +70,8 @@ class Space:
 
     def __call__(self, cells: Cells) -> list[Array]:
         """Return the rows' points by each scaler."""
-        return self._points(self._values(cells, self.effects(cells.codes)), cells)
+        effects = self.effects(cells.codes) if self.effects.means else cells.numbers[:, :0]
+        return self._points(self._values(cells, effects), cells)
 
     @cached_property
     def n_compared(self) -> int:

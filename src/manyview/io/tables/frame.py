@@ -27,7 +27,8 @@ from manyview.options.tables import TableOptions
 IN_MEMORY = Path("The data")
 _UNNAMED_TIME = "timestamp"
 _LIST = list | tuple | np.ndarray
-_PLAIN = {str, float, int, np.float64, type(None)}
+_ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), np.float64: pa.float64(), type(None): pa.null()}
+_PLAIN = set(_ARROW_TYPES)
 _ARROW_REFUSES = (pa.ArrowException, OverflowError, UnicodeError, TypeError)
 
 
@@ -83,13 +84,20 @@ def _names(keys: tuple[str, ...]) -> list[str]:
     return unique_names([" ".join(key.split()) for key in keys])
 
 
+@lru_cache(maxsize=64)
+def _row_type(keys: tuple[str, ...], types: tuple[type, ...]) -> pa.DataType:
+    return pa.struct(zip(keys, map(_ARROW_TYPES.get, types), strict=True))
+
+
 def _plain_rows(rows: Sequence[Any]) -> pa.Table | None:
     """Return dicts of numbers and text as a table in one step; None if any column needs a closer look."""
     if not rows or not all(type(row) is dict and row and _PLAIN.issuperset(map(type, row.values())) for row in rows):
         return None
     keys = tuple(rows[0]) if len(rows) == 1 else tuple({key: None for row in rows for key in row})
     with suppress(*_ARROW_REFUSES):
-        cells = pa.Table.from_batches([pa.RecordBatch.from_struct_array(pa.array(rows))])
+        # To work out the types takes Arrow longer than to read one row.
+        known = _row_type(keys, tuple(map(type, rows[0].values()))) if len(rows) == 1 else None
+        cells = pa.Table.from_batches([pa.RecordBatch.from_struct_array(pa.array(rows, known))])
         if (names := _names(keys)) == cells.schema.names:
             return cells
         return cells.select(keys).rename_columns(names)
