@@ -1,9 +1,8 @@
 """Classification under a learned metric, with calibrated probabilities and a test for "none of these"."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.base import ClassifierMixin, TransformerMixin, clone
 
 from manyview.classify.base import MetricLearner, as_labels, check_counts, encode_classes, rank_in_class
 from manyview.classify.categories import Categories
+from manyview.classify.forest import MOST_FOREST_ROWS, Forest
 from manyview.classify.maps import compact
 from manyview.classify.neighbours import nearest, vote_shares
 from manyview.classify.probabilities import Link
@@ -21,7 +21,7 @@ from manyview.classify.weights import checked_weights, split_weights
 from manyview.core.calibration import MOST_HELD_OUT, Calibrator, evenly_spaced
 from manyview.core.fingerprints import row_fingerprints
 from manyview.core.seeds import generator
-from manyview.core.splitter import group_codes, held_out_folds, without_copies
+from manyview.core.splitter import group_codes, held_out_folds, stretches, without_copies
 from manyview.core.stored import ABSENT, Added, stored
 from manyview.core.types import Array
 from manyview.core.views import Views
@@ -44,7 +44,7 @@ _TERM_WEIGHTS = np.array([1.0, 0.5])
     term_weights_=("float[_]", ABSENT),
     usual_neighbours=int,
     categories_=Added((Categories, None), None),
-    trees_=Added((Trees, None), None),
+    trees_=Added((Trees, Forest, None), None),
     class_factors_=Added(("float[_]", None), None),
     row_weights_=Added(("float[n]", None), None),
     rows_=Added(("int[n]", None), None),
@@ -61,8 +61,8 @@ class Classifier(ClassifierMixin, TransformerMixin, ScikitEstimator):
       its estimates of the classes decide.
     - `class_weight`: a dict of class to weight, or "balanced" to make every class count the same. A class's odds are
       multiplied by its weight.
-    - `trees`: whether boosted trees may join those estimates, on a table of up to 100 columns and from 300 rows. Held-
-      out rows decide how much they count. Without them, the embedding alone decides.
+    - `trees`: whether decision trees may join those estimates, on a table of up to 100 columns and from 300 rows.
+      Held-out rows decide how much they count. Without them, the embedding alone decides.
     - `views`: splits one table into views, as a dict of name to column names, globs or positions.
     - `scaling`: how each view is scaled: "auto", "standard", "unit", "minmax" or "none".
     - `calibration`: which rows are held out to calibrate probabilities and p-values. "auto" takes one fifth after
@@ -103,18 +103,24 @@ class Classifier(ClassifierMixin, TransformerMixin, ScikitEstimator):
         given, views = views, self.categories_.fit_transform(views, self.codes_, groups, rng)
         tabular = tabular_views(given, views, len(self.classes_)) if self.trees and not self._votes else []
         views = Views.trusted({k: compact(v) if v.ndim == 2 else v for k, v in views.blocks.items()}, views.columns)
-        folds = self._folds(groups)
-        without_first = self._fit_metric(views, folds[0])
+        folds, stretch = self._folds(groups)
+        without_folds = self._fit_metric(views, folds)
+        forest = Forest(tabular) if tabular and len(views) <= MOST_FOREST_ROWS else None
+        boosted = [] if forest else tabular
         self.link_ = Link()
         self.calibrator_: Calibrator | None = None
-        held_out = self._hold_out(views, folds, without_first, tabular, rng) if self.calibration or tabular else []
+        held_out = self._hold_out(views, folds, without_folds, boosted, rng) if self.calibration or tabular else []
         if parts := [np.concatenate(part) for part in zip(*held_out, strict=True)]:
             rows, support, from_trees, terms = parts
+            if forest:
+                from_trees = forest.fit_held_out(views, self.codes_, self.row_weights_, stretch, rng)[rows]
             weights = np.ones(len(rows)) if self.row_weights_ is None else self.row_weights_[rows]
             self.link_ = Link.fitted(support, from_trees, self.codes_[rows], weights)
             self.term_weights_ = _TERM_WEIGHTS[: terms.shape[1]] / np.maximum(terms.std(0), 1e-3)
             self.calibrator_ = Calibrator(_strangeness(terms, self.term_weights_)) if self.calibration else None
-        self.trees_ = Trees(views, tabular, self.codes_, self.row_weights_, rng) if self.link_.tree_power else None
+        self.trees_: Forest | Trees | None = None
+        if self.link_.tree_power:
+            self.trees_ = forest or Trees(views, boosted, self.codes_, self.row_weights_, rng)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -190,38 +196,41 @@ class Classifier(ClassifierMixin, TransformerMixin, ScikitEstimator):
         self.class_factors_, self.row_weights_ = split_weights(weights, self.class_weight, self.classes_, self.codes_)
         return views, groups
 
-    def _folds(self, groups: Array | None) -> list[Array]:
-        """Without groups, a fold takes contiguous stretches of every class, even from a file sorted by class."""
+    def _folds(self, groups: Array | None) -> tuple[list[Array], Array]:
+        """The folds' masks, and each row's stretch.
+
+        Without groups, a stretch is a contiguous part of every class, even in a file sorted by class.
+        """
         n = len(self.codes_)
         folds = held_out_folds(n, groups, "kfold" if self.calibration in ("auto", None) else str(self.calibration))
         if groups is not None:
-            return folds
+            return folds, stretches(n, groups)
         turn = np.argsort(np.argsort(rank_in_class(self.codes_, np.arange(n)), kind="stable"))
-        return [fold[turn] for fold in folds]
+        return [fold[turn] for fold in folds], stretches(n)[turn]
 
-    def _fit_metric(self, views: Views, fold: Array) -> MetricLearner | None:
-        """Fit on all rows. Return a copy that did not see the fold, if that comes at little cost."""
+    def _fit_metric(self, views: Views, folds: list[Array]) -> Iterable[MetricLearner]:
+        """Fit on all rows. Return copies that each did not see one of the first folds, if they come at little cost."""
         if not isinstance(self.metric_, KernelRidgeMetric):
             self.embedding_ = np.asarray(self.metric_.fit_transform(views, self.codes_))
-            return None
-        embed, without_fold = self.metric_.fit_weighted(views, self.codes_, self.row_weights_, fold)
+            return []
+        embed, without_folds = self.metric_.fit_weighted(views, self.codes_, self.row_weights_, folds)
         self.embedding_ = embed()
-        return without_fold
+        return without_folds
 
     def _hold_out(
         self,
         views: Views,
         folds: list[Array],
-        first: MetricLearner | None,
-        tabular: list[str],
+        without_folds: Iterable[MetricLearner],
+        boosted: list[str],
         rng: np.random.Generator,
     ) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For one fold after another: its rows, their support, the trees' log-probabilities and the strangeness terms.
 
-        `first` is a metric that is already fitted without the first fold.
+        `without_folds` are metrics already fitted without the first folds. Boosted trees see the views in `boosted`.
         """
-        done = 0
-        for fold, metric in zip_longest(folds, [first]):
+        done, ready = 0, iter(without_folds)
+        for fold in folds:
             if self.calibration in ("auto", None) and done >= _ENOUGH_HELD_OUT:
                 return
             seen, codes = views[~fold], self.codes_[~fold]
@@ -230,14 +239,14 @@ class Classifier(ClassifierMixin, TransformerMixin, ScikitEstimator):
             rows = rows[evenly_spaced(len(rows), MOST_HELD_OUT)]
             # Without this fold there may be one class left, or no row of some view; the other folds then serve.
             with suppress(InputError):
-                metric = metric or _fitted(self.metric_.settled(), seen, codes, weights)
+                metric = next(ready, None) or _fitted(self.metric_.settled(), seen, codes, weights)
                 gallery = np.asarray(metric.transform(seen)) if self._votes else np.empty((0, 0))
                 known, terms = self._judge(metric, gallery, codes, weights, views[rows])
                 support, from_trees = np.zeros((2, len(rows), len(self.classes_)))
                 support[:, metric.classes_] = known
-                if tabular and len(classes := np.unique(codes)) > 1:
+                if boosted and len(classes := np.unique(codes)) > 1:
                     from_trees[:] = -np.log(len(codes))
-                    from_trees[:, classes] = Trees(seen, tabular, codes, weights, rng).log_probabilities(views[rows])
+                    from_trees[:, classes] = Trees(seen, boosted, codes, weights, rng).log_probabilities(views[rows])
                 done += len(rows)
                 yield rows, support, from_trees, terms
 

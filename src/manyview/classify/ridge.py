@@ -1,6 +1,6 @@
 """The default metric: kernel ridge regression from all views to the classes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -13,8 +13,7 @@ from manyview.classify.kernel import MultiViewKernel
 from manyview.classify.normal_equations import NormalEquations
 from manyview.core import blocks as ops
 from manyview.core.checks import check_number
-from manyview.core.positive_definite import inverse_factor
-from manyview.core.ridge import solve_ridge
+from manyview.core.positive_definite import Cholesky, inverse_factor
 from manyview.core.seeds import generator
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -23,6 +22,10 @@ from manyview.core.views import Views
 _PROBE_ROWS = 500
 _MOST_KEPT_CELLS = 2**25
 _RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0)
+# With this many rows per column, one fold's classes hardly show in the kernel's geometry, so all folds can share it.
+_ROWS_PER_COLUMN = 10
+
+_Fit = tuple[Callable[[], Array], Iterable["KernelRidgeMetric"]]
 
 
 @stored(
@@ -60,15 +63,13 @@ class KernelRidgeMetric(MetricLearner):
         """Fit, and return the training rows' embedding."""
         return self.fit_weighted(X, y)[0]()
 
-    def fit_weighted(
-        self, X: Any, y: Any, weights: Array | None = None, fold: Array | None = None
-    ) -> tuple[Callable[[], Array], "KernelRidgeMetric | None"]:
+    def fit_weighted(self, X: Any, y: Any, weights: Array | None = None, folds: Sequence[Array] = ()) -> _Fit:
         """Fit for a `Classifier`, with positive weights of mean 1.
 
-        Returns a function that gives the training rows' embedding, and a copy fitted without the rows in the mask
-        `fold`, where that comes from the same pass over the data.
+        Returns a function that gives the training rows' embedding, and copies fitted without the rows in each mask of
+        `folds`: for as many of the first ones as come at little cost.
         """
-        return self._learn(*self._labelled(X, y), weights, fold)
+        return self._learn(*self._labelled(X, y), weights, folds)
 
     def transform_with_distance(self, X: Any) -> tuple[Array, Array]:
         """The embedding, and each sample's squared distance over all views to the nearest landmark."""
@@ -90,19 +91,18 @@ class KernelRidgeMetric(MetricLearner):
         return super().settled().set_params(ridge=self.ridge_)
 
     def _fit(self, views: Views, codes: Array) -> None:
-        self._learn(views, codes, None, None)
+        self._learn(views, codes, None, ())
 
-    def _learn(
-        self, views: Views, codes: Array, weights: Array | None, fold: Array | None
-    ) -> tuple[Callable[[], Array], "KernelRidgeMetric | None"]:
+    def _learn(self, views: Views, codes: Array, weights: Array | None, folds: Sequence[Array]) -> _Fit:
         check_counts(n_landmarks=self.n_landmarks)
         if self.ridge is not None:
             check_number("ridge", self.ridge, least=1e-6)
         rng, exact = generator(self.random_state), len(codes) <= 2 * self.n_landmarks
         landmarks = studied = stratified_sample(codes, len(codes) if exact else self.n_landmarks, rng)
-        if exact or fold is None or fold[landmarks].all():
+        if exact or not folds or folds[0][landmarks].all():
             fold = np.zeros(len(codes), bool)
         else:
+            fold = folds[0]
             studied = np.flatnonzero(~fold)[stratified_sample(codes[~fold], self.n_landmarks, rng)]
         probe = studied[stratified_sample(codes[studied], _PROBE_ROWS, rng)]
         self.kernel_ = MultiViewKernel(views, codes, landmarks, studied, probe, self.scaling)
@@ -114,16 +114,35 @@ class KernelRidgeMetric(MetricLearner):
         least_ridge = (self.ridge or min(_RIDGES)) / shares.max()
         single = len(landmarks) > _PROBE_ROWS and least_ridge >= 0.003 and self.kernel_.suits_single_precision
         dtype = np.float32 if single else np.float64
+        if exact:
+            folds = folds if len(views) >= _ROWS_PER_COLUMN * views.shape[1] else ()
+            # The first folds go last, where leaving them out costs least.
+            landmarks = np.lexsort([landmarks, *folds[::-1]])
+            self.kernel_ = self.kernel_.keeping(landmarks)
         gram = self.kernel_.among_landmarks(dtype if exact else np.float64)
-        tried = probe if exact else stratified_sample(codes[landmarks], _PROBE_ROWS, rng)
+        tried = np.flatnonzero(np.isin(landmarks, probe)) if exact else stratified_sample(codes[landmarks], _PROBE_ROWS, rng)
         self.kernel_.single = bool(single)
         self.ridge_: float = self.ridge or _best_ridge(gram[np.ix_(tried, tried)], targets[landmarks[tried]])
         if not exact:
             return self._regress(views, targets, weights, gram, fold, np.flatnonzero(~fold[landmarks]), dtype, rng)
         ridges = self.ridge_ / shares
-        self.weights_ = solve_ridge(gram, ridges.ravel(), targets)
+        gram[np.diag_indices_from(gram)] += ridges[landmarks, 0]
+        system = Cholesky(gram)
+        self.weights_ = system.solve(targets[landmarks])
         # An exact fit leaves residuals of the ridge times the weights.
-        return lambda: targets + self.priors_ - ridges * self.weights_, None
+        embedding = targets + self.priors_ - ridges * self.weights_[np.argsort(landmarks)]
+        return lambda: embedding, (self._without(fold[landmarks], system) for fold in folds)
+
+    def _without(self, fold: Array, system: Cholesky) -> "KernelRidgeMetric":
+        """The exact fit without a fold of landmarks: move their targets so far that their weights become 0."""
+        moves = np.zeros_like(self.weights_)
+        moves[fold] = Cholesky(system.inverse_among(np.flatnonzero(fold))).solve(self.weights_[fold])
+        return self._keeping(np.flatnonzero(~fold), (self.weights_ - system.solve(moves))[~fold])
+
+    def _keeping(self, landmarks: Array, weights: Array) -> "KernelRidgeMetric":
+        metric = copy(self)
+        metric.kernel_, metric.weights_ = self.kernel_.keeping(landmarks), weights
+        return metric
 
     def _regress(
         self,
@@ -135,7 +154,7 @@ class KernelRidgeMetric(MetricLearner):
         outside: Array,
         dtype: type,
         rng: np.random.Generator,
-    ) -> tuple[Callable[[], Array], "KernelRidgeMetric | None"]:
+    ) -> _Fit:
         """Regress all rows on the landmarks, the fold's rows last. `outside` are the landmarks that it lacks."""
         gram = np.tril(gram)
         equations = NormalEquations(gram + np.tril(gram, -1).T, targets.shape[1], rng)
@@ -157,10 +176,9 @@ class KernelRidgeMetric(MetricLearner):
             return embedded
 
         add(np.flatnonzero(~fold))
-        without_fold = None
+        without_fold = []
         if fold.any():
-            without_fold = copy(self)
-            without_fold.kernel_, without_fold.weights_ = self.kernel_.keeping(outside), equations.solve(gram, outside)
+            without_fold = [self._keeping(outside, equations.solve(gram, outside))]
             add(np.flatnonzero(fold))
         self.weights_ = equations.solve(gram)
         return embedding, without_fold

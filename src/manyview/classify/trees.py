@@ -34,7 +34,7 @@ def tabular_views(views: Views, expanded: Views, n_classes: int) -> list[str]:
     ]
     if not names or len(views) < max(_FEWEST_ROWS, _FEWEST_ROWS_PER_CLASS * n_classes) or n_classes > _MOST_CLASSES:
         return []
-    sample = _table(views[evenly_spaced(len(views), _FEWEST_ROWS)], names)
+    sample = table_of(views[evenly_spaced(len(views), _FEWEST_ROWS)], names)
     measurements = ((sample != 0) & (sample != 1) & ~np.isnan(sample)).any(0).sum()
     return names if measurements <= _MOST_MEASUREMENTS and expanded.select(names).shape[1] <= 2 * _MOST_COLUMNS else []
 
@@ -57,7 +57,7 @@ class Trees:
     def __init__(self, views: Views, names: list[str], codes: Array, weights: Array | None, rng: np.random.Generator):
         from sklearn.ensemble import HistGradientBoostingClassifier
 
-        table = _table(views, names)
+        table = table_of(views, names)
         table[:, np.isnan(table).all(0)] = 0
         # Without the penalty, the steps for a rare class grow without bound.
         boosting = HistGradientBoostingClassifier(
@@ -80,7 +80,7 @@ class Trees:
     def log_probabilities(self, views: Views) -> Array:
         """Rows x classes."""
         chunks = ops.row_chunks(len(views), self.roots.size, cells=2**16)
-        sums = np.concatenate([self._sums(_table(views[rows], self.views)) for rows in chunks])
+        sums = np.concatenate([self._sums(table_of(views[rows], self.views)) for rows in chunks])
         return special.log_softmax(sums if sums.shape[1] > 1 else np.column_stack([0 * sums, sums]), axis=1)
 
     def _sums(self, table: Array) -> Array:
@@ -94,5 +94,6 @@ class Trees:
         )
 
 
-def _table(views: Views, names: list[str]) -> Array:
+def table_of(views: Views, names: list[str]) -> Array:
+    """The named views side by side."""
     return np.hstack([ops.dense(views[name]) for name in names], dtype=np.float64)
