@@ -8,6 +8,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import manyview as mv
 from manyview.classify import kernel
+from manyview.classify.forest import Forest
 from manyview.classify.trees import Trees, tabular_views
 
 BOTH_RULES = pytest.mark.parametrize("metric", [None, mv.FishMML()], ids=["default", "fish"])
@@ -37,11 +38,49 @@ def test_kept_trees_predict_as_scikit_learns_do(classes):
     np.testing.assert_allclose(np.exp(trees.log_probabilities(mv.Views({"t": X}))), expected, atol=1e-9)
 
 
-def test_trees_find_thresholds_that_the_kernel_blurs_and_are_saved(tmp_path):
+@pytest.mark.parametrize(("origin", "unit"), [(0, 1), (1e12, 1), (0, 1e-12), (0, 1e100)])
+def test_a_forest_cuts_columns_of_any_origin_and_unit_and_learns_from_gaps(origin, unit):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(900, 3))
+    y = np.where(X[:, 1] > 0.8, 2, X[:, 0] > 0.3)
+    X[y == 2, 1] = X[:, 2] = np.nan
+    X[:, 1] = rng.uniform(size=900) + 0 * X[:, 1]
+    views, forest = mv.Views({"t": origin + unit * X}), Forest(["t"])
+    held_out = forest.fit_held_out(views[:600], y[:600], None, np.arange(600) // 30, rng)
+    assert np.mean(held_out.argmax(1) == y[:600]) > 0.98
+    assert np.mean(forest.log_probabilities(views[600:]).argmax(1) == y[600:]) > 0.98
+    # The first column had no gaps, and most of its values are of class 1.
+    assert forest.log_probabilities(mv.Views({"t": [[np.nan, origin + unit / 2, np.nan]]})).argmax() == 1
+
+
+def test_related_rows_do_not_make_the_trees_sure_of_noise():
+    rng = np.random.default_rng(0)
+    patients = rng.permutation(1200) % 200
+    X, y = rng.normal(size=(200, 5))[patients] + rng.normal(0, 0.01, (1200, 5)), rng.integers(2, size=200)[patients]
+    classifier = mv.Classifier(random_state=0).fit(X, y, groups=patients)
+    assert classifier.predict_proba(rng.normal(size=(300, 5))).max(1).mean() < 0.65
+
+
+def test_folds_from_one_factorisation_equal_fits_without_them():
+    (X, y), weights = overlapping(400), np.random.default_rng(0).uniform(0.5, 1.5, 400)
+    folds = [np.arange(400) % 5 == k for k in range(5)]
+    metric = mv.KernelRidgeMetric(0.1, random_state=0)
+    embedding, without_folds = metric.fit_weighted(X, y, weights, folds)
+    np.testing.assert_allclose(embedding(), metric.transform(X), atol=1e-5)
+    for fold, without in zip(folds, without_folds, strict=True):
+        # At the rows that it saw, an exact fit leaves residuals of the ridge times its weights.
+        residuals = (np.eye(2)[y] - without.transform(X))[~fold] * weights[~fold, None]
+        np.testing.assert_allclose(np.sort(residuals, 0), np.sort(0.1 * without.weights_, 0), atol=1e-5)
+
+
+@pytest.mark.parametrize(("most_forest_rows", "kind"), [(700, Forest), (699, Trees)])
+def test_trees_find_thresholds_that_the_kernel_blurs_and_are_saved(most_forest_rows, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("manyview.classify.classifier.MOST_FOREST_ROWS", most_forest_rows)
     X = np.random.default_rng(0).uniform(size=(1000, 8))
     y = (X[:, 0] * 8).astype(int) % 2 & (X[:, 1] > 0.2)
     with_trees, without = (mv.Classifier(trees=on, random_state=0).fit(X[:700], y[:700]) for on in (True, False))
     assert with_trees.score(X[700:], y[700:]) > 0.95 > without.score(X[700:], y[700:]) + 0.1
+    assert isinstance(with_trees.trees_, kind)
     mv.save(with_trees, tmp_path / "m.mv")
     np.testing.assert_array_equal(mv.load(tmp_path / "m.mv").predict_proba(X), with_trees.predict_proba(X))
     uncalibrated = mv.Classifier(calibration=None, random_state=0).fit(X[:700], y[:700])

@@ -81,13 +81,15 @@ class Forest:
                 self.cuts[own] = np.interp(self.cuts[own], np.arange(len(values)), values, left=-np.inf)
         # Gaps rank lowest. In a column that had none, they go with the most rows.
         first, second = joined("n_node_samples")[self.children.T]
-        self.gaps_go_second = (second > first) & (ranks >= 0).all(0)[self.columns]
+        self.gaps_go_second = (second > first) & (ranks.min(0) >= 0)[self.columns]
         return np.log(held_out / (_TREES // _PARTS) + _LEAST_SHARE)
 
     def log_probabilities(self, views: Views) -> Array:
         """Rows x classes, but for a constant per row."""
         chunks = ops.row_chunks(len(views), len(self.roots), cells=2**16)
-        return np.log(np.concatenate([self._votes(table_of(views[rows], self.views)) for rows in chunks]) + _LEAST_SHARE)
+        return np.log(
+            np.concatenate([self._votes(table_of(views[rows], self.views)) for rows in chunks]) + _LEAST_SHARE
+        )
 
     def _votes(self, table: Array) -> Array:
         leaves = self._walker.leaves(table)

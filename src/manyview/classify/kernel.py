@@ -75,7 +75,7 @@ class MultiViewKernel:
     def among_landmarks(self, dtype: type = np.float64) -> Array:
         """The landmarks' kernel matrix; only its lower triangle is complete."""
         left, right = ([side(points, dtype) for points in self.landmarks] for side in (_left, _right))
-        gram = np.zeros((len(self.present),) * 2, dtype)
+        gram: Array = np.zeros((len(self.present),) * 2, dtype)
         for rows in ops.row_chunks(len(gram), 1, cells=128):
             gram[rows, : rows.stop] = self._between([p[rows] for p in left], [p[: rows.stop] for p in right])[0]
         return gram

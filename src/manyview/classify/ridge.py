@@ -23,7 +23,7 @@ _PROBE_ROWS = 500
 _MOST_KEPT_CELLS = 2**25
 _RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0)
 # With this many rows per column, one fold's classes hardly show in the kernel's geometry, so all folds can share it.
-_ROWS_PER_COLUMN = 10
+_ROWS_PER_COLUMN = 50
 
 _Fit = tuple[Callable[[], Array], Iterable["KernelRidgeMetric"]]
 
@@ -120,7 +120,11 @@ class KernelRidgeMetric(MetricLearner):
             landmarks = np.lexsort([landmarks, *folds[::-1]])
             self.kernel_ = self.kernel_.keeping(landmarks)
         gram = self.kernel_.among_landmarks(dtype if exact else np.float64)
-        tried = np.flatnonzero(np.isin(landmarks, probe)) if exact else stratified_sample(codes[landmarks], _PROBE_ROWS, rng)
+        tried = (
+            np.flatnonzero(np.isin(landmarks, probe))
+            if exact
+            else stratified_sample(codes[landmarks], _PROBE_ROWS, rng)
+        )
         self.kernel_.single = bool(single)
         self.ridge_: float = self.ridge or _best_ridge(gram[np.ix_(tried, tried)], targets[landmarks[tried]])
         if not exact:
