@@ -57,7 +57,7 @@ def people(n, rng):
 
 
 @pytest.mark.parametrize("with_ids", [False, True])
-def test_a_table_that_is_sorted_by_a_measurement_keeps_it(with_ids):
+def test_a_table_that_is_sorted_by_a_measurement_keeps_it(with_ids, caplog):
     rng = np.random.default_rng(0)
     train, later = people(3000, rng).sort_values("v"), people(200, rng)
     later.loc[:1, "v"] = 450, 130
@@ -65,6 +65,12 @@ def test_a_table_that_is_sorted_by_a_measurement_keeps_it(with_ids):
     assert rows.reason[:2].str.startswith("v is").all()
     assert rows.is_anomaly[:2].all()
     assert rows.is_anomaly[2:].mean() < 0.1
+    assert "drifts" not in caplog.text
+
+
+def test_where_the_values_cannot_tell_a_count_from_a_sorted_measurement_the_name_does():
+    table = people(1000, np.random.default_rng(0)).assign(lot=18 + np.arange(1000) // 20)
+    assert mv.fit(table[:600]).score(table[600:]).columns["is_anomaly"].mean() < 0.1
 
 
 ROWS = np.arange(1000)

@@ -132,7 +132,7 @@ def test_a_large_models_sample_is_bounded_and_keeps_every_category(monkeypatch):
 def test_update_refuses_what_it_cannot_do(tmp_path):
     pump(100, 0).to_csv(rows := tmp_path / "rows.csv", index=False)
     mv.save(mv.Detector().fit(pump(100, 1)), bare := tmp_path / "bare.mv")
-    assert "keeps no training rows" in refusal("update", bare, "--accept", rows)
+    assert "cannot be updated" in refusal("update", bare, "--accept", rows)
 
 
 @pytest.mark.parametrize("start", [None, "2024-01-01"], ids=["table", "log"])

@@ -27,6 +27,15 @@ def test_clean_data_gives_next_to_no_flags(kind, width):
     assert (mv.Detector(random_state=0).fit_predict(X) == -1).mean() < 0.01
 
 
+def test_a_clump_that_breaks_a_relation_is_flagged_where_every_row_has_a_gap():
+    rng = np.random.default_rng(8)
+    X, bad = rng.normal(size=(1000, 6)), rng.permutation(1000) < 200
+    X[:, 1] = X[:, 0] + 0.02 * X[:, 1] + 1.2 * bad
+    X[np.arange(1000), 4 + np.arange(1000) % 2] = np.nan
+    found = mv.Detector(random_state=0).fit_predict(X) == -1
+    assert found[bad].mean() >= 0.9 and found[~bad].mean() < 0.005
+
+
 @pytest.mark.parametrize("share", [0.005, 0.1])
 @pytest.mark.parametrize("kind", ["scattered", "clump", "one column"])
 def test_gross_faults_are_flagged_however_many_and_alike(kind, share):

@@ -249,7 +249,7 @@ class Roles:
             files = [table.numbers(name, self._formats[name]).values for table in self.tables]
         else:
             files = self._texts(name)
-        is_code = name in self.layout.carried or name == self.layout.id
+        is_code = name in self.layout.carried or name == self.layout.id or looks.is_count_name(name)
         if all(moves_on(values, may_be_sorted=not is_code) for values in files):
             return True
         values = np.concatenate(files) if len(files) > 1 else files[0]

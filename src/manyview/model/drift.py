@@ -29,6 +29,9 @@ def drifting_columns(values: Array, names: list[str]) -> list[str]:
     early, _, late = map(ColumnStats.of, np.array_split(values, 3))
     noise = np.sqrt((early.std**2 + late.std**2) / 2) + 1e-9 * np.abs(early.mean) + 1e-300
     shift = np.where((early.count > 1) & (late.count > 1), np.abs(late.mean - early.mean) / noise, 0)
+    steps = np.diff(values[:, shift > _LARGE_SHIFT], axis=0)
+    if (~(steps < 0).any(0) | ~(steps > 0).any(0)).any():  # The table is only sorted.
+        return []
     return [
         f"{names[j]!r} from {early.mean[j]:.4g} to {late.mean[j]:.4g}"
         for j in np.argsort(-shift)

@@ -37,8 +37,8 @@ def update(model: Model, *, accept: Any = None, anomalies: Any = None, marks: Pa
     """
     if not isinstance(model, Model) or model.kept is None:
         raise InputError(
-            "This model keeps no training rows, so it cannot be updated: fit again with all the data. "
-            "Detectors that fit makes today keep them, except those of video."
+            "This model cannot be updated: fit again with all the data. "
+            "Update takes the detectors that fit makes, except those of video."
         )
     normal, baseline = model.kept.records(), model.batch_baseline()
     marks = marks if marks is None or isinstance(marks, Marks) else Marks.read(marks)

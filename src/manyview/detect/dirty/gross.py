@@ -40,8 +40,8 @@ class GrossScreen:
         points = np.column_stack([own for own in offsets if own is not None])
         for column in points.T:
             self.add(np.abs(column))
-        if 2 <= points.shape[1] <= len(points) / _ROWS_PER_COLUMN:
-            self.add(_robust_lengths(points))
+        if 2 <= (related := _mostly_filled(points)).shape[1] <= len(points) / _ROWS_PER_COLUMN:
+            self.add(_robust_lengths(related))
         # Faults that come in every size leave no gap, but those beyond the fences of `fit` are gross all the same.
         rows, far = beyond_fences(self.cells.numbers[:, self.is_measured])
         self.faults[rows[np.abs(far).max(1, initial=0) > 2]] = True
@@ -49,8 +49,6 @@ class GrossScreen:
 
     def add(self, sizes: Array) -> None:
         """Take the rows that stand apart in one measure, whose tail may fall as slowly as a power."""
-        if np.isnan(sizes).all():
-            return
         usual = np.nanmedian(sizes)
         apart = stand_apart(np.log(sizes + usual + 1e-9))
         if apart.any() and np.median(sizes[apart]) - usual > _FARTHER * (np.nanmax(sizes[~apart]) - usual):
@@ -104,9 +102,18 @@ def _offsets(column: Array, rng: np.random.Generator) -> Array | None:
     return ((column + blur - ordered[widths.argmin() + half // 2]) / widths.min()).clip(-1e9, 1e9).astype(np.float32)
 
 
+def _mostly_filled(points: Array) -> Array:
+    """Return the fullest columns, as many as leave most rows without a gap. A row with one has no distance."""
+    if not (gaps := np.isnan(points)).any():
+        return points
+    order = np.argsort(gaps.sum(0), kind="stable")
+    return points[:, np.sort(order[np.logical_or.accumulate(gaps[:, order], axis=1).mean(0) < 0.5])]
+
+
 def _robust_lengths(points: Array) -> Array:
     """Return each row's Mahalanobis distance from the most consistent majority; NaN for a row with a gap."""
-    sample = np.nan_to_num(points[evenly_spaced(len(points), _SAMPLE_ROWS)])
+    whole = np.flatnonzero(~np.isnan(points).any(1))
+    sample = points[whole[evenly_spaced(len(whole), _SAMPLE_ROWS)]]
     core = np.argsort(np.abs(sample).max(1))[: int((1 - MOST_FAULTS) * len(sample))]
     for _ in range(_STEPS):  # Those of the minimum covariance determinant.
         centre, (variances, axes) = sample[core].mean(0), np.linalg.eigh(np.cov(sample[core].T))

@@ -81,6 +81,11 @@ def is_reference_name(name: str) -> bool:
     return bool(_REFERENCE.fullmatch(name))
 
 
+def is_count_name(name: str) -> bool:
+    """Whether it names only something that is numbered in turn, as `lot`, `week` and `cycle` do."""
+    return is_reference_name(f"{name} no") or bool(calendar_part(name)) or name.casefold() in _STEP_WORDS
+
+
 def is_code_name(name: str) -> bool:
     """A spreadsheet drops a postcode's leading zeros, and then only the name tells it from a quantity."""
     return bool(_CODE.fullmatch(name))
