@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # More would mostly wait for Python's own lock.
 _MOST_THREADS = 4

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from manyview.core.stored import stored
+from manyview.core.threads import in_threads
 from manyview.core.types import Array
 from manyview.detect.batches.blanks import Blanks
 from manyview.detect.batches.categories import Categories
@@ -59,19 +60,9 @@ class Baseline:
     def fit(cls, training: Summary, time: str | None = None, is_whole: bool = True) -> "Baseline":
         """`training` keeps all its rows, and `time` names their times. A sample, not `is_whole`, has no volume."""
         measures = training.measures
-        filled = [name for name in measures.kinds if np.isfinite(training[name]).any()]
-        time, profiles = time if time in filled else None, list[Profile]()
+        time, profiles = time if time and np.isfinite(training[time]).any() else None, list[Profile]()
         profiles += [Blanks.fit(name, training) for name in measures.kinds]
-        for name in measures.kinds:
-            kind, cells = measures.kinds[name], training[name]
-            if kind == "category" or (kind == "number" and _has_few_values(cells[np.isfinite(cells)])):
-                profiles.append(Categories.fit(name, training))
-            elif kind == "number":
-                profiles.append(Numbers.fit(name, training))
-            elif kind == "date" and name in filled:
-                profiles.append(Dates.fit(name, training, name == time))
-            elif kind == "text" or (kind == "code" and time):  # Without times, a code may be one that each batch has.
-                profiles.append(Stuck.fit(name, training))
+        profiles += filter(None, in_threads(lambda name: _profile_of_values(name, training, time), measures.kinds))
         places = measures.view_places().items()
         profiles += [Shift.fit(name, training) for name, own in places if np.isfinite(training.sample[:, own]).any()]
         profiles.append(Repeats.fit(training))
@@ -139,6 +130,19 @@ class Baseline:
         changes += [Change(name, "keys", f"{quoted(name)} has ids of a new form") for name in sorted(batch.new_schemes)]
         new = [name for name in batch.new_columns if f"column {name}" not in self.vouches_for]
         return changes + [Change(name, "column", f"The column {quoted(name)} is new") for name in new]
+
+
+def _profile_of_values(name: str, training: Summary, time: str | None) -> Profile | None:
+    kind, filled = training.measures.kinds[name], training[name][np.isfinite(training[name])]
+    if kind == "category" or (kind == "number" and _has_few_values(filled)):
+        return Categories.fit(name, training)
+    if kind == "number":
+        return Numbers.fit(name, training)
+    if kind == "date" and len(filled):
+        return Dates.fit(name, training, name == time)
+    if kind == "text" or (kind == "code" and time):  # Without times, a code may be one that each batch has.
+        return Stuck.fit(name, training)
+    return None
 
 
 def _subject(change: Change) -> str:

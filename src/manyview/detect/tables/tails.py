@@ -43,11 +43,13 @@ class ErrorTails:
         rise = np.log(self.surprises[-1] / self.surprises[1]) + 0.1
         self.powers = (rise / (np.log(self.knots[-1] / self.knots[1]) + 0.05)).clip(0.4, 2).astype(np.float32)
         without = np.maximum(next_largest, lightest[-1]).astype(np.float32)
-        return self(np.where(sizes > knots[-1] - steps[-1] - _SMALLEST, sizes * (self.knots[-1] / without), sizes))
+        is_largest = sizes > (knots[-1] - steps[-1] - _SMALLEST)
+        return self(np.multiply(sizes, self.knots[-1] / without, out=sizes.copy(), where=is_largest))
 
     def __call__(self, sizes: Array) -> Array:
         """Return minus the log of the share of normal cells whose error is as large. NaN stays NaN."""
-        surprises = sizes * sizes * self._curvature
+        surprises = sizes * self._curvature
+        surprises *= sizes
         cells = np.flatnonzero(sizes > self.knots[0])
         if len(cells):
             large, columns = sizes.take(cells), cells % sizes.shape[1]

@@ -1,7 +1,6 @@
 """What every reader returns: Arrow batches, and what is known of where they came from."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from manyview.core import arrow
+from manyview.core.threads import in_threads
 from manyview.core.types import Array
 from manyview.errors import InputError
 from manyview.io.tables.attachments import Attachment, attachments_in
@@ -177,9 +177,9 @@ class Table:
                 self._numbers[names[k]] = written, Numbers(matrix[:, k], rows)
 
             # Until the decimal mark is known, one column may show it to the next.
-            if matrix.size >= _WORTH_THREADS and is_new and self.cell_reader.decimal:
-                with ThreadPoolExecutor(pa.cpu_count()) as pool:
-                    list(pool.map(fill, range(len(names))))
+            is_known = self.cell_reader.decimal or all(map(arrow.is_number, self.cells.select(names).schema.types))
+            if matrix.size >= _WORTH_THREADS and is_new and is_known:
+                in_threads(fill, range(len(names)))
             else:
                 list(map(fill, range(len(names))))
             unread = {name: rows for name in names if len(rows := self._numbers[name][1].unread)}

@@ -42,10 +42,10 @@ def choose_geometries(
         rows = spread_over(len(present), _ROWS, rng)
         few = [(block[rows], seen) for block, seen in zip(stored_as, present[rows].T, strict=True)]
         patterns = np.array([_similarity_pattern(own[0], *part) for own, part in zip(chosen, few, strict=True)])
-        for view, direction in directions.items():
-            others = np.delete(patterns, view, axis=0)
-            alignment = (others @ _similarity_pattern(direction, *few[view])).max()
-            if alignment > _CLEARLY_BETTER * max((others @ patterns[view]).max(), 0):
+        turned = np.array([_similarity_pattern(direction, *few[view]) for view, direction in directions.items()])
+        as_it_is, as_direction = patterns @ patterns.T, turned @ patterns.T
+        for (view, direction), alignments in zip(directions.items(), as_direction, strict=True):
+            if np.delete(alignments, view).max() > _CLEARLY_BETTER * max(np.delete(as_it_is[view], view).max(), 0):
                 chosen[view].insert(0, direction)
     return chosen, stored_as
 

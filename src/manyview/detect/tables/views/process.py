@@ -38,10 +38,7 @@ class GaussianProcess:
         distances = self.distances(points)
         nearest = distances.min(1)
         kernel = self._kernel(distances)
-        whitened = np.empty_like(kernel)
-        for start, stop, panel in self._panels:
-            np.matmul(kernel[:, :stop], panel, out=whitened[:, start:stop])
-        return self._novelty(ops.squared_lengths(whitened), nearest), kernel
+        return self._novelty(ops.squared_lengths(self._whitened(kernel)), nearest), kernel
 
     def held_out(self, points: Block, stretch: Array, landmark_stretch: Array) -> tuple[Array, Array]:
         """Each point's novelty and its weights on the landmarks, had those of its own stretch never been seen.
@@ -65,18 +62,22 @@ class GaussianProcess:
 
     def regression_on(self, points: Block, targets: Array, usable: Array, fold: Array) -> tuple[Array, Array]:
         """As `regression`, but from the `usable` points' targets. Also return each fold's held-out predictions."""
-        features = self._kernel(self.distances(points)) @ self._whitener
-        folds = [np.flatnonzero(fold == label) for label in np.unique(fold)]
-        parts = [(features[rows[usable[rows]]], targets[rows[usable[rows]]]) for rows in folds]
-        grams, products = np.array([own.T @ own for own, _ in parts], float), np.array([a.T @ b for a, b in parts])
-        gram, product = grams.sum(0) + self.noise * np.eye(features.shape[1]), products.sum(0)
-        weights = np.array(
-            [Cholesky(gram - a).solve(product - b) for a, b in zip(grams, products, strict=True)], features.dtype
+        order = np.argsort(fold, kind="stable")
+        features, targets = self._whitened(self._kernel(self.distances(points[order]))), targets[order]
+        edges = np.flatnonzero(np.diff(fold[order], prepend=-1, append=-1))
+        folds = [slice(start, stop) for start, stop in pairwise(edges)]
+        used = features if usable.all() else features * usable[order, None]
+        grams, products = (
+            [used[rows].T @ used[rows] for rows in folds],
+            [used[rows].T @ targets[rows] for rows in folds],
         )
-        predictions = np.empty_like(targets)
-        for rows, own in zip(folds, weights, strict=True):
-            predictions[rows] = features[rows] @ own
-        return self._whitener @ weights.mean(0), predictions
+        gram, product = sum(grams) + self.noise * np.eye(features.shape[1], dtype=features.dtype), sum(products)
+        predictions, mean = np.empty_like(targets), np.zeros_like(product)
+        for rows, own_gram, own_product in zip(folds, grams, products, strict=True):
+            weights = Cholesky(gram - own_gram).solve(product - own_product).astype(features.dtype)
+            predictions[order[rows]] = features[rows] @ weights
+            mean += weights / len(folds)
+        return self._whitener @ mean, predictions
 
     @cached_property
     def gram(self) -> Array:
@@ -96,6 +97,12 @@ class GaussianProcess:
         """Overwrites the distances. The floor keeps clear of subnormal numbers, which are slow."""
         distances *= -1 / self.width
         return np.exp(distances.clip(-20, 0, out=distances), out=distances)
+
+    def _whitened(self, kernel: Array) -> Array:
+        whitened = np.empty_like(kernel)
+        for start, stop, panel in self._panels:
+            np.matmul(kernel[:, :stop], panel, out=whitened[:, start:stop])
+        return whitened
 
     def _novelty(self, explained: Array, nearest: Array) -> Array:
         # The variance stops at 1 beyond the kernel's reach, and there the distance keeps the order.
