@@ -259,3 +259,15 @@ def test_the_start_of_summer_time_is_no_fault(follows):
     assert model.score(later).to_frame().is_anomaly.mean() < 0.08
     shifted = model.score(later.assign(hum=later.hum + 0.3)).to_frame()
     assert ((shifted.is_anomaly == 1) | (shifted.standing == "hum")).mean() > 0.9
+
+
+def test_a_short_log_of_one_wandering_sensor_keeps_the_rate_and_sees_a_leap():
+    false_alarms, found = [], []
+    for seed in range(20):
+        log = timed(pd.DataFrame({"level": np.random.default_rng(seed).normal(size=800).cumsum()}))
+        model, later = mv.fit(log[:200]), log[200:]
+        false_alarms.append(model.score(later).columns["is_anomaly"].mean())
+        leapt = later[:100].assign(level=later.level + 100 * (later.index >= 260))
+        found.append(model.score(leapt).columns["is_anomaly"][60:].mean())
+    assert np.mean(false_alarms) < 0.08
+    assert np.mean(found) > 0.9
