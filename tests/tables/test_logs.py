@@ -164,7 +164,7 @@ def test_fit_says_when_the_training_data_of_a_table_detector_drifts(tmp_path, ca
     path = save_rows(tmp_path, [header, *([t, f, h + i / 40, y] for i, (t, f, h, y) in enumerate(rows))])
     fitted(path, label="fault")
     assert "drifts" not in caplog.text
-    fitted(path, label="fault", sensor_log=False)
+    fitted(path, label="fault", sensor_log=False, window=2)
     assert "drifts" in caplog.text and "'heat' from" in caplog.text and "'flow'" not in caplog.text
 
 

@@ -10,11 +10,12 @@ from scipy import sparse
 from manyview.core import blocks as ops
 from manyview.core.fields import Field
 from manyview.core.records import Records, holds_readings
-from manyview.core.stored import drop_caches, stored
+from manyview.core.stored import Added, drop_caches, stored
 from manyview.core.types import Array, Block
 from manyview.core.views import Views
 from manyview.errors import listing
 from manyview.extract.base import Encoder, Memory
+from manyview.extract.drift import Drift
 from manyview.extract.missing_codes import find_matrix_codes, find_missing_codes
 
 
@@ -25,6 +26,7 @@ from manyview.extract.missing_codes import find_matrix_codes, find_missing_codes
     missing_codes={str: [float]},
     whole_views={str: [str]},
     width=int,
+    drifts=Added({str: Drift}, {}),
 )
 class Encoding:
     """Turns records into views. Encoders' views of one name are put side by side, in the encoders' order.
@@ -35,6 +37,7 @@ class Encoding:
 
     Attributes:
         missing_codes: For each column, the numbers, such as -999, that are read as empty cells.
+        drifts: The course of each column whose level has moved steadily through the training rows.
         width: How many numbers a row's views hold, for sizing batches.
         whole_views: The columns of each view that is missing where they are all empty, though a blank is a category.
     """
@@ -43,6 +46,7 @@ class Encoding:
         self.encoders, self.context = list(encoders), list(context)
         self.missing_codes: dict[str, list[float]] = {}
         self.whole_views: dict[str, list[str]] = {}
+        self.drifts: dict[str, Drift] = {}
         self.width = 0
 
     @property
@@ -71,6 +75,9 @@ class Encoding:
     def encode(self, records: Records, memory: Memory) -> Views:
         """Return new records' views. `memory` keeps what the encoders need of earlier rows, and starts empty."""
         records = self.cleaned(records)
+        if self.drifts and records.times is not None:
+            judged = {name: own.judged(records.columns[name], records.times) for name, own in self.drifts.items()}
+            records = replace(records, columns=records.columns | judged)
         parts = [
             _ready(encoder, records) or encoder.encode(records, memory.setdefault(str(i), {}))
             for i, encoder in enumerate(self.encoders)

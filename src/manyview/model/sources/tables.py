@@ -30,7 +30,7 @@ from manyview.extract.windows import Windows, check_window_fits, window_rows
 from manyview.io.dataset import Dataset, origin_of, origin_of_names
 from manyview.io.tables.inputs import table_inputs
 from manyview.model.budget import events_per_row, warn_if_short
-from manyview.model.drift import warn_of_drift
+from manyview.model.drift import follow_drifts
 from manyview.model.sources.base import Source, Training
 from manyview.model.sources.logs import log_training, log_views, refuse_log_options, wants_log_model
 from manyview.options.tables import TableOptions
@@ -93,7 +93,8 @@ class TableSource(Source):
         if detects:
             if windows := next((encoder for encoder in encoding.encoders if isinstance(encoder, Windows)), None):
                 windows.warn_if_few(records)
-            warn_of_drift(encoding.cleaned(records), self.layout_.of_kind("number"))
+            has_dates = window is None and self.layout_.time_style != COUNTER
+            encoding.drifts = follow_drifts(encoding.cleaned(records), self.layout_.of_kind("number"), has_dates)
             groups = in_time_order(len(records), groups) if self.in_time_order else groups
         return Training(encoding, estimator, records, views, groups, alarm)
 
