@@ -263,7 +263,7 @@ def test_the_start_of_summer_time_is_no_fault(follows):
 
 def test_a_short_log_of_one_wandering_sensor_keeps_the_rate_and_sees_a_leap():
     false_alarms, found = [], []
-    for seed in range(20):
+    for seed in range(40):
         log = timed(pd.DataFrame({"level": np.random.default_rng(seed).normal(size=800).cumsum()}))
         model, later = mv.fit(log[:200]), log[200:]
         false_alarms.append(model.score(later).columns["is_anomaly"].mean())

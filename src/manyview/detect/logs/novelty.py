@@ -27,8 +27,8 @@ _RANGE, _FARTHEST = 4, 8
 _WANDERING_SPAN = 128
 # Over the number of independent rows: a short log of slow sensors has not shown where they go.
 _MARGIN = 10.0
-# The same in moves over a block, and over the number of rows.
-_WANDERING_MARGIN = 200.0
+# The same in moves over a block, and over the square of the number of blocks.
+_WANDERING_MARGIN = 16.0
 # With fewer training rows, most of what several sensors do together is still new.
 _FEWEST_ROWS, _FEWEST_LONE_ROWS = 1000, 160
 
@@ -69,7 +69,7 @@ class Novelty(SeriesCheck):
         if len(self.columns) == 1 and columns.wanders[self.columns[0]]:
             # Its level counts, and will leave the range, however often it came back by chance in training.
             move = float(np.sqrt(np.fmax((points[_BLOCK:] - points[:-_BLOCK]) ** 2, 0).sum(1).mean()))
-            margin = max(margin, _WANDERING_MARGIN * move / (len(points) - _BLOCK) / self.scale)
+            margin = max(margin, _WANDERING_MARGIN * move / (len(points) / _BLOCK) ** 2 / self.scale)
         return replace(self._signs(distances, gaps, series), margin=margin)
 
     def signs(self, series: Series, columns: Columns) -> Signs:
