@@ -241,3 +241,31 @@ def test_the_tail_of_a_fault_is_no_event_of_its_own():
     model = mv.fit(pd.DataFrame(readings(2500, 0, "2024-03-01")), false_alarm_rate=0.005)
     openings = model.score(new).events().first_row
     assert openings[openings.between(190, 310) | openings.between(890, 1010)].tolist() == [200, 900]
+
+
+def daylight(start, stamps):
+    """Seven weeks of a sensor that follows the sun, stamped by Berlin's clocks; or one that follows those, in UTC."""
+    rng, times = np.random.default_rng(0), pd.date_range(start, periods=96 * 49, freq="15min", tz="UTC")
+    stamped, followed = (times.tz_convert("Europe/Berlin"), times)[:: 1 if stamps == "local" else -1]
+    hours = (followed.hour + followed.minute / 60).to_numpy()
+    light = 100 * np.sin((hours - 5) / 12 * np.pi).clip(0) + rng.normal(0, 3, len(times))
+    return pd.DataFrame({"time": stamped.tz_localize(None), "light": light, "hum": rng.normal(size=len(times))})
+
+
+@pytest.mark.parametrize(("start", "stamps"), [("2024-03-01", "local"), ("2024-09-27", "local"), ("2024-03-01", "UTC")])
+def test_summer_time_that_the_stamps_do_not_show_gives_no_flood(start, stamps):
+    log = daylight(start, stamps)
+    model, later, day = mv.fit(log[: 96 * 28]), log[96 * 28 :], log[-96:].reset_index(drop=True)
+    scores, stream = model.score(later).columns, model.stream()
+    assert scores["is_anomaly"].mean() < 0.04
+    parts = [stream.score(later[first : first + 96]).columns["anomaly_score"] for first in range(0, len(later), 96)]
+    np.testing.assert_allclose(np.concatenate(parts), scores["anomaly_score"], atol=1e-3)
+    assert model.score(day).columns["is_anomaly"].mean() < 0.06
+    day.loc[40:47, "light"] -= 25
+    assert model.score(day).columns["is_anomaly"][40:48].all()
+
+
+def test_a_cycle_that_is_an_hour_late_is_flagged_where_no_clock_has_changed():
+    log = daylight("2024-05-01", "local")
+    late = log.assign(light=log.light.shift(4))[-96:]
+    assert mv.fit(log[: 96 * 28]).score(late).columns["is_anomaly"].mean() > 0.3

@@ -126,7 +126,7 @@ class Predictor:
         return self._predictions(values, past, np.zeros_like(values), held_out)
 
     def __call__(self, series: Series, columns: Columns) -> Predictions:
-        profiles, vague = self.calendar.profiles(series.times, series.zones)
+        profiles, vague = self.calendar.profiles(series, columns.sensors, columns.step)
         values = np.hstack([self._own_inputs(series, columns), profiles])
         rounding = np.zeros_like(values)
         rounding[:, len(self.sources) :] = vague
