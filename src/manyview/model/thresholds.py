@@ -63,13 +63,11 @@ def calibrate(
     if not len(outcomes):
         raise InputError(f"No scored row is normal; the labels are {listing(labels)}: name one with `normal`.")
     # Training rows score low, so a threshold set from them would flag new normal rows.
-    if (known := outcomes.count_trained_on(model)) > len(outcomes) / 2:
+    if outcomes.count_trained_on(model) > len(outcomes) / 2:
         raise InputError("The model was trained on most of these rows: calibrate on normal data that it has not seen.")
     unseen = outcomes.without_training_rows(model)
     if left_out := len(outcomes) - len(unseen):
         log.info(f"Left out {left_out:,} rows that the model was trained on.")
-    if known > left_out:
-        log.warning(f"The model was trained on about {known - left_out:,} more of them, which lowers the threshold.")
     if not len(unseen := unseen[unseen.columns["has_opinion"]]):
         raise InputError("These rows cannot set a threshold: there is nothing to judge in them, as when nothing moves.")
     old = model.alarm
