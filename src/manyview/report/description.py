@@ -12,6 +12,7 @@ from manyview.core.types import Array
 from manyview.detect.detector import PlainDetector
 from manyview.detect.tables.links import Links
 from manyview.errors import listing
+from manyview.extract.readings import LogReadings
 from manyview.io.labels import label_texts
 from manyview.model.model import Model
 from manyview.model.sources.base import Source
@@ -74,7 +75,11 @@ def describe_model(saved: Any, with_label: bool = True) -> Facts:
             labelled = f" labelled {listing(model.normal)}" if model.normal and with_label else ""
             facts["Trained on"] = f"{model.trained_on.count:,} samples{labelled}"
     if schema := getattr(estimator, "schema_", None):
-        facts |= _view_facts(schema.shapes, schema.columns, getattr(estimator, "view_contributions_", None))
+        shapes, columns = schema.shapes, schema.columns
+        for encoder in model.encoding.encoders if model else ():
+            if isinstance(encoder, LogReadings):  # Its views also count their empty cells, which are no sensors.
+                shapes, columns = {view: (len(names),) for view, names in encoder.views.items()}, encoder.views
+        facts |= _view_facts(shapes, columns, getattr(estimator, "view_contributions_", None))
     if hasattr(estimator, "classes_"):
         facts["Classes"] = listing(sorted(estimator.classes_, key=label_order), _MOST_LABELS)
     elif hasattr(estimator, "threshold_"):
@@ -146,8 +151,6 @@ def _view_facts(shapes: dict[str, Any], columns: dict[str, list[str]], shares: d
     # The checks of sound and video do not weigh views, and their shares come out equal.
     facts, shares = {}, shares if shares and len(set(shares.values())) > 1 else None
     for name, shape in shapes.items():
-        if columns.get(name, [])[-1:] == [f"{name} (empty)"]:  # A log's count of empty cells is none of its sensors.
-            shape, columns = (shape[0] - 1,), columns | {name: columns[name][:-1]}
         share = f", {shares[name]:.0%} of the score" if shares and name in shares and len(shapes) > 1 else ""
         names = f": {listing(columns[name], 4)}" if name in columns else ""
         facts[f"View {name}"] = f"{' x '.join(map(str, shape))} feature{'s' * (shape != (1,))}{share}{names}"
