@@ -88,3 +88,15 @@ def test_what_moves_on_is_known_in_shuffled_rows(name):
     table = people(1000, np.random.default_rng(0)).assign(**SHUFFLED[name])
     model = mv.fit(table[:600].sample(frac=1, random_state=0))
     assert model.score(table[600:]).columns["is_anomaly"].mean() < 0.1
+
+
+@pytest.mark.parametrize("lots", [1, 3])
+@pytest.mark.parametrize("form", ["L{:03}", "{}", "{0}{0}-AB"])
+def test_a_new_lot_is_no_fault_however_few_lots_training_had(lots, form):
+    table = people(1000, np.random.default_rng(0)).assign(lot=codes(form, 1 + ROWS // (600 // lots)))
+    assert mv.fit(table[:600]).score(table[600:]).columns["is_anomaly"].mean() < 0.1
+
+
+def test_lots_that_take_turns_are_categories():
+    table = people(1000, np.random.default_rng(0)).assign(lot=codes("L{:03}", np.where(ROWS < 600, ROWS % 3, 7)))
+    assert mv.fit(table[:600]).score(table[600:]).to_frame().reason.str.startswith("lot is L007").all()

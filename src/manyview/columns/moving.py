@@ -41,6 +41,12 @@ def moves_on(values: Array, may_be_sorted: bool = True) -> bool:
     return _is_shuffled_serial(numbers)
 
 
+def never_comes_back(values: Array) -> bool:
+    """Return whether each value has one unbroken run of rows, as a lot has, however few lots there are."""
+    filled = values[values != ""] if values.dtype == object else _finite(values)
+    return len(set(filled.tolist())) == 1 + np.count_nonzero(filled[1:] != filled[:-1]) <= len(filled) / 2
+
+
 def is_even(numbers: Array) -> bool:
     """Return whether each part of the numbers' range holds about as many of them as any other."""
     values, counts = np.unique(numbers, return_counts=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from manyview.columns.conditions import parse_conditions
 from manyview.columns.fitted import FILE_KINDS, Columns, is_unnamed, match_names
 from manyview.columns.join import Joined
-from manyview.columns.moving import moves_on
+from manyview.columns.moving import moves_on, never_comes_back
 from manyview.columns.periods import find_periods
 from manyview.columns.time_columns import TimeColumns
 from manyview.columns.times import column_times, has_date, joined_stamps, read_times, time_style
@@ -300,6 +300,8 @@ class Roles:
                 return self._carry(name, "ids")
             if name in self._numeric and self._moves_on(name) and all(map(_is_counter, self._columns(name))):
                 return self._leave_out(name, "it counts the rows")
+            if looks.is_lot_name(name) and name not in self._wanted and all(map(never_comes_back, self._columns(name))):
+                return self._carry(name, "lots")
         if name in self._formats:
             return "number"
         if recognised or isinstance(self._sample(name, 1)[0], Attachment):

@@ -86,6 +86,10 @@ def is_count_name(name: str) -> bool:
     return is_reference_name(f"{name} no") or bool(calendar_part(name)) or name.casefold() in _STEP_WORDS
 
 
+def is_lot_name(name: str) -> bool:
+    return _words(name)[-1:] in (["lot"], ["batch"])
+
+
 def is_code_name(name: str) -> bool:
     """A spreadsheet drops a postcode's leading zeros, and then only the name tells it from a quantity."""
     return bool(_CODE.fullmatch(name))
