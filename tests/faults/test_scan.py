@@ -27,8 +27,9 @@ def test_clean_data_gives_next_to_no_flags(kind, width):
     assert (mv.Detector(random_state=0).fit_predict(X) == -1).mean() < 0.01
 
 
-def test_a_clump_that_breaks_a_relation_is_flagged_where_every_row_has_a_gap():
-    rng = np.random.default_rng(8)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_clump_that_breaks_a_relation_is_flagged_where_every_row_has_a_gap(seed):
+    rng = np.random.default_rng(seed)
     X, bad = rng.normal(size=(1000, 6)), rng.permutation(1000) < 200
     X[:, 1] = X[:, 0] + 0.02 * X[:, 1] + 1.2 * bad
     X[np.arange(1000), 4 + np.arange(1000) % 2] = np.nan

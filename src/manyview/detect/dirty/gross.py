@@ -21,7 +21,7 @@ _FARTHER = 2.2
 _MANY, _COMMON, _FEW_FAULTS = 20, 0.01, 0.02
 # A larger group that differs in several columns is another way of running, unless it is beyond the others' fences.
 _LARGEST_CLUMP = 0.15
-_RIDGE, _STEPS = 3e-3, 10
+_RIDGE, _STEPS = 1e-3, 10
 
 
 class GrossScreen:
