@@ -44,7 +44,7 @@ def moves_on(values: Array, may_be_sorted: bool = True) -> bool:
 def never_comes_back(values: Array) -> bool:
     """Return whether each value has one unbroken run of rows, as a lot has, however few lots there are."""
     filled = values[values != ""] if values.dtype == object else _finite(values)
-    return len(set(filled.tolist())) == 1 + np.count_nonzero(filled[1:] != filled[:-1]) <= len(filled) / 2
+    return len(set(filled.tolist())) == 1 + int(np.count_nonzero(filled[1:] != filled[:-1])) <= len(filled) / 2
 
 
 def is_even(numbers: Array) -> bool:
