@@ -128,6 +128,17 @@ def test_false_alarms_with_missing_views_and_empty_cells(detector):
     assert flagged(detector, [np.where(rng.random(view.shape) < 0.1, np.nan, view) for view in NEW]) < 0.08
 
 
+@pytest.mark.parametrize(("rows", "width", "share"), [(400, 100, 0.5), (400, 100, 0.1), (150, 40, 0.4)])
+def test_gaps_in_a_wide_table_neither_flood_nor_hide_a_wrong_number(rows, width, share):
+    rng = np.random.default_rng(0)
+    table = np.tanh(rng.normal(size=(rows + 1000, 8)) @ rng.normal(size=(8, width)) / 3)
+    table += rng.normal(0, 0.2, table.shape)
+    table[:, 1:][rng.random((len(table), width - 1)) < share] = np.nan
+    detector, new = fit(table[:rows]), table[rows:]
+    assert flagged(detector, new) < 0.085
+    assert flagged(detector, new - 2 * np.sign(new[:, :1]) * np.eye(width)[0]) > 0.6
+
+
 def test_false_alarms_on_rows_in_time_order():
     rates = []
     for seed in range(5):

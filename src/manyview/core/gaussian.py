@@ -6,15 +6,29 @@ import numpy as np
 
 from manyview.core.types import Array
 
+# So many gaps in a row are filled exactly, and more of them nearly.
+_MOST_STEPS = 8
+
 
 def fill_gaps(values: Array, precision: Array) -> Array:
-    """Return the rows with each NaN at the value that the rest of its row makes likeliest."""
+    """Return the rows with each NaN at the value that the rest of its row makes likeliest.
+
+    Conjugate gradients do all the rows at once, where a solution for each pattern of gaps would take a loop.
+    """
     gaps = np.isnan(values)
-    if not gaps.any():
+    if not len(rows := np.flatnonzero(gaps.any(1))):
         return values
-    filled = np.where(gaps, 0, values)
-    for rows, absent, gain in gap_patterns(gaps, precision):
-        filled[rows[:, None], absent] = -filled[rows] @ gain.T
+    filled, gaps = np.where(gaps, 0, values), gaps[rows]
+    own, scales = filled[rows], 1 / precision.diagonal()
+    pull, direction, before = -(own @ precision) * gaps, np.zeros_like(own), 1.0
+    for _ in range(min(gaps.sum(1).max(), _MOST_STEPS)):
+        left = np.einsum("ij,ij->i", pull, descent := pull * scales)[:, None] + 1e-20
+        direction, before = descent + direction * (left / before), left
+        push = (direction @ precision) * gaps
+        step = left / (np.abs(np.einsum("ij,ij->i", direction, push))[:, None] + 1e-12)
+        own += step * direction
+        pull -= step * push
+    filled[rows] = own
     return filled
 
 

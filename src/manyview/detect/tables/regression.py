@@ -47,7 +47,9 @@ class Regression:
         unit = np.sqrt(np.einsum("ij,ij->j", size, size) / np.maximum(seen.sum(0), 1))
         self.unit = (unit + 0.01 * unit.mean() + least + 1e-6).astype(np.float32)
         values = values / self.unit
-        precision_of = partial(_precision, ridge=_LEAST_RIDGE + (d / n) ** 2, noise=(least / self.unit) ** 2)
+        rows_per_pair = max(n * seen.mean() ** 2, 1)
+        ridge = _LEAST_RIDGE + (d / rows_per_pair) ** 2
+        precision_of = partial(_precision, ridge=ridge, noise=(least / self.unit) ** 2)
         weighted = (filled / self.unit).clip(-10, 10)
         for _ in range(_ROUNDS):
             precision = precision_of(weighted.T @ weighted / n)
@@ -56,14 +58,20 @@ class Regression:
             usual = lengths.mean() if np.median(lengths) <= 0 else np.median(lengths)
             weights = np.minimum((1 + _FREEDOM) / (_FREEDOM + lengths / (usual + 1e-12)), 1)
             weighted = filled * np.sqrt(weights)[:, None]
-        folds = [np.flatnonzero(fold == label) for label in np.unique(fold)]
-        products = [part.T @ part for part in map(weighted.__getitem__, folds)]
-        total = np.sum(products, axis=0)
-        self.precision = precision_of(total / n)
+        self.precision = precision_of(weighted.T @ weighted / n)
         sizes = np.empty((n, self.judged), np.float32)
         found = Residuals(sizes, np.empty(n), None if seen.all() else np.ones_like(sizes))
+        folds, is_whole = [fold == label for label in np.unique(fold)], seen.all(1)
+        products = [part.T @ part for part in (weighted[own & is_whole] for own in folds)]
+        total = np.sum(products, axis=0)
         for own, product in zip(folds, products, strict=True):
-            precision = precision_of((total - product) / max(n - len(own), 1))
+            # Gaps are filled anew. As they are, they would pass on what the fold's own rows taught.
+            gapped, count = ~own & ~is_whole, max(n - np.count_nonzero(own), 1)
+            others = values[gapped] * np.sqrt(weights[gapped, None])
+            part = np.nan_to_num(others)
+            for _ in range(_ROUNDS if len(others) else 0):
+                part = fill_gaps(others, precision_of((total - product + part.T @ part) / count))
+            precision = precision_of((total - product + part.T @ part) / count)
             residuals = self._residuals(values[own], precision, _marginal(precision, self.context))
             for whole, part in zip(found, residuals, strict=True):
                 if whole is not None and part is not None:
