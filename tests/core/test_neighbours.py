@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from manyview.core.local_index import LocalIndex
 from manyview.core.neighbours import NeighbourIndex, smallest
 
 
@@ -44,6 +45,32 @@ def test_the_smallest_are_those_of_a_sort_among_ties_zeros_and_infinities(dtype,
     positions, values = smallest(distances, 5)
     assert (values == np.sort(distances)[:, :5]).all()
     assert (np.diff(np.sort(positions)) > 0).all()
+
+
+def listed_index(rows):
+    index = LocalIndex(rows[:3000])
+    index.fit_lists(rows[3000:4000], index.nearest(rows[3000:4000], 10))
+    return index
+
+
+@pytest.mark.parametrize(("latent", "width"), [(3, 3), (5, 60)])
+def test_lists_hold_nearly_all_neighbours_and_the_same_in_any_batch(latent, width):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(5000, latent)) @ rng.normal(size=(latent, width)) / latent**0.5).round(1)
+    rows[4000::7, 0] = np.nan
+    index, new = listed_index(rows), rows[4000:]
+    found, exact = index.nearest(new, 10), NeighbourIndex(rows[:3000]).nearest(new, 10)
+    assert 0 < index.listed < 1000
+    assert np.mean(found.squared <= exact.squared[:, -1:]) > 0.99
+    assert (found.positions[::7] == exact.positions[::7]).all()
+    for row in range(30):
+        alone = index.nearest(new[[row]], 10)
+        assert (alone.positions == found.positions[row]).all()
+        assert (alone.squared == found.squared[row]).all()
+
+
+def test_rows_without_structure_get_the_exact_search():
+    assert listed_index(np.random.default_rng(0).normal(size=(4000, 40))).listed == 0
 
 
 def test_no_rows_have_no_neighbours():

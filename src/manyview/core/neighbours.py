@@ -13,8 +13,8 @@ from manyview.core.types import Array, Block
 _FINE_GRID = 2.0**-16
 # Wider rows lie far enough apart for a coarser grid, on which single precision is exact and takes half the time.
 _WIDEST_IN_DOUBLE = 48
-_CHUNK_CELLS = 2**20
-_BUNDLE, _WIDEST_SORTED = 16, 128
+CHUNK_CELLS = 2**20
+BUNDLE, _WIDEST_SORTED = 16, 128
 _MOST_GATHERED = 20_000
 _FAR = 1e37
 # This many neighbours count in full in a mean. Those beyond count for less, the further off they are.
@@ -62,7 +62,7 @@ class NeighbourIndex:
         self.grid = 2.0 ** np.ceil(np.log2(width) / 2 - 10) if is_coarse else _FINE_GRID if on_grid else None
         self._factors = np.asarray(weights / (self.grid or 1), self.dtype)
         # The points in steps of the grid, and their squared lengths. The rows beyond them fill the last bundle.
-        self._table: Array = np.empty((-(-self.count // _BUNDLE) * _BUNDLE, width + 1), self.dtype)
+        self._table: Array = np.empty((-(-self.count // BUNDLE) * BUNDLE, width + 1), self.dtype)
         points = self._table[: self.count, :-1] = self._placed(references)
         self._table[: self.count, -1] = ops.squared_lengths(points)
         self._table[self.count :, :-1], self._table[self.count :, -1] = 0, _FAR
@@ -76,30 +76,28 @@ class NeighbourIndex:
             apart: A label per row, and one per reference. A row does not see the references with its own label.
         """
         n, k = len(points), min(k, self.count)
-        positions, squared = np.empty((n, k), int), np.empty((n, k))
+        positions, found, lengths = np.empty((n, k), int), np.empty((n, k)), np.empty(n)
         order = None if apart is None else np.argsort(apart[0], kind="stable")
 
         def search(chunk: slice) -> None:
             rows = chunk if order is None else order[chunk]
-            distances, lengths = self._distances(points[rows])
+            distances, lengths[rows] = self._distances(points[rows])
             if apart is not None:
                 labels, starts = np.unique(apart[0][rows], return_index=True)
                 for label, part in zip(labels, np.split(distances, starts[1:], axis=1), strict=True):
                     part[np.flatnonzero(apart[1] == label)] = _FAR
-            positions[rows], found = smallest(distances.T, k)
-            squared[rows] = np.maximum(found.astype(float) + lengths[:, None], 0)
+            positions[rows], found[rows] = smallest(distances.T, k)
 
-        in_threads(search, ops.row_chunks(n, max(self._table.shape), _CHUNK_CELLS))
+        in_threads(search, ops.row_chunks(n, max(self._table.shape), CHUNK_CELLS))
         if apart is not None:
-            lacking = squared > _FAR / 2
+            lacking = found > _FAR / 2
             positions = np.minimum(np.where(lacking, positions[:, :1], positions), self.count - 1)
-            squared = np.where(lacking, np.where(lacking[:, :1], 0, squared[:, :1]), squared)
-        return Neighbours(positions, squared * (self.grid or 1) ** 2)
+            found = np.where(lacking, np.where(lacking[:, :1], -np.inf, found[:, :1]), found)
+        return self._in_units(positions, found, lengths)
 
     def _distances(self, points: Array) -> tuple[Array, Array]:
         """Return references x rows of squared distances less the rows' own squared lengths, and those lengths."""
-        placed, padded = self._placed(points), np.empty((len(points), self._table.shape[1]), self.dtype)
-        padded[:, :-1], padded[:, -1], lengths = -2 * placed, 1, ops.squared_lengths(placed)
+        padded, lengths = self._padded(points)
         if not np.isnan(lengths.sum()):
             return self._table @ padded.T, lengths
         gaps = np.isnan(padded)
@@ -107,6 +105,17 @@ class NeighbourIndex:
         # Further columns take the references' squares out again where a row has a gap.
         table = np.hstack([self._table, -(self._table[:, columns] ** 2)])
         return table @ np.hstack([padded, gaps[:, columns]]).T, ops.squared_lengths(padded[:, :-1]) / 4
+
+    def _padded(self, points: Array) -> tuple[Array, Array]:
+        """Return what the table is multiplied by to give these rows' distances, and the rows' squared lengths."""
+        placed, padded = self._placed(points), np.empty((len(points), self._table.shape[1]), self.dtype)
+        np.multiply(placed, -2, out=padded[:, :-1])
+        padded[:, -1] = 1
+        return padded, ops.squared_lengths(placed)
+
+    def _in_units(self, positions: Array, found: Array, lengths: Array) -> Neighbours:
+        squared = np.maximum(np.add(found, lengths[:, None], dtype=float), 0)
+        return Neighbours(positions, squared * (self.grid or 1) ** 2)
 
     def _placed(self, points: Block) -> Array:
         scaled = points * self._factors
@@ -118,12 +127,14 @@ def smallest(distances: Array, k: int) -> tuple[Array, Array]:
 
     It is quickest where each column is contiguous.
     """
-    (n, width), bundles = distances.shape, distances.shape[1] // _BUNDLE
+    n, width = distances.shape
+    size = BUNDLE if width > _WIDEST_SORTED * k else BUNDLE // 2
+    bundles = width // size
     cells, rows = np.ascontiguousarray(distances.T), np.arange(n)[:, None]
-    if bundles > 2 * k and width % _BUNDLE == 0:
+    if bundles > 2 * k and width % size == 0:
         # The k smallest lie in the k bundles with the smallest minima, and minima are far cheaper than a partition.
-        best = _least(cells.reshape(_BUNDLE, bundles, n).min(0).T, np.arange(bundles), bundles, k)
-        candidates = best.repeat(_BUNDLE, axis=1) + _bundle_steps(k, bundles)
+        best = _least(cells.reshape(size, bundles, n).min(0).T, np.arange(bundles), bundles, k)
+        candidates = best.repeat(size, axis=1) + _bundle_steps(k, size, bundles)
         positions = _least(cells.take(candidates * n + rows), candidates, width, k)
     else:
         positions = _least(distances, np.arange(width), width, k)
@@ -131,8 +142,8 @@ def smallest(distances: Array, k: int) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=64)
-def _bundle_steps(k: int, bundles: int) -> Array:
-    return np.arange(k * _BUNDLE) % _BUNDLE * bundles
+def _bundle_steps(k: int, size: int, bundles: int) -> Array:
+    return np.arange(k * size) % size * bundles
 
 
 def _least(values: Array, positions: Array, count: int, k: int) -> Array:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manyview.core.local_index import LocalIndex
 from manyview.core.neighbours import NeighbourIndex, Neighbours
-from manyview.core.stored import stored
+from manyview.core.stored import Added, stored
 from manyview.core.types import Array
 from manyview.detect.tables.normal_scale import NormalScale, Pool
 from manyview.detect.tables.regression import Regression, Residuals
@@ -54,6 +55,7 @@ class Comparison(NamedTuple):
     regressions=[Regression],
     tails=ErrorTails,
     resolution=float,
+    listed=Added(int, 0),
 )
 class ResidualModel:
     """A cell is expected at its neighbours' mean, corrected for how the row's other cells differ from theirs.
@@ -68,7 +70,10 @@ class ResidualModel:
         local_weight: How far a cell's error is measured by its neighbours' errors, and not by its whole column's.
         runs: The columns of each of the `regressions`: some judged ones, and all that are not.
         resolution: Distances that differ by less are tied.
+        listed: How many references around it a new row is compared with, or 0 for all.
     """
+
+    listed = 0
 
     def __init__(self, weights: Array, judged: int, context: int):
         self.weights, self.judged, self.context = weights, judged, context
@@ -78,6 +83,7 @@ class ResidualModel:
         self.stretch = sample.stretch[sample.kept]
         self.points = self._filled(points[sample.kept])
         near = self._nearest(points, _NEIGHBOURS, sample.stretch)
+        self.listed = self._index.fit_lists(points, near)
         distances = self._distances(points, near)
         self.reach = distances[sample.kept, :_NEIGHBOURS_FOR_REACH].mean(1)
 
@@ -186,8 +192,10 @@ class ResidualModel:
         return np.hstack([self.points, self.sizes, self.reach[:, None]], dtype=np.float32)
 
     @cached_property
-    def _index(self) -> NeighbourIndex:
-        return NeighbourIndex(self.points, self.weights, coarse=self.judged > _MOST_NUMBERS_ON_FINE_GRID)
+    def _index(self) -> LocalIndex:
+        index = LocalIndex(self.points, self.weights, coarse=self.judged > _MOST_NUMBERS_ON_FINE_GRID)
+        index.listed = self.listed
+        return index
 
 
 @stored("detect.row-novelty", scales=[NormalScale], pool=Pool)
