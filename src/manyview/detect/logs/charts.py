@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from manyview.core.stored import stored
+from manyview.core.threads import in_threads
 from manyview.core.types import Array
 from manyview.detect.logs.past import Past
 from manyview.detect.logs.predictor import ALONE, GIVEN_OTHERS, GIVEN_PAST
@@ -84,7 +85,7 @@ class Charts:
             sums = self._sums(errors, past.afresh())
             self.scales = self._scales(sums, length, tolerance)
             self.scales[:, :GIVEN_PAST] *= 1 + 1.5 * (drifts - 1).clip(0) ** 2
-        counts = np.reshape([independent_rows(one.reshape(n, -1)) for one in sums], self.scales.shape)
+        counts = np.reshape(in_threads(independent_rows, sums.reshape(len(sums), n, -1)), self.scales.shape)
         self.freedom = np.sqrt(counts * counts[0]) / 2 + _LEAST_FREEDOM
         swings = counts[0, ALONE]
         slowness = min(1.0, 3 * (_FEW_SWINGS / (_FEW_SWINGS + swings)).mean()) * min(1.0, 2 * (1 - swings / n).mean())
@@ -103,7 +104,7 @@ class Charts:
 
     def _scales(self, sums: Array, length: int, tolerance: Array) -> Array:
         n = sums.shape[1]
-        scales = np.reshape([normal_scale(abs(one).reshape(n, -1)) for one in sums], self.scales.shape)
+        scales = np.reshape(in_threads(normal_scale, abs(sums).reshape(len(sums), n, -1)), self.scales.shape)
         # Errors sum to zero over the training rows, so the sums of long windows come out too small.
         for w in np.flatnonzero(self.lengths > max(8, min(n / 32, length / 2))):
             scales[w] = np.maximum(scales[w], scales[w - 1])

@@ -8,6 +8,7 @@ from scipy import sparse
 from manyview.core import blocks as ops
 from manyview.core.calibration import evenly_spaced
 from manyview.core.stored import stored
+from manyview.core.threads import in_threads
 from manyview.core.types import Array
 from manyview.detect.logs.statistics import without_episodes
 
@@ -79,20 +80,23 @@ def fit_regression(
     left_out = (abs(features - features.mean(0)) > 8 * features.std(0)).any(1)
     left_out = (left_out & (left_out.mean() < 0.05)) | ~complete
     left_out &= ((~left_out) @ shares > 0.2 * shares.sum(0))[regime]
-    fits, errors = [], np.zeros((len(_SIZES), len(targets)))
-    for f in np.unique(fold):
-        learned, rows = (fold != f) & ~left_out, np.flatnonzero(fold == f)
-        fits.append(_Path(features[learned], regime[learned], shares.shape[1], targets, handicap))
+    learned = [*((fold != f) & ~left_out for f in np.unique(fold)), ~left_out]
+    *fits, whole = in_threads(
+        lambda own: _Path(features[own], regime[own], shares.shape[1], targets, handicap), learned
+    )
+    errors = np.zeros((len(_SIZES), len(targets)))
+    for f, path in zip(np.unique(fold), fits, strict=True):
+        rows = np.flatnonzero(fold == f)
         rows = rows[evenly_spaced(len(rows), _CHECKED_ROWS)]
-        checked = features[rows]
+        checked = np.asfortranarray(features[rows])
         for i, size in enumerate(_SIZES):
-            residuals = fits[-1].cut(np.full(len(targets), size)).residuals(checked, shares[rows])
+            residuals = path.cut(np.full(len(targets), size)).residuals(checked, shares[rows])
             errors[i] += (abs(residuals) * usable[rows]).sum(0)
     sizes = _SIZES[(errors**2 * (1 + _PRICE * _SIZES[:, None])).argmin(0)]
     held_out = np.empty((len(features), len(targets)))
     for f, path in zip(np.unique(fold), fits, strict=True):
         held_out[fold == f] = path.cut(sizes).residuals(features[fold == f], shares[fold == f])
-    regression = _Path(features[~left_out], regime[~left_out], shares.shape[1], targets, handicap).cut(sizes)
+    regression = whole.cut(sizes)
     regression.spread = _spreads(abs(held_out) * usable, usable, shares, floor)
     return regression, held_out
 
@@ -108,7 +112,7 @@ class _Path:
         pooled, apart = within.T @ within / len(features), (between.T * sizes) @ between / len(features)
         choosing = pooled + 0.02 * apart
         steps = int(min(_SIZES[-1], len(features) // 8))
-        chunks = ops.row_chunks(len(targets), steps * len(pooled), cells=2**22)
+        chunks = ops.row_chunks(len(targets), steps * len(pooled), cells=2**19)
         chosen = np.concatenate([_choose(choosing, targets[c], handicap[c], steps) for c in chunks])
         self._available = (chosen >= 0).sum(1)
         self._inputs = np.column_stack([targets, chosen.clip(0)])[:, : self._available.max() + 1]

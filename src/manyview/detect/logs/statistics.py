@@ -21,8 +21,10 @@ _MOST_RUNS = 5
 def autocorrelation(series: Array) -> Array:
     """Return lags x columns, for lags from 0 up to half the length."""
     n = len(series)
-    spectrum = np.fft.rfft(series - series.mean(0), 1 << (3 * n // 2).bit_length(), axis=0)
-    covariance = np.fft.irfft(abs(spectrum) ** 2, axis=0)[: max(n // 2, 1)]
+    # The transform is quick for a length that is a small multiple of a power of two.
+    step = 1 << max(n.bit_length() - 3, 1)
+    spectrum = np.fft.rfft(np.subtract(series.T, series.mean(0)[:, None], order="C"), (3 * n // 2 // step + 1) * step)
+    covariance = np.fft.irfft(spectrum.real**2 + spectrum.imag**2)[:, : max(n // 2, 1)].T
     return covariance / (covariance[0] + 1e-12)
 
 
@@ -94,7 +96,7 @@ def without_episodes(sizes: Array) -> Array:
 def normal_scale(sizes: Array) -> Array:
     """Return, per column, the standard deviation of a normal variable that is as wide, in its bulk and in its tail."""
     sizes = without_episodes(sizes)
-    tail = np.quantile(sizes, 0.99, axis=0)
+    tail = np.quantile(sizes.T.copy(), 0.99, axis=1, overwrite_input=True)
     return np.maximum(np.sqrt((np.minimum(sizes, 2 * tail) ** 2).mean(0)), tail / 2.58)
 
 
@@ -105,7 +107,8 @@ def discounted(deviations: Array, freedom: Array | float) -> Array:
     """
     squares, freedom = deviations**2, np.asarray(freedom, deviations.dtype)
     found = np.divide(squares, freedom)
-    np.multiply(np.log1p(found, out=found), freedom, out=found)
+    found += 1  # NumPy's log1p is ten times as slow as its log on most processors.
+    np.multiply(np.log(found, out=found), freedom, out=found)
     squares *= 0.25
     return np.sqrt(np.maximum(found, squares.clip(0, _GROSS**2, out=squares), out=found), out=found)
 
