@@ -1,6 +1,7 @@
 """The Gaussian process's shortcuts against the plain formulas."""
 
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist
 
 from manyview.core.scaling import Scaler
@@ -18,15 +19,17 @@ def test_novelty_is_the_posterior_deviation():
     np.testing.assert_allclose(process.novelty(new)[0], np.sqrt(variance + 1e-3), rtol=1e-8)
 
 
-def test_held_out_equals_fitting_again_without_the_stretch():
+@pytest.mark.parametrize("stretch", [STRETCH, np.arange(300) % 7])
+def test_held_out_equals_fitting_again_without_the_stretch(stretch):
     process = GaussianProcess(POINTS)
-    novelty, weights = process.held_out(POINTS, STRETCH, STRETCH)
-    for label in np.unique(STRETCH):
-        own = label == STRETCH
+    novelty, features = process.held_out(POINTS, stretch, stretch)
+    for label in np.unique(stretch):
+        own = label == stretch
         again = GaussianProcess(POINTS[~own], process.width)
         expected, kernel = again.novelty(POINTS[own])
         np.testing.assert_allclose(novelty[own], expected, rtol=1e-7)
-        np.testing.assert_allclose(weights[own] @ POINTS, kernel @ again.regression(POINTS[~own]), atol=1e-7)
+        guesses = features[own] @ process.regression(POINTS)[1]
+        np.testing.assert_allclose(guesses, kernel @ again.regression(POINTS[~own])[0], atol=1e-7)
 
 
 def test_held_out_rows_are_scaled_by_the_other_stretches():

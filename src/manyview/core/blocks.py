@@ -94,10 +94,12 @@ def _as_array(data: Any, name: str) -> Array:
 
 
 def has_nan(block: Block) -> bool:
-    """Whether any cell is NaN or infinite, found without a mask. Checked views hold no infinity."""
+    """Whether any cell is NaN or infinite, found without a large mask. Checked views hold no infinity."""
     values = block.data if sparse.issparse(block) else block
     if values.dtype.kind != "f" or not values.size:
         return False
+    if values.size < _CHUNK_CELLS // 8:
+        return np.count_nonzero(np.isfinite(values)) < values.size
     return not (np.isfinite(values.min()) and np.isfinite(values.max()))
 
 

@@ -1,5 +1,6 @@
 """Join the checks' evidence into one score."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from manyview.extract.base import Memory
 
 # The most cells and rows of a chunk. A thread's should stay near the processor.
 _CHUNK_CELLS, _CHUNK_ROWS, _ROWS_PER_THREAD = 2**22, 2**14, 2**11
+_FINDINGS_PER_THREAD = 256
 # A check that is not a row's strongest still names its findings where its share over its p-value is this high.
 _WORTH_NAMING = np.log(3)
 _NO_ODDS = -20
@@ -146,9 +148,10 @@ class Scorer:
                 own = evidence[places]
                 surprise = np.max([*own.surprises.values()], axis=0) if own.surprises else places * np.nan
                 p_values = np.exp(-surprise.clip(0, 690))
-                for row, p_value, found in zip(places, p_values, check.findings(rows[places], own), strict=True):
-                    rank = np.inf if check.certain else own_odds[row]
-                    said[row].append([_ranked(one, float(p_value), rank) for one in found])
+                ranks = np.where(check.certain, np.inf, own_odds[places]).tolist()
+                found = _findings(check, rows[places], own)
+                for row, p_value, rank, of_row in zip(places.tolist(), p_values.tolist(), ranks, found, strict=True):
+                    said[row].append([_ranked(one, p_value, rank) for one in of_row])
         return [_one_per_cell(own) for own in said]
 
     def feature_errors(self, rows: Rows, view: int) -> Array | None:
@@ -199,6 +202,13 @@ def _chunks(rows: Rows, most_rows: int) -> list[Rows]:
     return [rows] if count == 1 else [rows[part * n // count : (part + 1) * n // count] for part in range(count)]
 
 
+def _findings(check: Check, rows: Rows, evidence: Evidence) -> list[list[Finding]]:
+    if not check.is_thread_safe or len(rows) < 2 * _FINDINGS_PER_THREAD:
+        return check.findings(rows, evidence)
+    parts = np.array_split(np.arange(len(rows)), len(rows) // _FINDINGS_PER_THREAD)
+    return [own for part in in_threads(lambda part: check.findings(rows[part], evidence[part]), parts) for own in part]
+
+
 def _drawn_in(log_odds: Array) -> Array:
     """Far out only the order matters, and plots should stay readable."""
     return 10 * np.arcsinh(log_odds / 10)
@@ -206,13 +216,15 @@ def _drawn_in(log_odds: Array) -> Array:
 
 def _ranked(finding: Finding, p_value: float, log_odds: float) -> tuple[float, Finding]:
     """A finding has its check's p-value and log odds, unless it comes with a p-value of its own."""
-    if np.isnan(finding.p_value):
+    if math.isnan(finding.p_value):
         return log_odds, replace(finding, p_value=p_value)
-    return log_odds - (np.log(finding.p_value / p_value) if finding.p_value > p_value > 0 else 0), finding
+    return log_odds - (math.log(finding.p_value / p_value) if finding.p_value > p_value > 0 else 0), finding
 
 
 def _one_per_cell(by_check: list[list[tuple[float, Finding]]]) -> list[Finding]:
     """Every check's first finding comes before any one's second, and where several fault one cell the first stays."""
+    if len(by_check) == 1 and len(by_check[0]) == 1:
+        return [by_check[0][0][1]]
     said = [(turn * (odds < np.inf), -odds, finding) for own in by_check for turn, (odds, finding) in enumerate(own)]
     if any(finding.kind not in _VAGUE and against < 0 for _, against, finding in said):
         said = [item for item in said if item[2].kind not in _VAGUE]

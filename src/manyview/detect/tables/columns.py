@@ -1,5 +1,8 @@
 """What is known of each column of numbers by itself."""
 
+import math
+from functools import cached_property
+
 import numpy as np
 
 from manyview.core.calibration import evenly_spaced
@@ -61,21 +64,27 @@ class NumberColumns:
     ) -> Finding | None:
         """Return a finding with its range rounded to the column's precision, or None if that holds the value."""
         # The end away from the value stops at what training saw, but not at the very extreme, which is one row's.
-        (least, most), (inner_least, inner_most) = self.bounds[:, column], self.inner_bounds[:, column]
+        least, most, inner_least, inner_most, tolerance, negatives, decimals = self._by_column[column]
         if value < low < inner_most and high > most:
             high = inner_most
         if value > high > inner_least and low < least:
             low = inner_least
-        if self.negatives[column] == 0:
+        if negatives == 0:
             low, high = max(low, 0), max(high, 0)
         # Two digits of the range's width tell a reader enough.
-        places = 1 - int(np.floor(np.log10(max(high - low, 1e-6 * max(abs(low), abs(high)), 1e-300))))
-        if self.decimals[column] >= 0:
-            places = min(places, int(self.decimals[column]))
+        places = 1 - math.floor(math.log10(max(high - low, 1e-6 * max(abs(low), abs(high)), 1e-300)))
+        if decimals >= 0:
+            places = min(places, decimals)
         low, high = round(float(low), places) + 0.0, round(float(high), places) + 0.0
-        if not (value < low - self.tolerance[column] or value > high + self.tolerance[column]):
+        if not (value < low - tolerance or value > high + tolerance):
             return None
-        return Finding(name, float(value), low, high, kind=kind, decimals=int(self.decimals[column]))
+        return Finding(name, float(value), low, high, kind=kind, decimals=decimals)
+
+    @cached_property
+    def _by_column(self) -> list[tuple]:
+        """As Python's own numbers, which are quicker one at a time."""
+        parts = *self.bounds, *self.inner_bounds, self.tolerance, self.negatives, self.decimals
+        return list(zip(*(part.tolist() for part in parts), strict=True))
 
 
 def _decimals(values: Array) -> Array:

@@ -34,7 +34,8 @@ class NumberReasons:
         if "number" in evidence.strengths:
             p_values = np.exp(-evidence.surprises.get("number", np.full(len(found), np.nan)).clip(0, 690))
             rows, columns, hidden = self._culprits()
-            for row, column, low, high in zip(rows, columns, *self._expected(rows, columns, hidden), strict=True):
+            parts = rows, columns, *self._expected(rows, columns, hidden)
+            for row, column, low, high in zip(*(part.tolist() for part in parts), strict=True):
                 if finding := self._finding(row, column, low, high, "number"):
                     found[row].append(replace(finding, p_value=float(p_values[row])))
         if self.check.axis and evidence.surprises:

@@ -21,7 +21,8 @@ EPOCH = datetime(1970, 1, 1)
 LONGEST_STAMP = 80
 
 _MONTH = rf"(?P<month_name>{'|'.join(MONTHS)})[a-z]*\.?"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+_WEEKDAY = rf"(?:(?:{_WEEKDAYS})[a-z]*\.?,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 # `first`, `middle` and `last` are a day, a month and a year in an order that only the whole column can show.
 _DATES = (
@@ -84,7 +85,8 @@ def match_stamp(text: str) -> re.Match[str] | None:
 
 @lru_cache(maxsize=4096)
 def _match_shape(shape: str) -> re.Match[str] | None:
-    if "00" not in shape:
+    # Compiling the forms takes a while, and a name such as sensor12 should not set it off.
+    if "00" not in shape or not re.match(rf"\[?(\d|--|{_WEEKDAYS}|{_MONTH})", shape, re.I):
         return None
     return next(
         filter(None, (re.fullmatch(rf"\[{form}\]" if shape[0] == "[" else form, shape, re.I) for form in _FORMS)), None

@@ -91,7 +91,9 @@ class Agreement:
         lengths *= np.einsum("wcn,wcn->wn", own, own) / own_usual + _DAMPING
         products = np.einsum("vwcn,wcn->vwn", guesses, own) * (0.99 / np.sqrt(usual * own_usual))
         signs = np.empty((*lengths.shape[:2], 3, lengths.shape[2]), guesses.dtype)
-        angle = np.arctanh(products / np.sqrt(lengths), out=signs[:, :, 0])
+        root = np.sqrt(lengths)
+        # This is arctanh, which NumPy does several times slower on most processors.
+        angle = np.multiply(np.log((root + products) / (root - products)), 0.5, out=signs[:, :, 0])
         np.multiply(angle, np.divide(lengths - 1, lengths + 1, out=signs[:, :, 1]), out=signs[:, :, 2])
         return signs
 

@@ -177,33 +177,36 @@ class ViewCheck(Check):
             for model in (self.models[i] for i in self.main_models):
                 targets[model.members, model.view] = leading_components(model.process.gram, count, rng)
 
+        from_all_rows = len(blocks) > 1 and len(sample.rows) >= 2 * len(sample.kept)
+
         def held_out(i: int) -> tuple[Array, ...]:
             model = self.models[i]
-            novelty, weights = model.held_out(blocks[model.view], sample)
+            novelty, features = model.held_out(blocks[model.view], sample)
             if i not in self.main_models:
                 return (novelty,)
-            known = ops.flat(targets[model.members])
-            return novelty, known.T @ weights.T, model.process.regression(known)
+            known = targets[model.members, model.view] if from_all_rows else ops.flat(targets[model.members])
+            guesser, of_features = model.process.regression(known)
+            return novelty, of_features.T @ features.T, guesser
 
         found = in_threads(held_out, range(len(self.models)))
         guesses, self.guessers = ([found[i][part] for i in self.main_models] for part in (1, 2))
         novelties = self._where_present([own[0] for own in found], blocks)
         placed = novelties[:, self.main_models] > 0
-        if len(blocks) > 1 and len(novelties) >= 2 * len(sample.kept):
+        if from_all_rows:
             self._guess_from_all_rows(guesses, placed, blocks, sample.fold)
         rows = sample.held_out[:: len(sample.held_out) * len(blocks) ** 2 // _MOST_PAIRS_FITTED + 1]
         self.agreement = Agreement(_stacked(guesses, rows), placed[rows].T, rng)
         return novelties, guesses
 
     def _guess_from_all_rows(self, guesses: list[Array], placed: Array, blocks: list[Block], fold: Array) -> None:
-        """Learn the other views again from the whole sample, with the landmarks as a basis. Changes the guesses."""
-        owner = np.arange(len(guesses[0])) * len(guesses) // len(guesses[0])
-        targets = np.hstack([guess[owner == view].T * placed[:, [view]] for view, guess in enumerate(guesses)])
+        """Add the other views to each view's guesses of itself. They are learned with the landmarks as a basis."""
+        count, targets = len(guesses[0]), np.hstack([own.T * placed[:, [view]] for view, own in enumerate(guesses)])
 
         def learn(view: int) -> None:
-            model, others = self.models[self.main_models[view]], owner != view
+            model, own = self.models[self.main_models[view]], slice(view * count, (view + 1) * count)
             weights, found = model.process.regression_on(model.points(blocks[view]), targets, placed[:, view], fold)
-            self.guessers[view][:, others], guesses[view][others] = weights[:, others], found.T[others]
+            weights[:, own], found[:, own] = self.guessers[view], guesses[view].T
+            self.guessers[view], guesses[view] = weights, np.ascontiguousarray(found.T)
 
         in_threads(learn, range(len(guesses)))
 

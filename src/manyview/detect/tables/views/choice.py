@@ -54,7 +54,7 @@ def _similarity_pattern(geometry: Geometry, block: Block, present: Array) -> Arr
     """Which rows resemble which, as a unit vector: the product of two is their centred kernel alignment."""
     pattern = np.zeros((len(present), len(present)))
     if present.sum() > 2:
-        similarity = centred(GaussianProcess(geometry.points(block[present])).gram)
+        similarity = centred(GaussianProcess(geometry.points(block[present], "float32")).gram)
         np.fill_diagonal(similarity, 0)
         pattern[np.ix_(present, present)] = similarity - similarity.mean()
     return pattern.ravel() / (np.linalg.norm(pattern) + 1e-12)

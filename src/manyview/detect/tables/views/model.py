@@ -49,13 +49,13 @@ class ViewModel:
         return novelty, kernel
 
     def held_out(self, block: Block, sample: Sample) -> tuple[Array, Array]:
-        """Each of the sample's rows' novelty and weights on the members, as if its stretch were unseen."""
+        """Each of the sample's rows' novelty and whitened kernel values, as if its stretch were unseen."""
         points, present = self.points(block), sample.views.present[:, self.view]
         if self.geometry.kind == "standard":
             points[present] = _rescaled_without_own_stretch(points[present], sample.stretch[present])
-        novelty, weights = self.process.held_out(points, sample.stretch, self.stretch_of_members(sample))
+        novelty, features = self.process.held_out(points, sample.stretch, self.stretch_of_members(sample))
         novelty[~self._has_position(points)] = EMPTY
-        return novelty, weights
+        return novelty, features
 
     def stretch_of_members(self, sample: Sample) -> Array:
         return sample.stretch[sample.kept[self.members]]

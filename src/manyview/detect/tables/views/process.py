@@ -41,27 +41,28 @@ class GaussianProcess:
         return self._novelty(ops.squared_lengths(self._whitened(kernel)), nearest), kernel
 
     def held_out(self, points: Block, stretch: Array, landmark_stretch: Array) -> tuple[Array, Array]:
-        """Each point's novelty and its weights on the landmarks, had those of its own stretch never been seen.
+        """Each point's novelty and its whitened kernel values, had the landmarks of its stretch never been seen.
 
-        Removing landmarks from a fitted process has a closed form, so nothing is fitted again.
+        Removing landmarks from a fitted process is a projection, so nothing is fitted again.
         """
+        parts = [(_run_or_rows(stretch == label), landmark_stretch == label) for label in np.unique(landmark_stretch)]
         distances = self.distances(points)
-        distances[stretch[:, None] == landmark_stretch] = np.inf
+        for rows, unseen in parts:
+            distances[rows if isinstance(rows, slice) else rows[:, None], np.flatnonzero(unseen)] = np.inf
         nearest = np.nan_to_num(distances.min(1), posinf=0)
-        kernel, precision = self._kernel(distances), self._whitener @ self._whitener.T
-        weights = kernel @ precision
-        for label in np.unique(landmark_stretch):
-            rows, unseen = np.flatnonzero(stretch == label), np.flatnonzero(landmark_stretch == label)
-            removed = weights[rows[:, None], unseen] @ np.linalg.inv(precision[unseen[:, None], unseen])
-            weights[rows] -= removed @ precision[unseen]
-        return self._novelty(np.einsum("ij,ij->i", weights, kernel), nearest), weights
+        features = self._whitened(self._kernel(distances))
+        for rows, unseen in parts:
+            removed = self._whitener[unseen]
+            features[rows] -= features[rows] @ removed.T @ np.linalg.inv(removed @ removed.T) @ removed
+        return self._novelty(ops.squared_lengths(features), nearest), features
 
-    def regression(self, targets: Array) -> Array:
-        """Coefficients that turn kernel values into predictions of the landmarks' targets."""
-        return self._whitener @ (self._whitener.T @ targets)
+    def regression(self, targets: Array) -> tuple[Array, Array]:
+        """Coefficients that predict the landmarks' targets from kernel values, and from whitened ones."""
+        whitened = self._whitener.T @ targets
+        return self._whitener @ whitened, whitened
 
     def regression_on(self, points: Block, targets: Array, usable: Array, fold: Array) -> tuple[Array, Array]:
-        """As `regression`, but from the `usable` points' targets. Also return each fold's held-out predictions."""
+        """Coefficients that predict the `usable` points' targets from kernel values, and held-out predictions."""
         order = np.argsort(fold, kind="stable")
         features, targets = self._whitened(self._kernel(self.distances(points[order]))), targets[order]
         edges = np.flatnonzero(np.diff(fold[order], prepend=-1, append=-1))
@@ -128,6 +129,12 @@ class GaussianProcess:
         """The whitener in strips of columns, without the zeros under each: nearly half the work."""
         edges = [*range(0, len(self._whitener), _PANEL), len(self._whitener)]
         return [(a, b, np.ascontiguousarray(self._whitener[:b, a:b])) for a, b in pairwise(edges)]
+
+
+def _run_or_rows(mask: Array) -> slice | Array:
+    """A slice, where one will do, spares a copy."""
+    rows = np.flatnonzero(mask)
+    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
 
 
 def centred(gram: Array) -> Array:
