@@ -1,6 +1,7 @@
 """A random forest, for tables of a few thousand rows. It does as well as boosting there, at a fraction of the cost."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,15 +10,16 @@ from sklearn import config_context
 from manyview.classify.trees import table_of
 from manyview.core import blocks as ops
 from manyview.core.stored import stored
+from manyview.core.threads import in_threads
 from manyview.core.trees import TreeWalker
 from manyview.core.types import Array
 from manyview.core.views import Views
 
 # With more rows, boosting is both better and faster.
 MOST_FOREST_ROWS = 4000
-_TREES = 36
+_TREES = 60
 # Each tree goes without one of this many parts of the rows.
-_PARTS = 3
+_PARTS = 4
 _SHARE_OF_COLUMNS = 0.7
 _MOST_TRIED = 32
 # Added to each class's share of the votes, so that the trees alone rule no class out.
@@ -56,16 +58,22 @@ class Forest:
             "criterion": "entropy",
             "max_features": int(np.clip(round(_SHARE_OF_COLUMNS * len(levels)), 1, _MOST_TRIED)),
             "min_weight_fraction_leaf": 1 / len(table),  # A light row gets no leaf of its own.
-            "random_state": np.random.RandomState(rng.integers(2**31)),
         }
-        trees, held_out = [], np.zeros((len(table), codes.max() + 1))
-        with config_context(skip_parameter_validation=True):
-            for _ in range(_TREES // _PARTS):
-                parts = rng.permutation(stretches.max() + 1)[stretches] % _PARTS
+
+        def one_round(seed: int) -> tuple[list[Any], Array]:
+            """Return a tree without each part, and every row's votes from the one that did not see it."""
+            random, trees, votes = np.random.RandomState(seed), [], np.empty((len(table), codes.max() + 1))
+            parts = random.permutation(stretches.max() + 1)[stretches] % _PARTS
+            with config_context(skip_parameter_validation=True):
                 for unseen in parts == np.arange(_PARTS)[:, None]:
                     seen = ~unseen * (1.0 if weights is None else weights)
-                    trees.append(tree := DecisionTreeClassifier(**options).fit(ranks, codes, seen, False).tree_)
-                    held_out[unseen] += tree.predict(ranks[unseen])
+                    tree = DecisionTreeClassifier(**options, random_state=random).fit(ranks, codes, seen, False).tree_
+                    votes[unseen] = tree.predict(ranks[unseen])
+                    trees.append(tree)
+            return trees, votes
+
+        rounds = in_threads(one_round, rng.integers(2**31, size=_TREES // _PARTS))
+        trees = [tree for own, _ in rounds for tree in own]
 
         def joined(name: str) -> Array:
             return np.concatenate([getattr(tree, name) for tree in trees])
@@ -82,7 +90,7 @@ class Forest:
         # Gaps rank lowest. In a column that had none, they go with the most rows.
         first, second = joined("n_node_samples")[self.children.T]
         self.gaps_go_second = (second > first) & (ranks.min(0) >= 0)[self.columns]
-        return np.log(held_out / (_TREES // _PARTS) + _LEAST_SHARE)
+        return np.log(np.mean([votes for _, votes in rounds], axis=0) + _LEAST_SHARE)
 
     def log_probabilities(self, views: Views) -> Array:
         """Rows x classes, but for a constant per row."""
