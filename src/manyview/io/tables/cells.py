@@ -57,8 +57,10 @@ def text_of(cell: Cell) -> str:
 
 def cell_of(value: object) -> Cell:
     """Return a number, or else the text that a file would hold. Durations are seconds."""
-    if isinstance(value, float | str):
+    if isinstance(value, (float, str)):  # A union would be built anew for each cell.
         return value
+    if type(value) is int and abs(value) <= 2**53:
+        return float(value)
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.kind}8[us]").item()
     if value is None or type(value).__name__ in ("NAType", "NaTType"):

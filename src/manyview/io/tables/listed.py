@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from math import inf
 from pathlib import Path
@@ -16,10 +17,11 @@ from manyview.io.tables.grid import cells_of
 from manyview.io.tables.header import Row, unique_names
 from manyview.io.tables.numbers import number_in
 from manyview.io.tables.table import Table
-from manyview.io.tables.text_file import TextFile
+from manyview.io.tables.text_file import Chunk, TextFile
 from manyview.options.tables import TableOptions
 
-_BATCH_CELLS = 2**18
+_BATCH_CELLS, _JSON_BYTES = 2**18, 2**20
+_NESTED = frozenset([dict, list])
 
 
 def _table(
@@ -35,14 +37,19 @@ def _table(
 def read_json(path: Path, options: TableOptions) -> Table:
     """An object per line, or one list of objects. Nested objects and lists of numbers become several columns."""
     objects = _json_objects(TextFile(path, options.encoding))
-    keys = list({key: None for row in objects() for key in row})  # A key may first come in any row.
-    rows = ([row.get(key, "") for key in keys] for row in objects())
+    keys = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(objects()))))  # A key may first come in any row.
+    rows = chain.from_iterable(zip(*(_cells_under(key, part) for key in keys), strict=True) for part in objects())
     names = unique_names([" ".join(key.split()) for key in keys])
     return _table(path, names, rows, CellReader(options.decimal, options.missing))
 
 
-def _json_objects(file: TextFile) -> Callable[[], Iterator[dict[str, Cell]]]:
-    """Return a function that goes through the rows. Lines are parsed each time, and so are never all in memory."""
+def _cells_under(key: str, rows: list[dict[str, Any]]) -> list[Cell]:
+    values: list[Any] = [row.get(key) for row in rows]
+    return values if set(map(type, values)) <= {str, float} else list(map(cell_of, values))
+
+
+def _json_objects(file: TextFile) -> Callable[[], Iterator[list[dict[str, Any]]]]:
+    """Return a function that yields lists of flat rows. Lines are parsed each time, and so are never all in memory."""
     path = file.path
 
     def parsed(text: str, first_line: int) -> Any:
@@ -52,20 +59,28 @@ def _json_objects(file: TextFile) -> Callable[[], Iterator[dict[str, Cell]]]:
             line = first_line + getattr(error, "lineno", 1) - 1
             raise InputError(f"{path}, line {line}, is not valid JSON: {getattr(error, 'msg', error)}.") from None
 
-    def cells(row: Any, row_word: str, number: int) -> dict[str, Cell]:
+    def flat(row: Any, row_word: str, number: int) -> dict[str, Any]:
         if not isinstance(row, dict):
             raise InputError(
                 f'{path}, {row_word} {number}, is not an object such as {{"flow": 31.5}}: '
                 "give one object per line, or a list of objects."
             )
-        return _flattened(row, "")
+        return row if _NESTED.isdisjoint(map(type, row.values())) else _flattened(row, "")
+
+    def lines_of(chunk: Chunk) -> list[dict[str, Any]]:
+        lines = {line: text for line, text in enumerate(chunk.text.split("\n"), chunk.first_line) if text.strip()}
+        # As one list they are parsed twice as fast, but then a fault has no line.
+        with suppress(ValueError, RecursionError):
+            rows = json.loads(f"[{','.join(lines.values())}]")
+            return [flat(row, "line", line) for line, row in zip(lines, rows, strict=True)]
+        return [flat(parsed(text, line), "line", line) for line, text in lines.items()]
 
     first = [text.strip() for _, text in islice(file.lines(), 2)]
     by_line = len(first) == 2 or (len(first) == 1 and ".json" not in path.suffixes)
     if by_line and all(text[0] + text[-1] == "{}" for text in first):
-        return lambda: (cells(parsed(text, line), "line", line) for line, text in file.lines())
+        return lambda: map(lines_of, file.chunks(_JSON_BYTES))
     rows = _rows_in(parsed("".join(chunk.text for chunk in file.chunks()) or "[]", 1))
-    return [cells(row, "row", number) for number, row in enumerate(rows, 1)].__iter__
+    return [[flat(row, "row", number) for number, row in enumerate(rows, 1)]].__iter__
 
 
 def _rows_in(document: Any) -> list[Any]:
