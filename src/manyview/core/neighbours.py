@@ -103,8 +103,13 @@ class NeighbourIndex:
         gaps = np.isnan(padded)
         padded[gaps], columns = 0, np.flatnonzero(gaps.any(0))
         # Further columns take the references' squares out again where a row has a gap.
-        table = np.hstack([self._table, -(self._table[:, columns] ** 2)])
+        table = self._with_squares[np.r_[: padded.shape[1], padded.shape[1] + columns]].T
         return table @ np.hstack([padded, gaps[:, columns]]).T, ops.squared_lengths(padded[:, :-1]) / 4
+
+    @cached_property
+    def _with_squares(self) -> Array:
+        """The table's columns, and then minus their squares, each as a row."""
+        return np.ascontiguousarray(np.vstack([self._table.T, -np.square(self._table[:, :-1].T)]))
 
     def _padded(self, points: Array) -> tuple[Array, Array]:
         """Return what the table is multiplied by to give these rows' distances, and the rows' squared lengths."""

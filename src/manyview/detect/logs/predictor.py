@@ -205,9 +205,9 @@ class Predictor:
         if not missing.any():
             return values, doubt
         filled = np.where(missing, 0, values)
-        for rows, absent, gain in gap_patterns(missing, self.precision):
-            filled[rows[:, None], absent] = -filled[rows] @ gain.T
-            doubt[rows[:, None], absent] = 2 * np.sqrt(np.diag(np.linalg.inv(self.precision[absent[:, None], absent])))
+        for rows, absent, covariances, gains in gap_patterns(missing, self.precision):
+            cells = rows[:, :, None], absent[:, None]
+            filled[cells], doubt[cells] = -filled[rows] @ gains.mT, 2 * np.sqrt(covariances.diagonal(0, 1, 2))[:, None]
         return filled, doubt
 
     @cached_property

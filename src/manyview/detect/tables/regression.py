@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyview.core.gaussian import fill_gaps, gap_patterns
+from manyview.core.gaussian import conditioned, fill_gaps, gap_slopes
 from manyview.core.positive_definite import inverse
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -88,17 +88,14 @@ class Regression:
 
     def slopes(self, gaps: Array, columns: Array) -> Array:
         """Return, for one gap per row, the weights that turn the row into that cell's error given the known cells."""
-        slopes = np.empty(gaps.shape)
-        for rows, absent, gain in gap_patterns(gaps, self.precision):
-            slopes[rows] = gain[absent.searchsorted(columns[rows])]
-        return slopes / self.unit * self.unit[columns, None]
+        return gap_slopes(gaps, columns, self.precision) / self.unit * self.unit[columns, None]
 
     def _residuals(self, values: Array, precision: Array, of_context: Array) -> Residuals:
-        filled, certainty = _conditioned(values, precision)
+        filled, certainty = conditioned(values, precision)
         pulls, j = filled @ precision, self.judged
         lengths = np.einsum("ij,ij->i", filled, pulls)
         if of_context.size:
-            context = _conditioned(values[:, self.context :], of_context)[0]
+            context = conditioned(values[:, self.context :], of_context)[0]
             lengths -= np.einsum("ij,ij->i", context, context @ of_context)
         # A fold's errors are put in the whole fit's deviations, as a new row's are.
         sizes = np.abs(pulls[:, :j]) * np.sqrt(self.precision.diagonal() / precision.diagonal() / certainty)[..., :j]
@@ -118,18 +115,6 @@ def _marginal(precision: Array, start: int) -> Array:
     return (
         precision[start:, start:] - links.T @ np.linalg.solve(precision[:start, :start], links) if links.size else links
     )
-
-
-def _conditioned(values: Array, precision: Array) -> tuple[Array, Array]:
-    """Return the rows with their gaps filled, and each cell's precision given the known cells beside it."""
-    gaps = np.isnan(values)
-    if not gaps.any():
-        return values, precision.diagonal()
-    filled, certainty = np.where(gaps, 0, values), np.tile(precision.diagonal(), (len(values), 1))
-    for rows, absent, gain in gap_patterns(gaps, precision):
-        filled[rows[:, None], absent] = -filled[rows] @ gain.T
-        certainty[rows] -= (precision[absent] * gain).sum(0)
-    return filled, np.maximum(certainty, 1e-6 * precision.diagonal())
 
 
 def _precision(covariance: Array, ridge: float, noise: Array) -> Array:

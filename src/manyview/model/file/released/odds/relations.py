@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyview.core.gaussian import gap_patterns
+from manyview.core.gaussian import conditioned, gap_slopes
 from manyview.core.stored import stored
 from manyview.core.types import Array
 
@@ -33,10 +33,7 @@ class Relations:
 
     def slopes(self, gaps: Array, columns: Array) -> Array:
         """Return, for one gap per row, the weights that turn the row into that cell's error given the known cells."""
-        slopes = np.empty(gaps.shape)
-        for rows, absent, gain in gap_patterns(gaps, self.precision):
-            slopes[rows] = gain[absent.searchsorted(columns[rows])]
-        return slopes / self.unit * self.unit[columns, None]
+        return gap_slopes(gaps, columns, self.precision) / self.unit * self.unit[columns, None]
 
     def _errors(self, values: Array, precision: Array) -> Errors:
         filled, pulls, certainty = _conditioned(values, precision)
@@ -64,11 +61,5 @@ def _marginal(precision: Array, start: int) -> Array:
 
 def _conditioned(values: Array, precision: Array) -> tuple[Array, Array, Array]:
     """Return the rows with their gaps filled, their products with the precision, and each cell's own precision."""
-    gaps = np.isnan(values)
-    if not gaps.any():
-        return values, values @ precision, precision.diagonal()
-    filled, certainty = np.where(gaps, 0, values), np.tile(precision.diagonal(), (len(values), 1))
-    for rows, absent, gain in gap_patterns(gaps, precision):
-        filled[rows[:, None], absent] = -filled[rows] @ gain.T
-        certainty[rows] -= (precision[absent] * gain).sum(0)
-    return filled, filled @ precision, np.maximum(certainty, 1e-6 * precision.diagonal())
+    filled, certainty = conditioned(values, precision)
+    return filled, filled @ precision, certainty
