@@ -4,7 +4,8 @@ Usage: python benchmarks/run.py [AREA[.CASE] ...]. The areas are the files in ca
 With none, it runs the first table of docs/reference/speed.md.
 """
 
-import importlib
+import compileall
+import importlib.util
 import logging
 import sys
 import tempfile
@@ -36,6 +37,8 @@ def row(result):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
+    # As pip has done for the peers. An editable install may otherwise be compiled at every start.
+    compileall.compile_dir(Path(importlib.util.find_spec("manyview").origin).parent, quiet=1)
     print("| Work | manyview | Beside | Its figure | Ratio | Target |\n|---|---|---|---|---|---|")
     for chosen in sys.argv[1:] or MAIN_TABLE:
         for result in results(chosen):

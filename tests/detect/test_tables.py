@@ -10,6 +10,7 @@ from scipy import sparse
 
 import manyview as mv
 from manyview.core.fields import Field
+from manyview.detect.tables.modes import Modes
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -237,6 +238,12 @@ def test_a_rare_mode_is_normal(n, views):
         detector.fit_vetted(train)
     assert flagged(detector, mode(300, idle)) < 0.5
     assert flagged(detector, mode(300, -idle)) == 1
+
+
+def test_a_stray_row_does_not_join_two_modes():
+    ring = (np.arange(10)[:, None] + [1, 2, 3, 4]) % 10
+    modes = Modes(np.vstack([ring, ring + 10, [0, 10, 1, 11]]), {}, {})
+    assert modes.mode.tolist() == [0] * 10 + [1] * 10 + [0]
 
 
 def test_one_of_a_thousand_columns_is_enough():

@@ -35,6 +35,8 @@ class Modes:
         from scipy.sparse.csgraph import connected_components  # Scoring does without it.
 
         n, links = len(neighbours), neighbours[:, :_LINKS]
+        # A stray row between two modes must not join them. No row links to it, and it keeps only its first link.
+        links = np.where(np.bincount(links.ravel(), minlength=n)[:, None] > 0, links, links[:, :1])
         graph = sparse.csr_array((np.ones(links.size), links.ravel(), np.arange(n + 1) * links.shape[1]), (n, n))
         count, self.mode = connected_components(graph, directed=False)
         self.allowances = {name: np.repeat([[0.0], [1.0]], count, axis=1) for name in of_references}
