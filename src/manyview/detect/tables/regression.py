@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyview.core.gaussian import fill_gaps, gap_patterns
+from manyview.core.gaussian import conditioned, fill_gaps, gap_slopes
 from manyview.core.positive_definite import inverse
 from manyview.core.stored import stored
 from manyview.core.types import Array
@@ -47,7 +47,9 @@ class Regression:
         unit = np.sqrt(np.einsum("ij,ij->j", size, size) / np.maximum(seen.sum(0), 1))
         self.unit = (unit + 0.01 * unit.mean() + least + 1e-6).astype(np.float32)
         values = values / self.unit
-        precision_of = partial(_precision, ridge=_LEAST_RIDGE + (d / n) ** 2, noise=(least / self.unit) ** 2)
+        rows_per_pair = max(n * seen.mean() ** 2, 1)
+        ridge = _LEAST_RIDGE + (d / rows_per_pair) ** 2
+        precision_of = partial(_precision, ridge=ridge, noise=(least / self.unit) ** 2)
         weighted = (filled / self.unit).clip(-10, 10)
         for _ in range(_ROUNDS):
             precision = precision_of(weighted.T @ weighted / n)
@@ -56,14 +58,20 @@ class Regression:
             usual = lengths.mean() if np.median(lengths) <= 0 else np.median(lengths)
             weights = np.minimum((1 + _FREEDOM) / (_FREEDOM + lengths / (usual + 1e-12)), 1)
             weighted = filled * np.sqrt(weights)[:, None]
-        folds = [np.flatnonzero(fold == label) for label in np.unique(fold)]
-        products = [part.T @ part for part in map(weighted.__getitem__, folds)]
-        total = np.sum(products, axis=0)
-        self.precision = precision_of(total / n)
+        self.precision = precision_of(weighted.T @ weighted / n)
         sizes = np.empty((n, self.judged), np.float32)
         found = Residuals(sizes, np.empty(n), None if seen.all() else np.ones_like(sizes))
+        folds, is_whole = [fold == label for label in np.unique(fold)], seen.all(1)
+        products = [part.T @ part for part in (weighted[own & is_whole] for own in folds)]
+        total = np.sum(products, axis=0)
         for own, product in zip(folds, products, strict=True):
-            precision = precision_of((total - product) / max(n - len(own), 1))
+            # Gaps are filled anew. As they are, they would pass on what the fold's own rows taught.
+            gapped, count = ~own & ~is_whole, max(n - np.count_nonzero(own), 1)
+            others = values[gapped] * np.sqrt(weights[gapped, None])
+            part = np.nan_to_num(others)
+            for _ in range(_ROUNDS if len(others) else 0):
+                part = fill_gaps(others, precision_of((total - product + part.T @ part) / count))
+            precision = precision_of((total - product + part.T @ part) / count)
             residuals = self._residuals(values[own], precision, _marginal(precision, self.context))
             for whole, part in zip(found, residuals, strict=True):
                 if whole is not None and part is not None:
@@ -80,17 +88,14 @@ class Regression:
 
     def slopes(self, gaps: Array, columns: Array) -> Array:
         """Return, for one gap per row, the weights that turn the row into that cell's error given the known cells."""
-        slopes = np.empty(gaps.shape)
-        for rows, absent, gain in gap_patterns(gaps, self.precision):
-            slopes[rows] = gain[absent.searchsorted(columns[rows])]
-        return slopes / self.unit * self.unit[columns, None]
+        return gap_slopes(gaps, columns, self.precision) / self.unit * self.unit[columns, None]
 
     def _residuals(self, values: Array, precision: Array, of_context: Array) -> Residuals:
-        filled, certainty = _conditioned(values, precision)
+        filled, certainty = conditioned(values, precision)
         pulls, j = filled @ precision, self.judged
         lengths = np.einsum("ij,ij->i", filled, pulls)
         if of_context.size:
-            context = _conditioned(values[:, self.context :], of_context)[0]
+            context = conditioned(values[:, self.context :], of_context)[0]
             lengths -= np.einsum("ij,ij->i", context, context @ of_context)
         # A fold's errors are put in the whole fit's deviations, as a new row's are.
         sizes = np.abs(pulls[:, :j]) * np.sqrt(self.precision.diagonal() / precision.diagonal() / certainty)[..., :j]
@@ -110,18 +115,6 @@ def _marginal(precision: Array, start: int) -> Array:
     return (
         precision[start:, start:] - links.T @ np.linalg.solve(precision[:start, :start], links) if links.size else links
     )
-
-
-def _conditioned(values: Array, precision: Array) -> tuple[Array, Array]:
-    """Return the rows with their gaps filled, and each cell's precision given the known cells beside it."""
-    gaps = np.isnan(values)
-    if not gaps.any():
-        return values, precision.diagonal()
-    filled, certainty = np.where(gaps, 0, values), np.tile(precision.diagonal(), (len(values), 1))
-    for rows, absent, gain in gap_patterns(gaps, precision):
-        filled[rows[:, None], absent] = -filled[rows] @ gain.T
-        certainty[rows] -= (precision[absent] * gain).sum(0)
-    return filled, np.maximum(certainty, 1e-6 * precision.diagonal())
 
 
 def _precision(covariance: Array, ridge: float, noise: Array) -> Array:
