@@ -91,6 +91,13 @@ def test_the_rate_holds_with_three_training_recordings_and_a_clear_fault_is_flag
     assert max(faulty) <= 0.05
 
 
+def test_a_loud_tone_is_flagged_with_one_training_recording():
+    rng, time = np.random.default_rng(0), np.arange(160_000) / 8000
+    model, later = mv.fit(rng.normal(size=len(time)), sample_rate=8000), rng.normal(size=len(time))
+    verdicts = [model.score(later + loud * np.sin(2 * np.pi * 2050 * time) * (time > 16)) for loud in (0, 1)]
+    assert [own.recordings().is_anomaly[0] for own in verdicts] == [0, 1]
+
+
 def test_a_change_of_gain_is_said_once_or_ignored(root, tmp_path):
     quiet, loud = (save_sound(tmp_path / f"{gain}.wav", gain * flight(100)) for gain in (1, 2))
     reasons = mv.load(root / "m.mv").score(loud).columns["reason"]

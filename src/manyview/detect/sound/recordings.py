@@ -1,6 +1,7 @@
 """One verdict for a whole recording, from the scores of its segments."""
 
 from collections.abc import Iterable
+from copy import copy
 
 import numpy as np
 import scipy  # Its submodules load when first used.
@@ -29,9 +30,11 @@ class RecordingTest:
 
     def __init__(self, strengths: Iterable[Array], recordings: Array):
         count = len(recordings)
-        ranks = (np.nan_to_num(own).argsort().argsort() for own in strengths)
+        # Ties must share a rank: in order of time, they would pass for differences between recordings.
+        values = map(np.nan_to_num, strengths)
+        ranks = ((np.sort(own).searchsorted(own) + np.sort(own).searchsorted(own, "right")) / 2 for own in values)
         runs = runs_of(recordings)
-        scores = scipy.special.ndtri((np.column_stack(list(ranks)) + 0.5) / count)
+        scores = scipy.special.ndtri(np.column_stack(list(ranks)) / count)
         between = max(np.mean([scores[run].mean(0) ** 2 for run in runs], axis=0).max(), 1e-9)
         found, length = [(1, 1.0, float(count))], 2
         while length < 2 * max(map(len, runs)):
@@ -43,9 +46,16 @@ class RecordingTest:
                 # What a recording's stretches share is seen only once per recording (Satterthwaite's approximation).
                 apart = 1 + (len(runs) - 1) * max(variance / between, 1) ** 2
                 seen = np.clip(apart, _FEWEST_STRETCHES, sum(weights))
-                found.append((length, float(np.sqrt(variance * seen / (seen - 1))), float(seen)))
+                # Few recordings may agree by chance, so one more is imagined whose segments are all alike.
+                found.append((length, float(np.sqrt((variance * seen + 1) / (seen - 1))), float(seen)))
             length *= 2
         self.lengths, self.spreads, self.counts = map(np.array, zip(*found, strict=True))
+
+    def widened(self) -> "RecordingTest":
+        """Return the test that lets a stretch's mean be as high as one segment's score may be."""
+        test = copy(self)
+        test.spreads = np.maximum(self.spreads, 1)
+        return test
 
     def p_values(self, surprises: Array) -> Array:
         """Return, for each of one recording's segments, the least p-value of the stretches that it lies in.

@@ -117,6 +117,8 @@ class SoundSource(Source):
             groups = None if self.segments_.clips else _held_out_together(records, classifies(estimator))
             records = replace(records, groups=groups)
             self.test = None if groups is None or classifies(estimator) else _recording_test(check, records, views)
+        elif self.test and records.accepted is not None and records.accepted.any():
+            self.test = self.test.widened()  # All the segments of a kind with few recordings score a little high.
         seconds = self.segments_.seconds if self.in_time_order else None
         alarm = Alarm(gap_rows=_EVENT_GAP, least_rows=_EVENT_SEGMENTS, row_seconds=seconds)
         if self.options.false_events:
