@@ -40,8 +40,8 @@ def write_video(path, frames, rate=10, codec="libx264", stamps=None, pixel_aspec
         stream = container.add_stream(codec, rate, options or {"crf": "14", "preset": "veryfast", "qmax": "2"})
         for number, pixels in enumerate(frames):
             if not number:
-                stream.height, stream.width = pixels.shape[:2]
-                stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
+                stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
                 if pixel_aspect:
                     stream.codec_context.sample_aspect_ratio = pixel_aspect
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")

@@ -74,6 +74,12 @@ def test_frames_that_a_matroska_file_lost_keep_their_places(tmp_path):
     assert shown_numbers(path) == [*range(17), None, None, None, *range(20, 40)]
 
 
+def test_a_title_that_is_not_utf8_does_not_stop_the_reading(tmp_path):
+    path = write_video(tmp_path / "a.avi", numbered(5))
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert shown_numbers(path) == list(range(5))
+
+
 def times_of(path, frame_rate=None):
     return [frame.time for frame in read_frames(find_videos([path], frame_rate)[0])]
 

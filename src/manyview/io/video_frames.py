@@ -19,7 +19,6 @@ from manyview.io.video import Video, frame_files
 
 with needs_extra("vision", "Reading video"):
     import av
-    from av.sidedata.sidedata import SideDataContainer
     from av.video.reformatter import VideoReformatter
 
     from manyview.io.image_pixels import UnreadableImageError, rgb
@@ -76,8 +75,7 @@ class Frame:
     @cached_property
     def _orientation(self) -> tuple[bool, int, int]:
         """Whether rows become columns, and then the directions, 1 or -1, in which columns and rows run."""
-        # Older versions of PyAV keep `image.side_data` on the frame, in a reference cycle that holds its memory.
-        matrix = SideDataContainer(self.image).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+        matrix = self.image.side_data.get("DISPLAYMATRIX")
         if matrix is None:
             return False, 1, 1
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
@@ -144,15 +142,16 @@ def _image_file(path: Path) -> Any:
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
-        container = av.open(f"file:{path}", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore")
+        container = av.open(f"file:{path}", options={"format_whitelist": _CONTAINERS})
     except av.FFmpegError as error:
         raise InputError(f"{path} is not a video, or it is cut short or damaged.") from error
     with container:
         stream: Any = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise InputError(f"{path} has no video track that can be decoded.")
-        if stream.width * stream.height > MOST_PIXELS:
-            raise InputError(f"{path} has frames of {stream.width} x {stream.height}; the limit is 8192 x 4320.")
+        width, height = stream.codec_context.width, stream.codec_context.height
+        if width * height > MOST_PIXELS:
+            raise InputError(f"{path} has frames of {width} x {height}; the limit is 8192 x 4320.")
         yield stream
 
 

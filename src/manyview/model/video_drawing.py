@@ -71,7 +71,8 @@ def write_annotated(batches: Iterable[Scores], output: PathLike) -> Iterator[Sco
 
 def _add_stream(container: Any, size: tuple[int, int], rate: float) -> Any:
     stream = container.add_stream("h264", Fraction(rate).limit_denominator(1001), {"preset": "superfast"})
-    stream.width, stream.height, stream.pix_fmt = size[0], size[1] + _CAPTION_HEIGHT, "yuv420p"
+    codec = stream.codec_context
+    codec.width, codec.height, codec.pix_fmt = size[0], size[1] + _CAPTION_HEIGHT, "yuv420p"
     return stream
 
 
