@@ -115,7 +115,7 @@ class Scorer:
         parts = _chunks(rows, _ROWS_PER_THREAD) if safe else []
         by_check = zip(*in_threads(lambda part: [check.evidence(part, {}) for check in safe], parts), strict=True)
         for number, check in enumerate(self.checks):
-            own = memory.setdefault(f"check {number}", {})
+            own = memory_of_check(memory, number)
             if check.is_thread_safe:
                 evidence.append(Evidence.concatenate(next(by_check)))
             else:
@@ -193,6 +193,12 @@ class Scorer:
         shares = [{name: check.shares[name] for name in scales} for check, scales in pairs]
         total = sum(sum(own.values()) for check, own in zip(self.checks, shares, strict=True) if not check.certain) or 1
         return [{name: float(np.log(share / total)) for name, share in own.items()} for own in shares]
+
+
+def memory_of_check(memory: Memory, number: int) -> Memory:
+    """Return the part of a scorer's memory that belongs to one of its checks."""
+    own: Memory = memory.setdefault(f"check {number}", {})
+    return own
 
 
 def _chunks(rows: Rows, most_rows: int) -> list[Rows]:

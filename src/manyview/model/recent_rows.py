@@ -6,6 +6,7 @@ import numpy as np
 
 from manyview.core.records import Records, concatenate, row_numbers
 from manyview.detect.logs.standing import SETTLE_SOONER
+from manyview.detect.scorer import memory_of_check
 from manyview.extract.base import Memory
 from manyview.model.events import EventTracker
 
@@ -43,7 +44,8 @@ def memory_from(recent: RecentRows, model: "Model", tracker: object) -> Memory:
     records, runs = as_records(recent), tracker.state["runs"] if isinstance(tracker, EventTracker) else {}
     standing = {key.rpartition("\0")[2] for key, own in runs.items() if any(run["standing"] for run in own)}
     of_log = {key: {SETTLE_SOONER: _SETTLING * len(own)} for key, own in records.sequences().items() if key in standing}
-    memory: Memory = {"check 0": of_log}
+    memory: Memory = {}
+    memory_of_check(memory, 0).update(of_log)  # A log's detector has one check.
     model.score_records(records, memory)
     for own in of_log.values():
         own.pop(SETTLE_SOONER, None)
