@@ -116,7 +116,7 @@ def rates(_, folder):
         "| Frames per second, after training at 30 | Normal frames flagged | Abnormal frames flagged |\n|---|---|---|"
     )
     model, originals = new_model().fit(WALKS[0]), [frames_of(path)[0] for path in (WALKS[1], *RUNS)]
-    for rate in (30, 25, 24, 15, 12, 10, 8, 5, 3):
+    for rate in (30, 25, 24, 15, 12, 10, 8, 5):
         # The nearest frames are kept, so at 24, 12 and 8 they lie up to a sixtieth of a second from their times.
         walk, *runs = (
             write(folder / f"{i}.mp4", [frames[round(at)] for at in np.arange(0, len(frames) - 1, 30 / rate)], rate)

@@ -208,13 +208,17 @@ def test_umn(data_dir):
     assert figures["false_alarm_rate"] <= 0.1
 
 
-def test_a_faster_video_is_looked_at_as_often_as_the_training_video(tmp_path, caplog):
+def test_a_faster_video_is_looked_at_as_often_as_the_training_video(tmp_path):
     model = new_model().fit(write_video(tmp_path / "slow.mp4", scene(100, rate=5), 5))
     (scores,) = model.score(write_video(tmp_path / "fast.mp4", scene(60, seed=1, rate=30), 30))
     assert [len(moment.frames) for moment in dict.fromkeys(scores.samples.columns["moment"])] == [6] * 10
-    assert "false alarms" not in caplog.text
-    table(model, write_video(tmp_path / "slower.mp4", scene(10, rate=2), 2))
-    assert "over 0.5 s and not the first training video's 0.2 s" in caplog.text
+
+
+def test_too_slow_a_video_is_refused_unless_it_only_drops_idle_frames(camera, tmp_path):
+    with pytest.raises(mv.InputError, match=r"over 0\.5 s and not the first training video's 0\.2 s"):
+        table(camera, write_video(tmp_path / "slower.mp4", scene(10, rate=2), 2))
+    stamps = [*range(30), *range(300, 330)]
+    assert len(table(camera, write_video(tmp_path / "a.mp4", scene(60, seed=1), stamps=stamps))["is_anomaly"]) == 60
 
 
 def test_a_copy_and_an_unfinished_file_are_named_and_left_out(camera, walking, tmp_path, caplog):

@@ -92,6 +92,14 @@ def frame_rate_of(video: Video) -> float:
         return _stated_rate(stream) or video.assumed_rate
 
 
+def has_steady_rate(video: Video) -> bool:
+    """A camera that drops idle frames has a low mean rate, and yet its full rate wherever something moves."""
+    if video.frame_rate:
+        return True
+    with _opened(video.path) as stream:
+        return not stream.guessed_rate or stream.guessed_rate < 1.1 * frame_rate_of(video)
+
+
 def read_frames(video: Video, *, quiet: bool = False) -> Iterator[Frame]:
     """Every frame in turn. Unless `quiet`, a warning at the end lists those that could not be read."""
     images = _folder_images(video.path) if video.path.is_dir() else _file_images(video, quiet)

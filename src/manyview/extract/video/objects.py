@@ -26,7 +26,7 @@ from manyview.extract.video.presets import PRESETS
 from manyview.extract.video.streams import batches, thinned, with_neighbours
 from manyview.extract.video.weights import Weights
 from manyview.io.video import Video, find_videos
-from manyview.io.video_frames import Frame, frame_rate_of, frame_size_of, playable, read_frames
+from manyview.io.video_frames import Frame, frame_rate_of, frame_size_of, has_steady_rate, playable, read_frames
 
 NOTHING_MOVES = "Nothing moves in these videos; for objects that stand still, use `object_detector`."
 _SMALLEST_SIDE = 32
@@ -180,10 +180,10 @@ class VideoObjects(TransformerMixin, BaseEstimator):
             raise InputError(f"Frames are analysed at up to {_LARGEST_SIDE} pixels a side: lower `frame_size`.")
         rate = frame_rate_of(video)
         own, usual = self.describer_.looks_at(rate), self.describer_.looks_per_second
-        if not 0.9 < own / usual < 1.1:
-            log.warning(
-                f"{video.name} has {rate:.3g} frames per second, so its motion is measured over {1 / own:.2g} s and "
-                f"not the first training video's {1 / usual:.2g} s, which can raise false alarms: fit at its rate."
+        if not 0.9 < own / usual < 1.1 and has_steady_rate(video):
+            raise InputError(
+                f"{video.name} has {rate:.3g} frames per second, so its motion would be measured over {1 / own:.2g} s "
+                f"and not the first training video's {1 / usual:.2g} s: record at that rate, or fit at this one."
             )
         groups = self.describer_.group(track(read_frames(video), video.name), rate)
         for look, near in with_neighbours(self._look(video, group) for group in groups):
